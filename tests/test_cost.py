@@ -57,6 +57,6 @@ def run(usage, **verdict):
 
 
 def test_a_run_costs_its_priced_models_and_wastes_its_share():
-    usage = {"house": Usage(4, 10**6), "unheard-of": Usage(1, 10**6)}
+    usage = {(None, "house"): Usage(4, 10**6), (None, "unheard-of"): Usage(1, 10**6)}
     assert OWN.of_run(run(usage, input_tokens=2 * 10**6, wasted_tokens=500_000)) == (2.0, 0.5)
     assert LISTED.of_run(run(usage)) is None

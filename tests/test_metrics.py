@@ -41,7 +41,7 @@ RUN = RunReport(
     end_ns=2,
     failed=True,
     verdict=STORM,
-    usage={"gpt-4o": Usage(9, 8000, 900), "unheard-of": Usage(1, 1000, 100)},
+    usage={(None, "gpt-4o"): Usage(9, 8000, 900), (None, "unheard-of"): Usage(1, 1000, 100)},
     agents={("router", "stable", "healthy"): 1, ("analyst", "unstable", "retry_storm"): 2},
 )
 
@@ -108,7 +108,7 @@ def test_a_run_is_counted_under_its_suspect(meters):
 
 
 def test_a_model_without_a_price_gives_no_cost_series(meters):
-    meters.record(run(usage={"unheard-of": Usage(1, 1000, 100)}))
+    meters.record(run(usage={(None, "unheard-of"): Usage(1, 1000, 100)}))
     assert meters.points("cost.spent") == meters.points("cost.wasted") == []
 
 
@@ -119,7 +119,7 @@ def test_costs_equal_the_sum_of_the_runs_own_across_tiers_and_exports(meters):
         tokens = calls * rng.choice([900, 150_000, 200_000, 250_000, 400_000])
         usage = Usage(calls, tokens, calls * 50, rng.randrange(tokens // 2), rng.randrange(tokens // 2))
         verdict = Verdict(input_tokens=tokens, output_tokens=calls * 50, wasted_tokens=rng.randrange(tokens))
-        report = run(verdict=verdict, usage={rng.choice(["claude-sonnet-4-5", "gpt-5.4"]): usage})
+        report = run(verdict=verdict, usage={(None, rng.choice(["claude-sonnet-4-5", "gpt-5.4"])): usage})
         meters.record(report)
         costs.append(Prices(Settings()).of_run(report))
         if index % 150 == 0:
@@ -132,7 +132,9 @@ def test_endless_names_are_capped_and_still_counted(meters):
     rng = random.Random(2)
     for index in range(12_000):
         verdict = msgspec.structs.replace(STORM, suspect=Suspect(f"a{index}", f"t{rng.randrange(50)}"))
-        meters.record(run(service=f"s{rng.randrange(50)}", verdict=verdict, usage={f"m{index}": Usage(1, 5)}))
+        meters.record(
+            run(service=f"s{rng.randrange(50)}", verdict=verdict, usage={(None, f"m{index}"): Usage(1, 5)})
+        )
     points = meters.points("runs")
     assert len(points) == MAX_SERIES + 1
     assert len({point.attributes["gen_ai.agent.name"] for point in points} - {OTHER}) == MAX_NAMES
@@ -192,7 +194,8 @@ from steadyspan.sdk.metrics import RunMetrics
 from steadyspan.settings import Settings
 run_metrics = RunMetrics(Settings())
 run_metrics.record(RunReport(trace_id=1, root_id=None, service=None, agent=None, start_ns=0, end_ns=0,
-                             failed=False, verdict=Verdict(), usage={"gpt-4o": Usage(1, 5, 5)}, agents={}))
+                             failed=False, verdict=Verdict(), agents={},
+                             usage={(None, "gpt-4o"): Usage(1, 5, 5)}))
 assert not {"genai_prices", "yaml"} & sys.modules.keys()
 
 from opentelemetry import metrics

@@ -16,7 +16,7 @@ class Prices:
     def __init__(self, settings: Settings) -> None:
         self._own = {model.lower(): price for model, price in settings.prices.items()}
 
-    def of(self, model: str | None, usage: Usage) -> float | None:
+    def of(self, model: str | None, usage: Usage, provider: str | None = None) -> float | None:
         """What `usage` cost, or None if the model or the token counts are unknown."""
         if not model or not (usage.input_tokens or usage.output_tokens):
             return None
@@ -33,7 +33,8 @@ class Prices:
 
     def of_run(self, report: RunReport) -> tuple[float, float] | None:
         """Dollars spent and wasted on those of the run's models that have a price, or None if none has."""
-        costs = [cost for item in report.usage.items() if (cost := self.of(*item)) is not None]
+        each = (self.of(key[1], usage, key[0]) for key, usage in report.usage.items() if key)
+        costs = [cost for cost in each if cost is not None]
         return (sum(costs), sum(costs) * wasted_share(report)) if costs else None
 
 

@@ -64,7 +64,7 @@ class Engine(Ledger):
             else:
                 if step.node or step.parent_node:
                     run.branch(invocation, step, node.span_id)
-                usage = invocation.usage.get(step.model) or invocation.usage_of(step.model)
+                usage = invocation.usage_of((step.provider, step.model))
                 if step.is_plain():
                     tokens = step.input_tokens, step.output_tokens
                     cache = step.cache_read_tokens, step.cache_write_tokens
@@ -108,8 +108,7 @@ class Engine(Ledger):
         except TypeError:
             return False
         run = invocation.run
-        run.lock.acquire()  # Half the cost of `with`.
-        try:
+        with run.lock:
             if not invocation.open:
                 return False
             run.end_ns = end_ns
@@ -126,8 +125,6 @@ class Engine(Ledger):
             state = plain_turn(readings, node.span_id, input_tokens, output_tokens, cached)
             _note_turn(attributes, invocation, readings, state)
             return True
-        finally:
-            run.lock.release()
 
     def _amend(self, invocation: Invocation, node: Node, inner: Step, outer: Step) -> int:
         """Two instrumentors recorded one call. The outer span adds only what the inner one lacked."""
@@ -140,7 +137,7 @@ class Engine(Ledger):
             _leave_trail(invocation, outer, node)
         elif not (added.input_tokens or added.output_tokens):
             return invocation.sequence.readings.state
-        invocation.usage_of(outer.model).add(Usage.of(added, calls=0))
+        invocation.usage_of((outer.provider, outer.model)).add(Usage.of(added, calls=0))
         seconds = invocation.run.end_ns / 1e9
         return invocation.sequence.model_step(added, node.span_id, seconds, seconds, AMENDS)
 
@@ -174,7 +171,7 @@ class Engine(Ledger):
             if not node.usage_below and (step.input_tokens or step.output_tokens):
                 node.usage_below = True
                 for total in (tally, run.tally):
-                    total.usage_of(step.model).add(Usage.of(step, calls=0))
+                    total.usage_of((step.provider, step.model)).add(Usage.of(step, calls=0))
                     total.saw |= SAW_TOKENS
                 run.team.tokens += step.input_tokens + step.output_tokens
             if not run.invocations and node.parent is not None and run.root.is_over():

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import msgspec
 from msgspec import Struct
 
+from steadyspan.runs.usage import Model as Model
 from steadyspan.runs.usage import Usage as Usage
 
 if TYPE_CHECKING:
@@ -111,6 +112,6 @@ class RunReport(Struct, kw_only=True):
     end_ns: int
     failed: bool
     verdict: Verdict
-    usage: dict[str | None, Usage]  # By model name.
+    usage: dict[Model | None, Usage]
     agents: dict[tuple[str | None, State, str], int]  # Invocations by agent name, state and pattern.
     trail: "Trail | None" = None  # What the run left for finding its suspects.

@@ -8,7 +8,7 @@ from msgspec import Struct
 from steadyspan.kernels.stability import Rules, new_team
 from steadyspan.runs.sequence import Sequence, task_of
 from steadyspan.runs.tree import Node
-from steadyspan.runs.usage import Usage
+from steadyspan.runs.usage import Model, Usage
 from steadyspan.spans.step import FOLLOW_UP, MODEL, Step
 
 if TYPE_CHECKING:
@@ -28,13 +28,13 @@ _Value = TypeVar("_Value")
 class Tally(Struct, eq=False):
     """What an invocation or a whole run has come to so far."""
 
-    usage: dict[str | None, Usage] = {}  # By model.
+    usage: dict[Model | None, Usage] = {}
     wasted: int = 0
     saw: int = 0
     worst: "Finding | None" = None
     troubled: "Sequence | None" = None  # The sequence that `worst` is about.
 
-    def usage_of(self, model: str | None) -> Usage:
+    def usage_of(self, model: Model | None) -> Usage:
         if model not in self.usage and len(self.usage) >= MAX_NAMES:
             model = None
         return self.usage.setdefault(model, Usage())

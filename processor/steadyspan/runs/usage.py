@@ -1,8 +1,12 @@
 """Token counts."""
 
+from typing import TypeAlias
+
 from msgspec import Struct
 
 from steadyspan.spans.step import Step
+
+Model: TypeAlias = tuple[str | None, str | None]  # Its provider and its name.
 
 
 class Usage(Struct, gc=False):

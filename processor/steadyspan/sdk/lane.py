@@ -48,7 +48,8 @@ class Lanes:
             self._shapes[known] = self._shape(known[0], values)
         if not (shape := self._shapes.get(known)):
             return None
-        return (keys, shape.fixed, shape.fixed(values), scope, *shape[1:], to, to.usage_of(step.model))
+        usage = to.usage_of((step.provider, step.model))
+        return (keys, shape.fixed, shape.fixed(values), scope, *shape[1:], to, usage)
 
     def _shape(self, scope: str, values: Mapping[str, Any]) -> Shape | None:
         dialect = self._reader.dialect(scope, values)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from opentelemetry import metrics, trace
 
 from steadyspan.diagnosis.cost import Prices, tier, wasted_share
-from steadyspan.diagnosis.verdict import RunReport, Usage
+from steadyspan.diagnosis.verdict import Model, RunReport, Usage
 from steadyspan.settings import Settings
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class RunMetrics:
         )
         self._agents = _Series([0], who, what)
         # By series, model and tier: the series' totals, and the usage spent and wasted since the last export.
-        self._unpriced: dict[tuple[int, str | None, int], tuple[list[float], Usage, Usage]] = {}
+        self._unpriced: dict[tuple[int, Model, int], tuple[list[float], Usage, Usage]] = {}
 
     def record(self, report: RunReport) -> None:
         """Count a run that has ended or expired. Never raises."""
@@ -141,7 +141,7 @@ class RunMetrics:
         for labels, invocations in report.agents.items():
             self._agents.at((service, *labels))[0] += invocations
         for model, usage in report.usage.items():
-            key = (id(totals), model, tier(usage))
+            key = (id(totals), model or (None, None), tier(usage))
             if (waiting := self._unpriced.get(key)) is None:
                 if len(self._unpriced) >= _MAX_UNPRICED:
                     totals[_UNPRICED] += usage.input_tokens + usage.output_tokens
@@ -154,8 +154,8 @@ class RunMetrics:
     def _price(self) -> None:
         with self._lock:
             waiting, self._unpriced = self._unpriced, {}
-        for (_, model, _), (totals, spent, wasted) in waiting.items():
-            cost, wasted_cost = self._prices.of(model, spent), self._prices.of(model, wasted)
+        for (_, (provider, model), _), (totals, spent, wasted) in waiting.items():
+            cost, wasted_cost = (self._prices.of(model, usage, provider) for usage in (spent, wasted))
             with self._lock:
                 if cost is None:
                     totals[_UNPRICED] += spent.input_tokens + spent.output_tokens

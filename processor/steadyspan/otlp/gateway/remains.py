@@ -1,6 +1,7 @@
 """What is left of steps that can no longer be judged again: a partial report, packed small."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -9,7 +10,7 @@ from msgspec import Struct, structs
 from steadyspan.diagnosis.verdict import RunReport, State, Verdict
 from steadyspan.otlp.gateway.doubt import as_partial, severity
 from steadyspan.runs.run import MAX_NAMES, Tally
-from steadyspan.runs.usage import Usage
+from steadyspan.runs.usage import Model, Usage
 
 _SIGNALS = ("tokens", "tools", "content")
 
@@ -22,7 +23,7 @@ class _Packed(Struct, array_like=True):
     start_ns: int
     end_ns: int
     verdict: Verdict
-    usage: list[tuple[str | None, Usage]]
+    usage: Sequence[tuple[Model | str | None, Usage]]  # Older files have a model's name alone.
     agents: list[tuple[tuple[str | None, State, str], int]]
 
 
@@ -36,7 +37,7 @@ def unpack(trace_id: bytes, remains: bytes | None) -> RunReport | None:
         return None
     packed = msgspec.msgpack.decode(remains, type=_Packed)
     fields: dict[str, Any] = structs.asdict(packed) | {
-        "usage": dict(packed.usage),
+        "usage": {(None, key) if isinstance(key, str) else key: usage for key, usage in packed.usage},
         "agents": dict(packed.agents),
     }
     return RunReport(trace_id=int.from_bytes(trace_id), root_id=None, failed=False, **fields)
