@@ -8,11 +8,15 @@ import base64
 import math
 from collections.abc import Callable
 from functools import cache
+from operator import methodcaller
 from typing import Any, TypeAlias
 
 import msgspec
 from google.protobuf.descriptor import FieldDescriptor as Field
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from steadyspan.otlp.json_spans import BadRequest, mask_surrogates, refusing
@@ -25,9 +29,12 @@ _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
 def to_json(request: bytes) -> bytes:
-    """A protobuf trace export request as one line of OTLP/JSON. Raises `BadRequest`."""
+    """A protobuf trace export request as one line of OTLP/JSON. Raises `BadRequest`.
+
+    A character that an SDK has cut in two becomes U+FFFD.
+    """
     try:
-        return msgspec.json.encode(_document(ExportTraceServiceRequest.FromString(request)))
+        return msgspec.json.encode(_document(_request_with_raw_text().FromString(request)))
     except DecodeError as error:
         raise BadRequest(f"not a protobuf trace request: {error}") from None
 
@@ -46,6 +53,25 @@ def to_protobuf(request: bytes, kind: type[Message] = ExportTraceServiceRequest)
             raise BadRequest("not OTLP/JSON: a field has the wrong type, or an id is not hex") from None
 
 
+@cache
+def _request_with_raw_text() -> type[Message]:
+    """The trace request with its strings declared as bytes, as protobuf refuses one that is not UTF-8."""
+    pool, request = DescriptorPool(), ExportTraceServiceRequest.DESCRIPTOR
+
+    def add(file: Any) -> None:
+        for dependency in file.dependencies:
+            add(dependency)
+        copy = FileDescriptorProto.FromString(file.serialized_pb)
+        for outer in copy.message_type:
+            for field in (field for message in (outer, *outer.nested_type) for field in message.field):
+                if field.type == field.TYPE_STRING:
+                    field.type = field.TYPE_BYTES
+        pool.Add(copy)
+
+    add(request.file)
+    return GetMessageClass(pool.FindMessageTypeByName(request.full_name))
+
+
 def _document(message: Any) -> dict[str, Any]:
     document = {}
     for field, value in message.ListFields():
@@ -61,6 +87,8 @@ def _writer(field: Any) -> tuple[str, _Convert | None]:
         convert = _document
     elif field.name in _IDS:
         convert = bytes.hex
+    elif field.type == Field.TYPE_BYTES and field.name != "bytes_value":
+        convert = methodcaller("decode", "utf-8", "replace")
     elif field.cpp_type in _LONG:
         convert = str
     elif field.cpp_type == Field.CPPTYPE_DOUBLE:
