@@ -46,7 +46,7 @@ class _StandIn:
 class PublicHooks:
     """`Hooks`, through public accessors alone."""
 
-    def __init__(self, hooks: Hooks, on_fault: Callable[[Exception], None]) -> None:
+    def __init__(self, hooks: Hooks, on_fault: Callable[[BaseException], None]) -> None:
         self._hooks, self._on_fault = hooks, on_fault
 
     def on_start(self, span: Any, parent_context: Context | None = None) -> None:
@@ -55,7 +55,7 @@ class PublicHooks:
                 span._steadyspan_stand_in = stand_in = _StandIn(span)
                 self._hooks.on_start(stand_in, parent_context)
                 span._steadyspan = stand_in._steadyspan
-        except Exception as error:
+        except BaseException as error:
             self._on_fault(error)
 
     def on_ending(self, span: Any) -> None:
@@ -65,7 +65,7 @@ class PublicHooks:
                 self._hooks.on_ending(stand_in)
                 # From SDK 1.46 a span takes attributes while it ends, and drops new ones when it is full.
                 span.set_attributes({key: stand_in.values[key] for key in OUR_KEYS & stand_in.values.keys()})
-        except Exception as error:
+        except BaseException as error:
             self._on_fault(error)
 
 

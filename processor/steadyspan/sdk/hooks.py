@@ -51,7 +51,7 @@ class Hooks:
     def __init__(
         self,
         engine: Engine,
-        on_fault: Callable[[Exception], None],
+        on_fault: Callable[[BaseException], None],
         on_verdict: Callable[[Verdict, SpanContext], object] | None,
     ) -> None:
         self._engine, self._on_fault, self._on_verdict = engine, on_fault, on_verdict
@@ -83,7 +83,7 @@ class Hooks:
             node = self._node(context[1], span._name, span._start_time, parent, context[0])
             span._steadyspan = self._open[context[1]] = node
             node.span = ref(span, self._on_abandon)
-        except Exception as error:
+        except BaseException as error:
             self._on_fault(error)
 
     def _find(self, span: Any, parent_context: Context | None) -> _LiveNode | None:
@@ -143,7 +143,7 @@ class Hooks:
                 if self._is_unmarked(values):
                     return
             self._judge(span, node, values)
-        except Exception as error:
+        except BaseException as error:
             self._on_fault(error)
 
     def _judge(self, span: Any, node: _LiveNode, values: dict[str, Any]) -> None:

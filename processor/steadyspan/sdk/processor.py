@@ -14,6 +14,8 @@ from opentelemetry.trace import SpanContext
 
 from steadyspan.diagnosis.engine import Engine
 from steadyspan.diagnosis.verdict import Verdict
+from steadyspan.interrupts import is_interrupt, origin
+from steadyspan.sdk.delivery import raise_after_sdk
 from steadyspan.sdk.fallback import PublicHooks, fields_are_known
 from steadyspan.sdk.hooks import Hooks
 from steadyspan.sdk.metrics import RunMetrics
@@ -30,8 +32,8 @@ _LOGGED_ERRORS: Final = 5
 class StabilityProcessor(SpanProcessor):
     """Adds `steadyspan.*` attributes to GenAI spans as they end. Add it to a provider, first or last.
 
-    It is safe across threads and forks, and it never raises into the application: it counts its faults
-    in `errors`, and logs the first few. Keywords are those of `Settings`.
+    It is safe across threads and forks, and its faults never reach the application: it counts them in
+    `errors`, and logs the first few. The application's own timeouts do. Keywords are those of `Settings`.
 
     `on_verdict(verdict, span_context)` is called, on the thread that ends the step, whenever an agent
     becomes `warning` or `unstable`.
@@ -91,15 +93,16 @@ class StabilityProcessor(SpanProcessor):
     def _guarded(self, work: Callable[[], None]) -> None:
         try:
             work()
-        except Exception as error:
+        except BaseException as error:
             self._fault(error)
 
-    def _fault(self, error: Exception) -> None:
+    def _fault(self, error: BaseException) -> None:
+        if is_interrupt(error):
+            raise_after_sdk(error)
+            return
         self.errors += 1
         if self.errors <= _LOGGED_ERRORS:
             # An exception's message can quote a prompt, so only its type and place are logged.
-            last = error.__traceback__
-            while last and last.tb_next:
-                last = last.tb_next
+            last = origin(error)
             place = f"{last.tb_frame.f_code.co_qualname}, line {last.tb_lineno}" if last else "steadyspan"
             _logger.warning("%s in %s; the span went on as it was", type(error).__name__, place)

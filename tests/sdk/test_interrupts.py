@@ -1,0 +1,154 @@
+"""An application's timeout reaches it from inside the processor, and a listener's fault does not."""
+
+import ctypes
+import json
+import queue
+import signal
+import sys
+import threading
+from functools import partial
+
+import pytest
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from steadyspan import StabilityProcessor
+
+CHAT = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 100}
+
+
+class SoftLimit(Exception):
+    def __init__(self):
+        super().__init__("the task took too long")
+
+
+class App:
+    """Its every model span is over budget, so the listener runs as the span ends."""
+
+    def __init__(self, listener=None):
+        self.processor = StabilityProcessor(token_budget=1, on_verdict=listener and (lambda *_: listener()))
+        self.provider, self.exporter = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
+        self.provider.add_span_processor(self.processor)
+        self.provider.add_span_processor(SimpleSpanProcessor(self.exporter))
+        self.tracer = self.provider.get_tracer("app")
+
+    def chat(self):
+        self.tracer.start_span("chat", attributes=CHAT).end()
+
+    @property
+    def exported(self):
+        return len(self.exporter.get_finished_spans())
+
+
+@pytest.fixture
+def alarm():
+    """Sets a handler, and returns a function that sends its signal."""
+    before = signal.getsignal(signal.SIGUSR1)
+
+    def set_handler(handler):
+        signal.signal(signal.SIGUSR1, handler)
+        return lambda *_: signal.raise_signal(signal.SIGUSR1)
+
+    yield set_handler
+    signal.signal(signal.SIGUSR1, before)
+
+
+def time_out(*_, kind=TimeoutError):
+    raise kind("too slow")
+
+
+def deletes_its_arguments(number, frame):
+    del number, frame
+    time_out()
+
+
+def removes_itself(number, frame):
+    signal.signal(number, signal.SIG_IGN)
+    time_out()
+
+
+class Timer:
+    def __call__(self, number, frame):
+        time_out()
+
+
+@pytest.mark.parametrize("kind", [SystemExit, TimeoutError, AssertionError, RuntimeError, ValueError])
+def test_a_timeout_of_any_type_arrives_once_and_the_span_is_exported(alarm, kind, caplog):
+    app = App(alarm(partial(time_out, kind=kind)))
+    with pytest.raises(kind, match="too slow"):
+        app.chat()
+    app.tracer.start_span("later").end()
+    assert (app.exported, app.processor.errors, caplog.text, sys.getprofile()) == (2, 0, "", None)
+
+
+@pytest.mark.parametrize("handler", [deletes_its_arguments, removes_itself, Timer()])
+def test_any_shape_of_handler_is_known(alarm, handler):
+    with pytest.raises(TimeoutError):
+        App(alarm(handler)).chat()
+
+
+def test_a_timeout_as_a_span_starts_does_not_wait_for_its_end(alarm, monkeypatch):
+    app = App()
+    monkeypatch.setattr("steadyspan.sdk.hooks.ref", alarm(time_out))
+    with pytest.raises(TimeoutError):
+        app.tracer.start_span("chat")
+
+
+def test_a_timeout_while_a_span_is_read_arrives(alarm, monkeypatch):
+    app = App()
+    monkeypatch.setattr("steadyspan.spans.reader.Reader.read", alarm(time_out))
+    with pytest.raises(TimeoutError):
+        app.chat()
+    assert app.exported == 1
+
+
+@pytest.mark.parametrize("owner", ["provider", "processor"])
+def test_a_timeout_during_a_flush_arrives(alarm, monkeypatch, owner):
+    app = App()
+    monkeypatch.setattr("steadyspan.diagnosis.engine.Engine.sweep", alarm(time_out))
+    with pytest.raises(TimeoutError):
+        getattr(app, owner).force_flush()
+
+
+@pytest.mark.parametrize("kind", [SoftLimit, TimeoutError, RuntimeError])
+def test_an_exception_injected_into_the_thread_arrives(kind):
+    def inject():
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(threading.get_ident()), ctypes.py_object(kind)
+        )
+        for _ in range(1000):
+            pass
+
+    app = App(inject)
+    with pytest.raises(kind):
+        app.chat()
+    assert (app.exported, app.processor.errors) == (1, 0)
+
+
+def raises_bare():
+    raise SoftLimit
+
+
+def asserts():
+    exec("assert False")
+
+
+@pytest.mark.parametrize(
+    "listener",
+    [
+        time_out,
+        raises_bare,
+        asserts,
+        lambda: next(iter(())),
+        lambda: queue.SimpleQueue().get_nowait(),
+        lambda: json.loads("[1,"),
+        lambda: b"\xff".decode(),
+        lambda: {}["key"],
+    ],
+)
+def test_a_listeners_own_exception_never_arrives(alarm, listener):
+    alarm(time_out)
+    app = App(listener)
+    app.chat()
+    assert (app.exported, app.processor.errors) == (1, 1)
