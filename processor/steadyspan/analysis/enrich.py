@@ -21,9 +21,7 @@ def enrich(inputs: Inputs, settings: Settings, output: Path) -> None:
 
     An unreadable line is left out, unless that would lose it: then it is copied as it is.
     """
-    replaced = [
-        file for file in inputs.files if inputs.include(output) and file.resolve() == output.resolve()
-    ]
+    replaced = inputs.replaced_by(output)
     if replaced and len(inputs.files) > 1 and replaced[0] not in inputs.named:
         raise InputError(f"{output} is in a folder that is being read, so its spans would be written twice")
 

@@ -17,7 +17,7 @@ from steadyspan.analysis.summary import Run, Summary, Tally
 from steadyspan.analysis.terminal import printable
 from steadyspan.diagnosis.cost import Prices
 from steadyspan.diagnosis.verdict import Suspect
-from steadyspan.otlp.files import InputError, Inputs
+from steadyspan.otlp.files import Inputs
 from steadyspan.otlp.output import replacing_text
 from steadyspan.settings import Settings
 
@@ -35,8 +35,6 @@ def write_report(
     *,
     content: bool = False,
 ) -> None:
-    if inputs.include(output):
-        raise InputError(f"{output} holds traces that are being read, and the report would replace them")
     prices = Prices(settings)
     judged = (
         (Run.of(report, prices), report, steps) for report, steps in load.runs(inputs, settings, labels)

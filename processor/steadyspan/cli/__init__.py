@@ -1,11 +1,14 @@
 """The `steadyspan` command. Each subcommand is a module of this package that exposes `command`."""
 
+import errno
 import importlib
 import io
 import sys
 from typing import Any
 
 import click
+
+from steadyspan.cli.options import MAKE_ROOM
 
 _COMMANDS = (
     "demo",
@@ -48,7 +51,10 @@ class _Commands(click.Group):
                 error, InputError | SettingsError | OSError
             ):
                 raise
-            raise click.ClickException(printable(str(error))) from None
+            message = str(error)
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                message = f"cannot write the output or temporary data: {error.strerror}. {MAKE_ROOM}"
+            raise click.ClickException(printable(message)) from None
 
 
 def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:

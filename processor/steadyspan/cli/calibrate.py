@@ -47,6 +47,7 @@ def command(
     from steadyspan.otlp.output import replacing_text
 
     require_one(labels, label_attribute, settings)
+    options.prepare_to_write(output, settings, may_replace="config")
     with options.reading(files) as inputs:
         known = find_labels(inputs, settings, labels, label_attribute)
         with closing(Labelled(inputs, settings, known)) as traces:

@@ -26,7 +26,11 @@ if TYPE_CHECKING:
     show_default=True,
     help="Chance of finding any difference where there is none.",
 )
-@click.option("--fail-on-regression", is_flag=True, help="Exit with status 1 if B is worse on any measure.")
+@click.option(
+    "--fail-on-regression",
+    is_flag=True,
+    help="Exit with status 1 if B is worse on any measure, or 3 if there are too few tasks to tell.",
+)
 @click.option(
     "--tolerance",
     type=click.FloatRange(0),
@@ -59,6 +63,7 @@ def command(
 
     if len(labels) > 2:
         raise click.UsageError("Give --labels once for both sides, or twice: for A, then for B.")
+    options.prepare_to_write(output, settings)
     sides = []
     for path, labelled in (a, labels[:1]), (b, labels[-1:]):
         with options.reading([path]) as inputs:
@@ -66,5 +71,11 @@ def command(
     comparison = compare(sides[0], sides[1], error_rate)
     with replacing_text(output) as out:
         write_comparison(comparison, form, out)
-    if fail_on_regression and (worse := comparison.regressions(tolerance)):
+    if not fail_on_regression:
+        return
+    if worse := comparison.regressions(tolerance):
         raise click.ClickException(f"B is worse than A: {', '.join(worse)}")
+    for warning in comparison.warnings:
+        click.echo(warning, err=True)
+    if any(measure.finding == "too few tasks" for measure in comparison.measures):
+        raise SystemExit(3)

@@ -19,4 +19,6 @@ def command(output: Path | None, settings: "Settings") -> None:
     """Watch scripted agents get stuck. Needs no network or key."""
     from steadyspan.analysis.demo import demo
 
+    if output:
+        options.prepare_to_write(output, settings)
     demo(settings, output, sys.stderr if output == Path("-") else sys.stdout)

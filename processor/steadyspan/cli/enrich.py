@@ -21,5 +21,6 @@ def command(files: tuple[Path, ...], output: Path, settings: "Settings") -> None
     """
     from steadyspan.analysis.enrich import enrich
 
+    options.prepare_to_write(output, settings, may_replace="files")
     with options.reading(files) as inputs:
         enrich(inputs, settings, output)

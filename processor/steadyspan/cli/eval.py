@@ -59,6 +59,7 @@ def command(
     from steadyspan.otlp.output import replacing_text
 
     require_one(labels, label_attribute, settings)
+    options.prepare_to_write(output, settings)
     with options.reading(files) as inputs:
         known = find_labels(inputs, settings, labels, label_attribute)
         if predictions and not wanted(known):

@@ -57,7 +57,9 @@ def command(
 
     if faults and faults_like:
         raise click.UsageError("Give either --fault or --faults-like.")
-    output_labels = cases.labels_path(output, output_labels, keep=[*files, labels, faults_like])
+    output_labels = cases.labels_path(output, output_labels)
+    options.prepare_to_write(output, settings)
+    options.prepare_to_write(output_labels, settings)
     weights = cases.distribution(faults)
     if faults_like:
         with options.reading([faults_like]) as failures:

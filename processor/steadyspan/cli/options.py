@@ -1,6 +1,8 @@
 """Arguments, options and error handling that the commands share."""
 
 import functools
+import os
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,9 +13,11 @@ import click
 
 if TYPE_CHECKING:
     from steadyspan.otlp.files import Inputs
+    from steadyspan.settings import Settings
 
 _PROBLEMS_SHOWN = 100
 
+MAKE_ROOM = "Free some space, or set TMPDIR to a folder on a disk that has more."
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 INPUT = click.Path(exists=True, allow_dash=True, path_type=Path)
 
@@ -64,9 +68,36 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
     return with_settings
 
 
+def prepare_to_write(output: Path, settings: "Settings", may_replace: str | None = None) -> None:
+    """Refuse an output that the command also reads, unless through the parameter named `may_replace`.
+
+    From here on, being told to stop unwinds as Ctrl-C does, which removes a half-written output.
+    """
+    from steadyspan.otlp.files import STDIN, InputError, Inputs
+
+    for stop in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(stop) == signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
+            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    if not output.is_file():
+        return
+    context = click.get_current_context()
+    read: list[str | Path] = list(settings.dialects)
+    defaults = {"files": STDIN, "config": os.environ.get("STEADYSPAN_CONFIG")}
+    for parameter in context.command.params:
+        if parameter.type in (INPUT, EXISTING_FILE) and (name := str(parameter.name)) != may_replace:
+            given = context.params[name] or defaults.get(name) or ()
+            read += given if isinstance(given, tuple) else [given]
+    if Inputs(read).replaced_by(output):
+        raise InputError(
+            f"{output} is already an input, and the output would replace it: choose another name"
+        )
+
+
 @contextmanager
 def reading(paths: Sequence[Path]) -> Iterator["Inputs"]:
     """The inputs, with a progress bar. Bad lines are printed at once, and fail the command at its end."""
+    import sqlite3
+
     from steadyspan.analysis.terminal import ProgressBar, printable
     from steadyspan.otlp.files import STDIN, Inputs
 
@@ -92,5 +123,7 @@ def reading(paths: Sequence[Path]) -> Iterator["Inputs"]:
     try:
         with Inputs(paths or [STDIN], on_problem, bar.update) as inputs:
             yield inputs
+    except sqlite3.OperationalError as error:
+        raise click.ClickException(f"cannot write temporary data: {error}. {MAKE_ROOM}") from None
     finally:
         bar.close()

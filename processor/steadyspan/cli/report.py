@@ -41,5 +41,6 @@ def command(
     form = form or next((name for name in _FORMATS if f".{name}" in output.suffixes), "text")
     if content and form != "html":
         raise click.UsageError("--content needs --format html.")
+    options.prepare_to_write(output, settings)
     with options.reading(files) as inputs:
         write_report(inputs, settings, read_labels(labels) if labels else {}, form, output, content=content)

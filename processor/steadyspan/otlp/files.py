@@ -72,9 +72,9 @@ class Batch(NamedTuple):
                 raise BadRequest(_TOO_LARGE)
         if data.startswith(b"{"):
             return data
-        from steadyspan.otlp.convert import to_json  # Loading protobuf takes longer than most JSON files do.
+        from steadyspan.otlp.any_signal import signal_to_json  # Protobuf is slow to load.
 
-        return to_json(data)
+        return signal_to_json(data)
 
 
 def _refuse(problem: str) -> None:
@@ -98,8 +98,7 @@ class Inputs:
         self.on_progress = on_progress
         self.named = [Path(path) for path in paths]
         found = (file for path in self.named for file in _find(path))
-        self._by_target = {file.resolve(): file for file in found}
-        self.files = list(self._by_target.values())
+        self.files = list({file.resolve(): file for file in found}.values())
         self._copies: dict[Path, int] = {}
         self._cleanup = ExitStack()
 
@@ -112,8 +111,12 @@ class Inputs:
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
 
-    def include(self, path: Path) -> bool:
-        return path != STDIN and path.resolve() in self._by_target
+    def replaced_by(self, output: Path) -> list[Path]:
+        """The inputs that are the file `output`: by name, through a link, or as redirected standard input."""
+        if output == STDIN or not output.is_file():
+            return []
+        stats = ((file, os.fstat(0) if file == STDIN else file.stat()) for file in self.files)
+        return [file for file, stat in stats if os.path.samestat(stat, output.stat())]
 
     def batches(
         self, stage: str = "Reading", on_problem: Callable[[str], None] | None = None

@@ -7,7 +7,7 @@ import secrets
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
@@ -34,11 +34,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     target = path.resolve()
     draft = target.with_name(f".steadyspan-{secrets.token_hex(8)}")
     try:
-        file = draft.open("xb", _BUFFER)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
-    try:
-        with file:
+        with _created(draft, path) as file:
             if target.exists():
                 shutil.copymode(target, draft)
             if compress := _COMPRESSORS.get(path.suffix):
@@ -50,7 +46,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         draft.replace(target)
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # It has been moved, or could not be made.
+            draft.unlink()
+
+
+def _created(draft: Path, path: Path) -> BinaryIO:
+    try:
+        return draft.open("xb", _BUFFER)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 @contextmanager

@@ -56,15 +56,12 @@ def observed_distribution(inputs: Inputs, settings: Settings) -> dict[str, float
     return weights
 
 
-def labels_path(traces: Path, chosen: Path | None, keep: Iterable[Path | None]) -> Path:
-    """Where the labels go. Neither output may take the place of the other, or of a file in `keep`."""
+def labels_path(traces: Path, chosen: Path | None) -> Path:
+    """Where the labels go."""
     stem = traces.with_suffix("") if traces.suffix in (".gz", ".zst") else traces
     labels = chosen or stem.with_suffix(".labels.csv")
-    taken = {path.resolve() for path in keep if path}
-    for path in (traces, labels):
-        if path.resolve() in taken:
-            raise InputError(f"{path} is already an input or an output: choose another name")
-        taken.add(path.resolve())
+    if labels.resolve() == traces.resolve():
+        raise InputError(f"{labels} cannot hold both the cases and their labels: choose another name")
     return labels
 
 

@@ -1,0 +1,117 @@
+"""Writing a result never costs an input, and leaves nothing half-written behind."""
+
+import gzip
+import resource
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from files.traces import spans_of
+
+COMMAND = [sys.executable, "-c", "from steadyspan.cli import main; main()"]
+
+
+@pytest.fixture
+def contents(requests, save, tmp_path, monkeypatch):
+    """Fills the working directory with an input of each kind. Calling it reads every file there."""
+    monkeypatch.chdir(tmp_path)
+    rows = "".join(f"{spans_of([r])[0]['traceId']},{n == 0},planner\n" for n, r in enumerate(requests))
+    for name in "labels.csv", "more.labels.csv":
+        save(f"trace_id,outcome,agent\n{rows}".encode(), name)
+    save(requests, "a.jsonl")
+    Path("soft").symlink_to(inside := save(requests, "runs/b.json"))
+    Path("hard").hardlink_to(inside)
+    save(b"name: mine\nextends: genai\n", "mine.yaml")
+    save(b'dialects = ["mine.yaml"]\n', "settings.toml")
+    return lambda: {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("output", ["a.jsonl", "runs/b.json", "soft", "hard", "labels.csv", "mine.yaml"])
+@pytest.mark.parametrize("command", ["report", "eval", "calibrate", "compare", "inject"])
+def test_no_command_replaces_what_it_reads(command, output, contents, run):
+    before, inputs = contents(), ["a.jsonl", "runs", "--labels=labels.csv", "--config=settings.toml"]
+    assert f"{output} is already an input" in run(command, *inputs, "-o", output, status=1).stderr
+    assert contents() == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "demo -o settings.toml",
+        "enrich a.jsonl -o settings.toml",
+        "enrich a.jsonl -o mine.yaml",
+        "eval a.jsonl --labels labels.csv --predictions more.labels.csv -o more.labels.csv",
+        "compare a.jsonl runs --labels labels.csv --labels more.labels.csv -o more.labels.csv",
+        "inject a.jsonl --labels more.labels.csv -o more.jsonl",
+        "inject a.jsonl --faults-like runs -o runs/b.json",
+    ],
+)
+def test_every_option_that_names_an_input_counts(line, contents, run, monkeypatch):
+    monkeypatch.setenv("STEADYSPAN_CONFIG", "settings.toml")
+    before = contents()
+    assert "already an input" in run(*line.split(), status=1).stderr
+    assert contents() == before
+
+
+@pytest.mark.parametrize(
+    ("command", "said"), [("report", b"already an input"), ("enrich", b"left as it was")]
+)
+def test_redirected_standard_input_counts(command, said, requests, save):
+    path = save(damaged := gzip.compress(save(requests).read_bytes())[:-99], "cut.gz")
+    with path.open("rb") as stdin:
+        result = subprocess.run(
+            [*COMMAND, command, "-o", path], stdin=stdin, capture_output=True, check=False
+        )
+    assert said in result.stderr
+    assert path.read_bytes() == damaged
+
+
+def test_an_earlier_result_and_calibrates_own_settings_may_be_replaced(contents, run):
+    for _ in range(2):
+        run("report", "runs", "-o", "runs/report.json")
+    run("calibrate", "runs", "--labels=labels.csv", "--config=settings.toml", "-o", "settings.toml")
+    assert "unstable_energy" in Path("settings.toml").read_text()
+
+
+def writing(command, output):
+    """A command that has begun its output, and waits for input."""
+    process = subprocess.Popen([*command, "-o", output], stdin=subprocess.PIPE)
+    while process.poll() is None and len(list(output.parent.iterdir())) < 2:
+        time.sleep(0.01)
+    return process
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("command", ["enrich", "report"])
+def test_a_stopped_command_leaves_only_the_old_output(command, stop, save, tmp_path):
+    output = save(b"old")
+    with writing(["env", "--default-signal", *COMMAND, command], output) as process:
+        process.send_signal(stop)
+    assert process.returncode == 128 + stop
+    assert (list(tmp_path.iterdir()), output.read_bytes()) == ([output], b"old")
+
+
+def test_nohup_still_keeps_a_command_going(requests, save):
+    traces, output = save(requests).read_bytes(), save(b"old")
+    with writing(["nohup", *COMMAND, "report"], output) as process:
+        process.send_signal(signal.SIGHUP)
+        process.communicate(traces)
+    assert output.read_text().startswith("5 runs")
+
+
+@pytest.mark.parametrize("arguments", ["report a.jsonl", "report -", "enrich a.jsonl -o out.jsonl"])
+def test_a_full_disk_is_a_message(arguments, contents):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
+
+    spill = "from steadyspan.analysis import load; load._MEMORY_KIB = 16; "
+    before, command = contents(), [*COMMAND[:2], spill + COMMAND[2], *arguments.split()]
+    traces = Path("a.jsonl").read_bytes()
+    result = subprocess.run(command, input=traces, preexec_fn=limit, capture_output=True, check=False)
+    (message,) = result.stderr.splitlines()
+    assert result.returncode == 1 and b"TMPDIR" in message
+    assert contents() == before
