@@ -11,6 +11,7 @@ from google.protobuf import json_format
 from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from files.traces import PATTERNS, bare_requests, request_of, rewritten, spans_of
@@ -110,6 +111,53 @@ def test_text_cut_within_a_character_is_judged_and_copied(cut, requests, save, r
     path = save(lines(requests).replace(b"orders-db", b"orders" + cut))
     assert [entry["pattern"] for entry in report(path)["runs"]] == PATTERNS
     assert run("enrich", path).stdout_bytes.count(b"orders" + cut) == 12
+
+
+@pytest.mark.parametrize("cut", [b"\\ud83d", b"\xf0\x9f"])
+@pytest.mark.parametrize(
+    "text", [b'"steadyspan-demo', b'"service.name', b'"name": "', b'"stringValue": "chat']
+)
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_cut_character_anywhere_is_read_as_a_replacement(cut, text, indent, requests, save, report, run):
+    whole = lines(requests, indent=indent)
+    path, mended = save(whole.replace(text, text + cut)), whole.replace(text, text + "\ufffd".encode())
+    assert report(path) == report(stdin=mended)
+    assert run("enrich", path).stdout_bytes.count(cut) == whole.count(text) > 0
+
+
+@pytest.mark.parametrize("text", [b"orders-db", b"steadyspan-demo"])
+def test_protobuf_text_cut_within_a_character_is_judged(text, requests, save, report):
+    whole = framed(requests, to_protobuf)
+    assert text in whole
+    path = save(whole.replace(text, text[:-2] + b"\xf0\x9f"))
+    assert [entry["pattern"] for entry in report(path)["runs"]] == PATTERNS
+
+
+def logs(record):
+    return {"resourceLogs": [{"scopeLogs": [{}, {"logRecords": [record]}]}]}, ExportLogsServiceRequest
+
+
+def metrics(metric):
+    return {"resourceMetrics": [{"scopeMetrics": [{"metrics": [metric]}]}]}, ExportMetricsServiceRequest
+
+
+@pytest.mark.parametrize(
+    ("other", "kind"),
+    [
+        logs({"timeUnixNano": "17", "traceId": "ab" * 16, "spanId": "cd" * 8, "flags": 1}),
+        logs({"body": {"stringValue": "no time"}}),
+        metrics({"name": "queue", "gauge": {"dataPoints": [{"asDouble": 0.5}]}}),
+        metrics({"name": "as long as an id", "description": "this too", "sum": {"isMonotonic": True}}),
+        metrics({"name": "time", "histogram": {"dataPoints": [{"count": "3", "bucketCounts": ["1", "2"]}]}}),
+    ],
+)
+def test_protobuf_logs_and_metrics_are_passed_over_and_copied(other, kind, requests, save, report, run):
+    batch = framed([other], lambda body: to_protobuf(body, kind))
+    path = save(batch + framed(requests, to_protobuf) + batch, "collector/signals.pb")
+    assert report(path.parent) == report(save(requests))
+    run("enrich", path, "-o", path)
+    first, *_, last = map(json.loads, path.read_bytes().splitlines())
+    assert first == last == other
 
 
 def nested(depth):

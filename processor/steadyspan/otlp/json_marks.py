@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 
 from steadyspan.diagnosis.verdict import Attributes
 from steadyspan.kernels.views import locator
-from steadyspan.otlp.json_spans import Request, mask_surrogates, unmask_surrogates
+from steadyspan.otlp.json_spans import mask_surrogates, unmask_surrogates
 
 # By lower-case hex trace id, then by span id: a JSON list of attributes, without its brackets.
 Marks: TypeAlias = Mapping[str, Mapping[int, bytes]]
@@ -25,11 +25,19 @@ class _Site(Struct, gc=False, rename="camel"):
     attributes: Raw = Raw()
 
 
+class _Outline(Struct, gc=False, rename="camel"):
+    """A request, a resource or a scope. No text is decoded, as it may be cut within a character."""
+
+    resource_spans: "list[_Outline] | None" = None
+    scope_spans: "list[_Outline] | None" = None
+    spans: list[_Site] | None = None
+
+
 class _Keyed(Struct, gc=False):
     key: Raw = Raw()  # Not decoded, as it may be cut within a character.
 
 
-_outline = msgspec.json.Decoder(Request[_Site], strict=False).decode
+_outline = msgspec.json.Decoder(_Outline).decode
 _items = msgspec.json.Decoder(list[Raw] | None).decode
 _keyed = msgspec.json.Decoder(_Keyed).decode
 _string = msgspec.json.Decoder(str).decode

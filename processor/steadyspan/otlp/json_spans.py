@@ -117,15 +117,15 @@ class _ResourceSpans(_Message, Generic[_S]):
     scope_spans: list[_ScopeSpans[_S]] | None = None
 
 
-class Request(_Message, Generic[_S]):
+class _Request(_Message, Generic[_S]):
     """An export request, with its spans decoded as the given type."""
 
     resource_spans: list[_ResourceSpans[_S]] | UnsetType | None = UNSET
 
 
 # Not strict, as 64-bit integers come as strings.
-_decode_whole = msgspec.json.Decoder(Request[Span], strict=False).decode
-_decode_outline = msgspec.json.Decoder(Request[Raw], strict=False).decode
+_decode_whole = msgspec.json.Decoder(_Request[Span], strict=False).decode
+_decode_outline = msgspec.json.Decoder(_Request[Raw], strict=False).decode
 _decode_span = msgspec.json.Decoder(Span, strict=False).decode
 
 
@@ -151,8 +151,8 @@ def _resources(request: bytes) -> tuple[list[_ResourceSpans[Any]], bool]:
                 return whole, True
     try:
         resources = _decode_outline(request).resource_spans
-    except msgspec.DecodeError:
-        request = mask_surrogates(request)
+    except (UnicodeDecodeError, msgspec.DecodeError):
+        request = _mended(request)
         resources = _decode_outline(request).resource_spans
     # The Collector writes all three signals to one file, and an empty request is `{}`.
     if resources is UNSET and msgspec.json.decode(request, type=dict[str, Raw]).keys() - _OTHER_SIGNALS:
@@ -163,8 +163,14 @@ def _resources(request: bytes) -> tuple[list[_ResourceSpans[Any]], bool]:
 def _span(raw: Raw) -> Span:
     try:
         return _decode_span(raw)
-    except (UnicodeDecodeError, msgspec.DecodeError):  # Some SDKs cut text within a character.
-        return _decode_span(bytes(raw).decode(errors="replace"))
+    except (UnicodeDecodeError, msgspec.DecodeError):
+        return _decode_span(_mended(bytes(raw)))
+
+
+def _mended(text: bytes) -> bytes:
+    """Some SDKs cut text within a character. What is left of it becomes U+FFFD."""
+    paired = _ESCAPES.sub(lambda match: rb"\ufffd" if match[1] else match[0], text)
+    return paired.decode(errors="replace").encode()
 
 
 @contextmanager
