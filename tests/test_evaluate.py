@@ -103,6 +103,25 @@ def test_the_three_measures_for_each_set_and_in_all(folder, level):
         assert parts(everything[cap]["score"]) == [(1, 4), (2, 2), (7000 + 27_000, 60_000)]
 
 
+def test_a_set_is_one_set_however_it_is_typed(folder):
+    for name in "Süd Ost", "SÜD OST", "su\u0308d\xa0ost", "süd  ost\u200b", "NA":
+        folder.add(storm(1), "success", name, copies=2)
+    assert {name: group["solved"] for name, group in folder.scores()["sets"].items()} == {
+        "Süd Ost": 8,
+        "NA": 2,
+    }
+
+
+def test_blame_is_scored_however_it_is_typed(folder):
+    run = folder.add(record("storm", 12, name="night shift"), "failure")
+    (theirs := folder.path / "theirs.csv").write_text(
+        f"trace_id,agent,error_type\n{run.trace},night shift,environment.tool_failure"
+    )
+    folder.rows = ["TraceId,Outcome,Agent,ErrorType,SpanIds", f"{run.trace},0,Night\xa0Shift,Tool failure,NA"]
+    found = folder.scores("--predictions", theirs)["blame"]["predictions"]["all"]
+    assert (found["who"], found["type_macro_f1"], found["step"]) == (1, 1, None)
+
+
 def test_the_text_has_every_section_and_keeps_names_as_text(folder):
     folder.add(record("work", 3), "success", "[red]a\x1b[2J")
     folder.add(record("storm", 12), "failure")

@@ -157,6 +157,7 @@ def test_long_work_shows_progress_on_a_terminal(monkeypatch):
         f"\ufeffTrace ID;Task-ID;Outcome\r\n\r\n{TRACE.upper()};t 1;FAILED\r\n;;\r\n",
         f'Results, week 3\n\noutcome\t"traceId"\ttask_id\t\n0\t0x{TRACE}\t t 1 \t\n',
         f'trace_id, task_id, outcome\r{TRACE}, "t 1", false\r' * 2,
+        f"trace_id,outcome,task_id\n{TRACE},0.0,t 1\n{TRACE},0E+00,T\xa01\n{TRACE},ＦＡＩＬ,NA",
     ],
 )
 def test_labels_as_people_save_them(text, save):
@@ -179,6 +180,9 @@ def test_labels_as_people_save_them(text, save):
         ("Title\ntrace_id,outcome\n1.2E+31,failure", ":3: the trace id '1.2E"),
         (f"trace_id,outcome\n{TRACE},maybe", ":2: the outcome 'maybe'"),
         (f"trace_id,outcome\n{TRACE},success\n{TRACE},failure", ":3: trace"),
+        (f"trace_id,outcome\n{TRACE},0.5", "the outcome '0.5'"),
+        (f"trace_id,outcome,set\n{TRACE},1,north\n{TRACE},1,south", ":3: .* another `set`"),
+        (f"trace_id,outcome,set,Set\n{TRACE},1,north,south", "one `set` column"),
         (f"trace_id,outcome\n{TRACE},success,x", "more cells"),
         (f'trace_id,outcome,note\n{TRACE},success,"open\n{TRACE},failure,', "cannot read"),
     ],

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from steadyspan.analysis.labels import Label, read_rows
+from steadyspan.analysis.labels import Label, folded, read_rows
 from steadyspan.analysis.terminal import table
 from steadyspan.diagnosis.attribution import suspects
 from steadyspan.diagnosis.replay import JudgedStep
@@ -103,9 +103,7 @@ class BlameScores:
             near = place is not None and any(
                 abs(places[span] - place) <= 1 for span in right if span in places
             )
-            hits: dict[str, bool | None] = {
-                "who": blamed.casefold() == (agent or "").casefold() if blamed else None
-            }
+            hits: dict[str, bool | None] = {"who": folded(blamed) == folded(agent or "") if blamed else None}
             if right:
                 top = any(guess.span_id in right for guess in ranked[:3])
                 hits |= {"step": first.span_id in right, "within_one": near, "top_three": top}
@@ -139,7 +137,7 @@ class BlameScores:
 
 def _type(name: str | None) -> str | None:
     """A type's full name, if it was given without its group."""
-    name = name and name.lower()
+    name = name and folded(name).replace(" ", "_").replace("-", "_")
     return next((known for known in ERROR_TYPES if known.endswith(f".{name}")), name)
 
 

@@ -77,8 +77,7 @@ def find_labels(
             continue
         seen |= value is not None
         if attribute:
-            text = f"{value:g}" if isinstance(value, float) else str(value).strip()
-            failed = has_failed_outcome(text, f"`{key}` in trace {span.trace_id:032x}")
+            failed = has_failed_outcome(str(value), f"`{key}` in trace {span.trace_id:032x}")
         else:
             failed = has_failed(span.error is not None, value)
         if failed or span.trace_id not in labels:

@@ -3,7 +3,9 @@
 import csv
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,8 @@ from steadyspan.otlp.files import InputError
 
 _SUCCESS = ("success", "succeeded", "solved", "resolved", "pass", "passed", "true", "yes", "1")
 _FAILURE = ("failure", "failed", "unsolved", "unresolved", "fail", "false", "no", "0")
+_NO_VALUE = ("na", "n/a", "#n/a", "nan", "null")  # As R, spreadsheets and databases write an empty cell.
+_COLUMNS = ("trace_id", "outcome", "set", "task_id", "agent", "span_id", "span_ids", "error_type")
 _HEADER = re.compile(r"(?:^|[,;\t|])[ \"']*trace[ _-]?id[ \"']*(?:[,;\t|]|$)", re.IGNORECASE)
 _TRACE_ID = re.compile(r"(?:0x)?([0-9a-f]{32})", re.IGNORECASE)
 
@@ -31,22 +35,37 @@ class Label(NamedTuple):
 
 
 def read_labels(path: str | os.PathLike[str]) -> dict[int, Label]:
-    """Labels by trace id. The file needs the columns `trace_id` and `outcome`. Raises `InputError`."""
+    """Labels by trace id. A set or a task is spelt as in its first row. Raises `InputError`."""
     labels: dict[int, Label] = {}
+    spellings: dict[tuple[str, str], str] = {}
     for line, trace_id, row in read_rows(Path(path), "outcome"):
-        outcome = row.get("outcome", "")
-        label = Label(has_failed_outcome(outcome, f"{path}:{line}"), row)
-        if labels.setdefault(trace_id, label).failed != label.failed:
+        label = Label(has_failed_outcome(row.get("outcome", ""), f"{path}:{line}"), row)
+        first = labels.setdefault(trace_id, label)
+        if first.failed != label.failed:
             raise InputError(f"{path}:{line}: trace {trace_id:032x} has another outcome further up")
+        for column in row.keys() & ("set", "task_id"):
+            name = row[column] = spellings.setdefault((column, folded(row[column])), row[column])
+            if first.columns.setdefault(column, name) != name:
+                raise InputError(f"{path}:{line}: trace {trace_id:032x} has another `{column}` further up")
     if not labels:
         raise InputError(f"{path}: there are no rows under the header")
     return labels
 
 
+def folded(name: str) -> str:
+    """A name without the differences of typing and saving: case, spacing, Unicode form, and 7.0 for 7."""
+    words = unicodedata.normalize("NFKC", name).casefold().split()
+    name = "".join(filter(str.isprintable, " ".join(words)))
+    return re.sub(r"^(\d+)\.0$", r"\1", name)
+
+
 def has_failed_outcome(outcome: str, place: str) -> bool:
-    if outcome.lower() not in _SUCCESS + _FAILURE:
+    word = folded(outcome)
+    with suppress(ValueError):
+        word = folded(str(float(word)))
+    if word not in _SUCCESS + _FAILURE:
         raise InputError(f"{place}: the outcome {outcome[:40]!r} is neither success nor failure")
-    return outcome.lower() in _FAILURE
+    return word in _FAILURE
 
 
 def read_rows(path: Path, *needed: str) -> Iterator[tuple[int, int, dict[str, str]]]:
@@ -54,7 +73,9 @@ def read_rows(path: Path, *needed: str) -> Iterator[tuple[int, int, dict[str, st
     for line, row in _rows(path, ("trace_id", *needed)):
         if not (match := _TRACE_ID.fullmatch(trace := row.get("trace_id", ""))):
             raise InputError(f"{path}:{line}: the trace id {trace[:40]!r} is not 32 hex digits")
-        yield line, int(match[1], 16), row
+        # A set may well be called NA.
+        kept = (name for name in row if name in ("set", *needed) or folded(row[name]) not in _NO_VALUE)
+        yield line, int(match[1], 16), {name: row[name] for name in kept}
 
 
 def _rows(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, dict[str, str]]]:
@@ -64,9 +85,9 @@ def _rows(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, dict[str,
             above, header = next(((n, line) for n, line in enumerate(file) if _HEADER.search(line)), (0, ""))
             separator = max(",;\t|", key=header.count)
             names = [_snake(name) for name in next(csv.reader([header], delimiter=separator))]
-            for needed in columns:
-                if names.count(needed) != 1:
-                    raise InputError(f"{path}: needs a header row with one `{needed}` column")
+            for name in _COLUMNS:
+                if names.count(name) > 1 or (name in columns and name not in names):
+                    raise InputError(f"{path}: needs a header row with one `{name}` column")
             rows = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
             for cells in rows:
                 line = above + 1 + rows.line_num
@@ -80,5 +101,5 @@ def _rows(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, dict[str,
 
 
 def _snake(name: str) -> str:
-    name = "_".join(re.findall(r"[^\W_]+", name.lower()))
-    return {"traceid": "trace_id", "taskid": "task_id"}.get(name, name)
+    name = "_".join(re.findall(r"[^\W_]+", folded(name)))
+    return next((known for known in _COLUMNS if known.replace("_", "") == name), name)
