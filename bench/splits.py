@@ -17,33 +17,43 @@ SPLITS = 200
 def main(data: Path) -> None:
     runs = trials(Inputs([data / "runs"]), Settings(), read_labels(data / "runs" / "labels.csv"))
     anonymous = [run._replace(task=None) for run in runs]
-    print("| Split | Any difference claimed | Planted storms found |\n|---|--:|--:|")
+    print("| Split | Any difference claimed | Too few tasks | Planted storms found |\n|---|--:|--:|--:|")
     for name, split in (
         ("Random halves, tasks unknown", lambda chance: _halves(anonymous, chance)),
         ("Random halves, paired on the tasks that both get", lambda chance: _halves(runs, chance)),
         ("Each task's trials halved", lambda chance: _halves_of_tasks(runs, chance)),
         ("30 random runs a side", lambda chance: _halves(chance.sample(anonymous, 60), chance)),
+        ("10 random pairs", lambda chance: _pairs(runs, 10, chance)),
+        ("6 random pairs", lambda chance: _pairs(runs, 6, chance)),
+        ("5 random pairs", lambda chance: _pairs(runs, 5, chance)),
     ):
-        claimed, found = _rates(split)
-        print(f"| {name} | {claimed:.1%} | {found:.1%} |", flush=True)
+        print("|", name, *(f"| {rate:.1%}" for rate in _rates(split)), "|", flush=True)
 
 
-def _rates(split: Callable[[random.Random], tuple[list[Trial], list[Trial]]]) -> tuple[float, float]:
-    claimed = found = 0
+def _rates(split: Callable[[random.Random], tuple[list[Trial], list[Trial]]]) -> tuple[float, ...]:
+    claimed = too_few = found = 0
     for seed in range(SPLITS):
         chance = random.Random(seed)
         a, b = split(chance)
-        claimed += any(measure.finding in ("better", "worse") for measure in compare(a, b).measures)
+        findings = {measure.finding for measure in compare(a, b).measures}
+        claimed += not findings.isdisjoint(("better", "worse"))
+        too_few += "too few tasks" in findings
         stormy = [
             run._replace(unstable=True, pattern="retry_storm") if chance.random() < 0.1 else run for run in b
         ]
         found += "retry_storm" in compare(a, stormy).regressions(0)
-    return claimed / SPLITS, found / SPLITS
+    return claimed / SPLITS, too_few / SPLITS, found / SPLITS
 
 
 def _halves(runs: list[Trial], chance: random.Random) -> tuple[list[Trial], list[Trial]]:
     shuffled = chance.sample(runs, len(runs))
     return shuffled[::2], shuffled[1::2]
+
+
+def _pairs(runs: list[Trial], tasks: int, chance: random.Random) -> tuple[list[Trial], list[Trial]]:
+    drawn = enumerate(chance.sample(runs, 2 * tasks))
+    named = [run._replace(task=str(place // 2)) for place, run in drawn]
+    return named[::2], named[1::2]
 
 
 def _halves_of_tasks(runs: list[Trial], chance: random.Random) -> tuple[list[Trial], list[Trial]]:

@@ -25,7 +25,7 @@ def findings(comparison):
     return {measure.name: measure.finding for measure in comparison.measures}
 
 
-@pytest.mark.parametrize("shape", [{}, {"known": False}, {"tasks": 3, "repeats": 1}])
+@pytest.mark.parametrize("shape", [{}, {"known": False}, {"tasks": 6, "repeats": 1}])
 def test_chance_is_seldom_called_a_difference(shape):
     chance = random.Random(0)
     results = [findings(compare(sample(chance, **shape), sample(chance, **shape))) for _ in range(40)]
@@ -62,13 +62,57 @@ def test_unknown_values_are_not_zeros():
     assert not {"tokens", "wasted_tokens", "success"} & findings(comparison).keys()
 
 
-def test_the_flag_fails_a_job_on_a_regression_only(requests, save, run):
-    def side(request, first):
-        copies = [renumbered(request, first + task) for task in range(12)]
+@pytest.fixture
+def side(save):
+    def write(request, first, tasks=12):
+        copies = [renumbered(request, first + task) for task in range(tasks)]
         for task, copy in enumerate(copies):
             spans_of([copy])[-1]["attributes"].append(pair("task", str(task)))
         return save(copies, f"{first}.jsonl")
 
+    return write
+
+
+@pytest.mark.parametrize(
+    ("options", "needed"),
+    [(["--task-attribute=task"], 6), (["--task-attribute=task", "--error-rate=0.01"], 8), ([], 4)],
+)
+def test_too_few_tasks_are_named_and_do_not_pass_the_gate(options, needed, requests, side, run):
+    few = ["compare", side(requests[0], 100, needed - 1), side(requests[1], 200, needed - 1), *options]
+    text, result = run(*few).stdout, json.loads(run(*few, "--format=json").stdout)
+    assert "too few tasks" in text and "no clear change" not in text
+    assert {measure["finding"] for measure in result["measures"]} == {"too few tasks"}
+    for said in text, result["warnings"][0], run(*few, "--fail-on-regression", status=3).stderr:
+        assert f"at least {needed} tasks" in said
+    enough = side(requests[0], 100, needed), side(requests[1], 200, needed)
+    assert "retry_storm" in run("compare", *enough, *options, "--fail-on-regression", status=1).stderr
+
+
+def test_too_few_is_counted_in_tasks_and_for_each_measure():
+    few = sample(random.Random(0), tasks=5, repeats=20)
+    assert set(findings(compare(few, few)).values()) == {"too few tasks"}
+    many = [t if int(t.task) < 3 else t._replace(tokens=None) for t in sample(random.Random(0))]
+    assert [name for name, found in findings(compare(many, many)).items() if "few" in found] == ["tokens"]
+
+
+def test_a_likely_regression_does_not_pass_in_silence(requests, side, run):
+    good, bad = side(requests[0], 100, 6), side(requests[1], 200, 6)
+    bad.write_text("".join([*bad.read_text().splitlines(True)[:5], good.read_text().splitlines(True)[5]]))
+    result = run("compare", good, bad, "--task-attribute=task", "--fail-on-regression")
+    assert "B looks worse on success, unstable, retry_storm" in result.stderr
+
+
+@pytest.mark.parametrize(("in_a", "in_b"), [("Refund {}", "REFUND\xa0{}"), ("{}", "{}.0")])
+def test_tasks_pair_however_they_are_typed(in_a, in_b, requests, side, save, run):
+    arguments = []
+    for first, name in (100, in_a), (200, in_b):
+        rows = "".join(f"{first + n:032x},1,{name.format(n)}\n" for n in range(12))
+        labels = save(f"trace_id,outcome,task_id\n{rows}".encode(), f"{first}.csv")
+        arguments += side(requests[0], first), "--labels", labels
+    assert "paired on 12 tasks" in run("compare", *arguments).stdout
+
+
+def test_the_flag_fails_a_job_on_a_regression_only(requests, side, save, run):
     good, bad = side(requests[0], 100), side(requests[1], 200)
     assert "worse" in run("compare", good, bad).stdout
     assert "unstable, retry_storm" in run("compare", good, bad, "--fail-on-regression", status=1).stderr

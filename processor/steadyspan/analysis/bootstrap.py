@@ -1,6 +1,7 @@
 """Differences between two samples on several measures at once, with one error rate for them all."""
 
 from collections.abc import Callable
+from itertools import count
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -50,6 +51,19 @@ def differences(a: Table, b: Table, *, paired: bool, error_rate: float) -> Diffe
     # Equal sums differ in their last bits, and a tie must not count as beyond.
     real = np.abs(estimate) > np.maximum(margin, _margin(shuffled, error_rate)) * (1 + 1e-9)
     return Differences(estimate, estimate - margin, estimate + margin, real)
+
+
+def can_tell(a: Table, b: Table, *, paired: bool, error_rate: float) -> NDArray[np.bool_]:
+    """For each measure, whether the plainest change would be found: from 0 to 1 wherever it is known."""
+    return differences(a * 0, b * 0 + 1, paired=paired, error_rate=error_rate).real
+
+
+def fewest_units(*, paired: bool, error_rate: float) -> int:
+    """How many units each side needs before any change can be found."""
+    tables = (np.zeros((units, 1)) for units in count(1))
+    return next(
+        len(table) for table in tables if can_tell(table, table, paired=paired, error_rate=error_rate)
+    )
 
 
 def _draws(units: int, draw: Callable[[int], Table]) -> Table:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from statistics import NormalDist
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -10,12 +10,12 @@ import numpy as np
 from msgspec import Struct
 
 from steadyspan.analysis import load
-from steadyspan.analysis.bootstrap import Table, differences
-from steadyspan.analysis.labels import Label
+from steadyspan.analysis.bootstrap import Table, can_tell, differences, fewest_units
+from steadyspan.analysis.labels import Label, folded
 from steadyspan.otlp.files import InputError, Inputs
 from steadyspan.settings import Settings
 
-Finding: TypeAlias = Literal["better", "worse", "within noise", "no clear change"]
+Finding: TypeAlias = Literal["better", "worse", "within noise", "no clear change", "too few tasks"]
 
 
 class Trial(NamedTuple):
@@ -48,6 +48,7 @@ class Comparison(Struct):
     runs_left_out: int  # Their tasks were not run on the other side.
     error_rate: float
     measures: list[Measure]
+    warnings: list[str]  # Why the lack of a `worse` may not mean that all is well.
 
     def regressions(self, tolerance: float) -> list[str]:
         """The measures that are worse by more than this share of their value in A."""
@@ -70,7 +71,7 @@ def trials(
         tasks |= named
     found = []
     for run, _ in load.runs(inputs, settings, labels):
-        verdict, task = run.verdict, tasks.get(run.trace_id)
+        verdict, task = run.verdict, folded(tasks.get(run.trace_id) or "") or None
         tokens = verdict.input_tokens + verdict.output_tokens or None
         wasted = tokens and verdict.wasted_tokens
         known = run.trace_id in labels if labels else run.root_id is not None
@@ -101,19 +102,35 @@ def compare(a: Sequence[Trial], b: Sequence[Trial], error_rate: float = 0.05) ->
     # Where nothing is known to have failed, "100% success" would only mislead.
     shown[0] &= any(trial.succeeded is False for trial in (*a, *b))
     result = differences(means_a[:, shown], means_b[:, shown], paired=paired, error_rate=error_rate)
+    enough = can_tell(means_a[:, shown], means_b[:, shown], paired=paired, error_rate=error_rate)
     noises = _noise(groups, error_rate)
     measures = []
-    for column, change, low, high, real in zip(np.flatnonzero(shown), *result, strict=True):
+    for column, change, low, high, real, telling in zip(np.flatnonzero(shown), *result, enough, strict=True):
         name, noise = names[column], None if math.isnan(noises[column]) else float(noises[column])
         finding: Finding = "no clear change"
-        if noise is not None and abs(change) <= noise:
+        if not (telling or real):
+            finding = "too few tasks"
+        elif noise is not None and abs(change) <= noise:
             finding = "within noise"
         elif real:
             finding = "better" if (change > 0) == (name == "success") else "worse"
         before, after, change, low, high = map(float, (level_a[column], level_b[column], change, low, high))
         measures.append(Measure(name, "tokens" not in name, before, after, change, low, high, noise, finding))
     left_out = len(a) + len(b) - matched if paired else 0
-    return Comparison(len(a), len(b), len(shared) if paired else 0, left_out, error_rate, measures)
+    warnings = list(_warnings(measures, paired, error_rate))
+    return Comparison(len(a), len(b), len(shared) if paired else 0, left_out, error_rate, measures, warnings)
+
+
+def _warnings(measures: Sequence[Measure], paired: bool, error_rate: float) -> Iterator[str]:
+    if names := [m.name for m in measures if m.finding == "too few tasks"]:
+        yield (
+            f"Too few tasks to tell whether B differs on {', '.join(names)}, however large the change. "
+            f"Run at least {fewest_units(paired=paired, error_rate=error_rate)} tasks on each side, "
+            "with those measures known."
+        )
+    unclear = (m for m in measures if m.finding == "no clear change")
+    if names := [m.name for m in unclear if (m.high < 0 if m.name == "success" else m.low > 0)]:
+        yield f"B looks worse on {', '.join(names)}, but it takes more tasks to rule out chance."
 
 
 def _by_task(side: Iterable[Trial], patterns: Sequence[str]) -> dict[Hashable, Table]:

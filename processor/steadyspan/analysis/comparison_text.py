@@ -9,7 +9,7 @@ from steadyspan.analysis import terminal
 from steadyspan.analysis.compare import Comparison, Measure
 from steadyspan.analysis.figures import plural
 
-_STYLES = {"better": "green", "worse": "bold red"}
+_STYLES = {"better": "green", "worse": "bold red", "too few tasks": "yellow"}
 _TITLES = {"tokens": "tokens a run", "wasted_tokens": "wasted tokens a run", "success": "success rate"}
 
 
@@ -38,6 +38,8 @@ def write_comparison(comparison: Comparison, form: str, out: TextIO) -> None:
     if comparison.runs_left_out:
         notes.append(f"Left out: {plural(comparison.runs_left_out, 'run')} of tasks not run on both sides.")
     console.print(table, "", *notes, sep="\n")
+    for warning in comparison.warnings:
+        console.print(warning, style="yellow", soft_wrap=True)
 
 
 def _figure(measure: Measure, value: float, sign: str) -> str:
