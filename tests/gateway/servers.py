@@ -35,7 +35,7 @@ class Answer(NamedTuple):
 
 
 class Backend:
-    """Listens for both protocols. `answer` is given each trace request."""
+    """Listens for both protocols. `answer` is given each trace request, and `answer_logs` each of logs."""
 
     def __init__(self, tls=None, credentials=None):
         self.reset()
@@ -46,7 +46,7 @@ class Backend:
                 body = self.rfile.read(int(self.headers["Content-Length"]))
                 body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
                 headers = {name.lower(): value for name, value in self.headers.items()} | {"path": self.path}
-                answer = backend._take(self.path.rpartition("/")[2], body, headers)
+                answer = backend._take(self.path.partition("?")[0].rpartition("/")[2], body, headers)
                 self.send_response(answer.status)
                 for header in (*answer.headers, ("Content-Length", len(answer.body))):
                     if isinstance(header[1], str | int):
@@ -79,13 +79,14 @@ class Backend:
         }
 
     def reset(self):
-        self.received, self.answer = [], lambda _: Answer()
+        self.received = []
+        self.answer = self.answer_logs = lambda _: Answer()
 
     def bodies(self, signal="traces"):
         return [one.body for one in self.received if one.signal == signal]
 
     def _take(self, signal, body, headers):
-        answer = self.answer(body) if signal == "traces" else Answer()
+        answer = {"traces": self.answer, "logs": self.answer_logs}.get(signal, lambda _: Answer())(body)
         if answer.status == 200:
             self.received.append(Received(signal, body, headers))
         return answer
@@ -96,7 +97,7 @@ class Backend:
             context.set_trailing_metadata(
                 [header for header in answer.headers if isinstance(header[1], bytes)]
             )
-            context.abort(answer.code, "as told")
+            context.abort(answer.code, answer.body.decode() or "as told")
         return answer.body
 
     def close(self):

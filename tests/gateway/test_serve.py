@@ -1,15 +1,19 @@
 """The command, over real sockets."""
 
+import asyncio
 import gzip
 import json
+import re
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import count
 
+import aiohttp
 import grpc
 import pytest
-from backports import zstd
 from click.testing import CliRunner
 from google.rpc.status_pb2 import Status
 from grpc import StatusCode
@@ -21,16 +25,22 @@ from gateway.otlp import marks_of, plain, request_of, span, spans_in
 from gateway.runs import SECRET, Script
 from gateway.servers import Answer, Backend, Server, until
 from steadyspan.cli import main
+from steadyspan.kernels.wire import WireError
 from steadyspan.otlp.convert import to_json
+from steadyspan.otlp.files import zstd
+from steadyspan.otlp.gateway.next_hop import NextHop
 from steadyspan.otlp.gateway.protocol import (
     LOGS,
     METRICS,
+    PROTOBUF,
     STATUS_DETAILS,
     TRACES,
     Reason,
     Refusal,
     retry_delay,
 )
+from steadyspan.otlp.gateway.receivers import listen_http
+from steadyspan.otlp.gateway.relay import MAX_REQUESTS, Relay
 
 MIB = 1 << 20
 trace_ids = count(1)
@@ -62,6 +72,7 @@ def backend(shared_backend):
 def server(request, shared_backend):
     export = ("--export", shared_backend.urls[request.param], "--export-protocol", request.param)
     flags = (*export, "--export-compression", "gzip", "--export-header", "X-Key=a=b", "--max-request-mib", 1)
+    flags += ("--forward-header", "X-Team", "--forward-header", "x-tenant")
     with Server(*flags, OTEL_EXPORTER_OTLP_HEADERS="x-team=a%20b,x-key=old") as running:
         yield running
         running.stop()
@@ -83,6 +94,25 @@ def test_each_way_in_gives_the_verdict(server, backend):
     assert (reply.status, reply.headers["Content-Type"], reply.data) == (200, "application/json", b"{}")
     assert [verdict_in(body)["pattern"] for body in backend.bodies()] == ["retry_storm"] * 6
     assert backend.received[0].headers.items() >= {"x-key": "a=b", "x-team": "a b"}.items()
+
+
+def test_named_headers_are_sent_on_and_no_others(server, backend):
+    sent = {"x-team": "red", "x-tenant": "7", "x-key": "theirs", "cookie": "c"}
+    assert server.http(stuck(), **{name.upper(): value for name, value in sent.items()}).status == 200
+    assert server.grpc(stuck(), metadata=[*sent.items()]) == b""
+    assert server.http(b"\n\0", "/v1/logs", **sent).status == server.http(stuck()).status == 200
+    assert [[one.headers.get(name) for name in sent] for one in backend.received] == [
+        *[["red", "7", "a=b", None]] * 3,
+        ["a b", None, "a=b", None],
+    ]
+    reply = server.http(stuck(), x_tenant="é")
+    assert (reply.status, b"x-tenant is not printable" in reply.data) == (400, True)
+
+
+def test_half_an_emoji_in_json_goes_on_as_a_replacement_character(server, backend):
+    request = to_json(request_of([span(1, 1, name="NAME")])).replace(b"NAME", rb"look\ud83d")
+    assert server.http(request, content_type="application/json").status == 200
+    assert spans_in(backend.bodies()[0])[0].name == "look\ufffd"
 
 
 def test_the_sdks_own_exporter_works_span_by_span(server, backend):
@@ -186,6 +216,19 @@ def test_marks_never_push_a_request_over_the_next_hops_limit(server, backend, sp
     assert all(map(marks_of, arrived)) == (spans > 1)
 
 
+def test_parts_keep_their_envelopes_and_every_byte_of_their_spans(server, backend):
+    unknown = b"\xf8\x07\x81\x01\xfd\x07abcd"
+    parts = [
+        request_of([span(2**99, 1, name="cut!!" * 99), span(2**99, 2)], service).replace(b"!!", b"\xe2\x82")
+        + unknown
+        for service in "ab"
+    ]
+    request = parts[0].removesuffix(unknown) + parts[1]
+    backend.answer = lambda body: Answer(413, StatusCode.RESOURCE_EXHAUSTED) if body == request else Answer()
+    assert server.http(request).status == 200
+    assert backend.bodies() == parts
+
+
 def test_bad_input_is_refused_with_its_cause(server, backend):
     deep = b'{"resourceSpans":[{"resource":{"attributes":[{"value":' + b'{"arrayValue":{"values":[' * 5000
     deep += b"{}" + b"]}}" * 5000 + b"}]}}]}"
@@ -220,10 +263,95 @@ def test_it_pushes_back_when_full(server, backend):
         waiting = [pool.submit(server.http, large) for _ in range(4)]
         until(lambda: len(held) == 4)
         reply, error = server.http(stuck()), server.grpc(stuck())
+        ready = server.http(path="/readyz")
         release.set()
+    assert (ready.status, ready.data) == (503, b"full\n")
     assert (reply.status, reply.headers["Retry-After"], error.code()) == (503, "1", StatusCode.UNAVAILABLE)
     assert [future.result().status for future in waiting] == [200] * 4
     assert server.http(stuck()).status == 200
+    until(lambda: server.http(path="/readyz").status == 200)
+
+
+@pytest.mark.parametrize(("senders", "sent"), [(4, 1), (4, MIB - 1), (MAX_REQUESTS, 1)])
+def test_stalled_senders_do_not_keep_others_out(server, backend, senders, sent):
+    def are_open(count):
+        return f"steadyspan_gateway_requests_open {count}.0".encode() in server.http(path="/metrics").data
+
+    head = f"POST /v1/traces HTTP/1.1\r\nHost: x\r\nContent-Type: {PROTOBUF}\r\nContent-Length: {MIB}\r\n\r\n"
+    with ExitStack() as stack:
+        for _ in range(senders):
+            stalled = stack.enter_context(socket.create_connection(("127.0.0.1", server.http_port)))
+            stalled.sendall(head.encode() + bytes(sent))
+        until(lambda: are_open(senders))
+        time.sleep(0.3)  # Until they count as slow.
+        assert (server.http(stuck()).status, server.grpc(stuck())) == (200, b"")
+    until(lambda: are_open(0))
+
+
+def test_health_checks_are_answered_while_a_request_is_marked():
+    marking, checked = threading.Event(), threading.Event()
+
+    def mark(_):
+        marking.set()
+        raise WireError("answered" if checked.wait(10) else "blocked")
+
+    async def run():
+        runner, port = await listen_http(Relay(mark, NextHop({}), MIB, None), "127.0.0.1", 0, None, bytes)
+        async with aiohttp.ClientSession(
+            f"http://127.0.0.1:{port}", headers={"Content-Type": PROTOBUF}
+        ) as web:
+            posting = asyncio.create_task(web.post("/v1/traces", data=stuck()))
+            await asyncio.to_thread(marking.wait, 60)
+            assert (await web.get("/healthz")).ok
+            checked.set()
+            assert b"answered" in await (await posting).read()
+        await runner.cleanup()
+
+    asyncio.run(run())
+
+
+def test_a_web_page_is_not_delivery_but_a_bare_ok_is(backend):
+    with Server("--export", backend.urls["http/protobuf"]) as server:
+        for kind, body, status in [
+            ("text/html; charset=utf-8", b"<!doctype html><title>UI</title>", 503),
+            ("text/html", b'Please <a href="/login">sign in</a>', 503),
+            ("text/plain", b"\xef\xbb\xbf\n<html>", 503),
+            ("text/html", b"OK", 200),
+            ("application/json", b"{}", 200),
+            (PROTOBUF, TRACES.response(partial_success={"error_message": "x" * 58}).SerializeToString(), 200),
+        ]:
+            answer = Answer(body=body, headers=[("Content-Type", kind)])
+            backend.answer = lambda _, answer=answer: answer
+            reply = server.http(stuck())
+            assert (reply.status, b"web page" in reply.data) == (status, status == 503), body
+
+
+@pytest.mark.parametrize("fault", ["not HTTP", "repeats the URL", "repeats the header over gRPC"])
+def test_keys_for_the_next_hop_reach_neither_the_log_nor_the_sender(backend, fault):
+    protocol, path = "grpc" if "gRPC" in fault else "http/protobuf", f"/{SECRET}-a/?key={SECRET}-b"
+    backend.answer = lambda _: {
+        "not HTTP": Answer(42),
+        "repeats the URL": Answer(404, body=Status(message=f"no route {path}").SerializeToString()),
+    }.get(fault, Answer(401, StatusCode.UNAUTHENTICATED, f"bad key {SECRET}-c".encode()))
+    export = ("--export", backend.urls[protocol] + path, "--export-protocol", protocol)
+    with Server(*export, "--export-header", f"Authorization=Bearer {SECRET}-c") as server:
+        reply = server.http(stuck())
+        server.stop()
+    assert (reply.status, "did not take the traces" in server.log) == (503, True)
+    assert SECRET not in server.log + repr(reply.data)
+
+
+@pytest.mark.parametrize(("failures", "lost"), [(2, 0), (10**9, 1200)])
+def test_a_stop_reports_every_run_or_says_how_many_are_lost(backend, failures, lost):
+    tries = count()
+    backend.answer_logs = lambda _: Answer(503 if next(tries) < failures else 200)
+    with Server("--export", backend.urls["http/protobuf"], "--export-timeout", 2) as server:
+        assert server.http(request_of([Script(number).model() for number in range(1, 1201)])).status == 200
+        server.stop()
+    requests = map(LOGS.request.FromString, backend.bodies("logs"))
+    assert sum(len(one.resource_logs[0].scope_logs[0].log_records) for one in requests) == 1200 - lost
+    assert re.findall(r"WARNING (\d+) log record", server.log) == ([str(lost)] if lost else [])
+    assert b"steadyspan.runs" in backend.bodies("metrics")[-1]
 
 
 def test_a_stop_drains_and_a_restart_goes_on(backend, tmp_path):
@@ -289,7 +417,16 @@ def test_a_run_without_a_root_ends_as_a_log_record(backend):
         (["--export", f"http://me:{SECRET}@127.0.0.1:1"], {}, "credentials"),
         (["--export", "127.0.0.1:1", "--export-header", f"a={SECRET}\nb"], {}, "NAME=VALUE"),
         (["--export", "127.0.0.1:1"], {"OTEL_EXPORTER_OTLP_PROTOCOL": "http/json"}, "grpc or http/protobuf"),
-        (["--export", "127.0.0.1:1"], {"OTEL_EXPORTER_OTLP_TIMEOUT": "5s"}, "milliseconds"),
+        (["--export", "127.0.0.1:1"], {"OTEL_EXPORTER_OTLP_TIMEOUT": "soon"}, "milliseconds"),
+        (["--export", "127.0.0.1:1"], {"OTEL_METRIC_EXPORT_INTERVAL": "0"}, "above 0"),
+        (["--export", f"http://127.0.0.1:{SECRET}"], {}, "http://HOST:PORT"),
+        (["--export", "127.0.0.1:1", "--forward-header", f"a={SECRET}"], {}, "name alone"),
+        (["--export", "127.0.0.1:1", "--forward-header", "Content-Length"], {}, "one connection"),
+        (
+            ["--export", "127.0.0.1:1", "--forward-header", "Authorization"],
+            {"STEADYSPAN_TOKEN": "t"},
+            "own token",
+        ),
         (["--export", "127.0.0.1:1"], {"STEADYSPAN_TOKEN": " "}, "token"),
         (["--export", "127.0.0.1:1", "--export-cert", __file__], {}, "together"),
         (["--export", "http://127.0.0.1:1", "--export-ca", __file__], {}, "not https"),

@@ -1,5 +1,6 @@
 """Runs in flight across a restart."""
 
+import gzip
 from pathlib import Path
 
 import msgspec
@@ -40,11 +41,20 @@ def test_runs_go_on_after_a_restart(tmp_path, written_by):
     assert [file.name for file in tmp_path.iterdir()] == ["state"]
 
 
+@pytest.mark.parametrize("name", ["state.gz", "state.zst"])
+def test_a_file_named_for_compression_is_read_back(tmp_path, name):
+    gateway = Gateway()
+    before_the_restart(tmp_path / name)
+    state.restore(tmp_path / name, gateway.judge)
+    assert gateway.send(STUCK[-6:])[ROOT] == expected(STUCK)[ROOT]
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
         (lambda data: b"", "damaged"),
         (lambda data: data[:-9], "damaged"),
+        (lambda data: gzip.compress(data)[:-9], "damaged"),
         (lambda data: data.replace(b"fetch", b"fetcH"), "checksum"),
         (lambda data: b'{"some": "other file"}', "not a state file"),
         (lambda data: data.replace(b"version\x01", b"version\x63"), "format version 99"),

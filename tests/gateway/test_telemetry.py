@@ -23,6 +23,7 @@ class Hop:
         if self.refusal:
             raise Refusal(self.refusal, "as told")
         self.got[signal].append(signal.request.FromString(request))
+        return signal.response()
 
     def events(self):
         scopes = [scope for request in self.got[LOGS] for scope in request.resource_logs[0].scope_logs]
@@ -45,7 +46,7 @@ def parts():
 
     def expire(*trace_ids):
         for trace_id in trace_ids:
-            with relay.admit(TRACES, ""):
+            with relay.admit(TRACES, ()):
                 judge.mark(request_of(Script(trace_id).work(1).spans))
         judge.expire(100, idle_seconds=0)
         asyncio.run(telemetry.send_logs())

@@ -31,6 +31,18 @@ def _token(_: click.Context, __: click.Parameter, path: Path | None) -> str | No
     return text and text.strip()
 
 
+def _header_names(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
+    for name in names:
+        if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+            raise click.BadParameter("give a header's name alone, such as X-Scope-OrgID")
+        if _ONE_HOP_HEADERS.fullmatch(name):
+            raise click.BadParameter(f"{name} belongs to one connection, and cannot be sent on")
+    return tuple(name.lower() for name in names)
+
+
+_ONE_HOP_HEADERS = re.compile(
+    r"(?i)content-.*|grpc-.*|.*-bin|accept-encoding|connection|expect|host|keep-alive|te|transfer-encoding|upgrade"
+)
 _LISTEN: dict[str, Any] = {"metavar": "HOST:PORT", "callback": _address, "show_default": True}
 _MIB: dict[str, Any] = {"callback": lambda _, __, mib: mib << 20, "show_default": True, "metavar": "N"}
 
@@ -46,6 +58,14 @@ _MIB: dict[str, Any] = {"callback": lambda _, __, mib: mib << 20, "show_default"
     help="Default: grpc if the URL's port ends in 4317, else http/protobuf.",
 )
 @click.option("--export-header", "headers", metavar="NAME=VALUE", multiple=True, help="Repeatable.")
+@click.option(
+    "--forward-header",
+    "forwarded_headers",
+    metavar="NAME",
+    multiple=True,
+    callback=_header_names,
+    help="Send this header on from each sender, such as a tenant id. Repeatable.",
+)
 @click.option(
     "--export-compression", "compression", type=click.Choice(["gzip", "none"]), help="Default: none."
 )
@@ -102,6 +122,7 @@ def command(
     state_file: Path | None,
     max_request_bytes: int,
     max_log_bytes: int,
+    forwarded_headers: tuple[str, ...],
     **export: Any,
 ) -> None:
     """Take OTLP in, add verdicts, and send it on.
@@ -118,7 +139,9 @@ def command(
         raise click.UsageError("TLS needs both --tls-cert and --tls-key.")
     if not grpc and not http:
         raise click.UsageError("--grpc and --http cannot both be off.")
+    if token and "authorization" in forwarded_headers:
+        raise click.UsageError("Authorization holds steadyspan's own token, and cannot be sent on.")
     logging.basicConfig(format="%(asctime)s %(name)s %(levelname)s %(message)s")
     logging.getLogger("steadyspan").setLevel(logging.INFO)
     limits = (max_request_bytes, max_log_bytes)
-    serve(settings, Options(grpc, http, Export(**export), tls, token, state_file, *limits))
+    serve(settings, Options(grpc, http, Export(**export), tls, token, state_file, *limits, forwarded_headers))

@@ -1,5 +1,6 @@
 """Sends requests on. Nothing is queued or retried here: a failure goes back to the sender."""
 
+import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -24,9 +25,12 @@ from steadyspan.otlp.gateway.protocol import (
     retry_delay,
 )
 from steadyspan.otlp.gateway.target import Target
+from steadyspan.otlp.gateway.workers import repacking
 
 _MAX_REPLY_BYTES = 4 << 20
 _MAX_QUOTED = 300
+# The content type alone proves nothing: Flask and Express send a bare "OK" as text/html.
+_PAGE = re.compile(rb"[\s\xef\xbb\xbf]*<[!?a-zA-Z]")
 
 # Beyond what OTLP calls retryable, a next hop that turns down our credentials is retryable here.
 # The fault is in our settings, not in the data, which should wait in the sender's queue.
@@ -61,11 +65,14 @@ class NextHop:
             for signal, target in targets.items()
         }
 
-    async def send(self, signal: Signal, request: bytes) -> Any:
-        """The next hop's response, which may report a partial success. Raises Refusal."""
+    async def send(self, signal: Signal, request: bytes, headers: Mapping[str, str] = {}) -> Any:
+        """The next hop's response, which may report a partial success. Raises Refusal.
+
+        `headers` take the place of the target's own of the same name.
+        """
         if signal not in self._senders:
             raise Refusal(Reason.UNIMPLEMENTED, f"steadyspan has no export URL for {signal.name}")
-        reply = await self._senders[signal].send(request)
+        reply = await self._senders[signal].send(request, headers)
         try:
             return signal.response.FromString(reply)
         except DecodeError:  # Some backends say "OK" or "{}". The status is what counts.
@@ -98,19 +105,19 @@ class _GrpcSender:
             self._channel = grpc.aio.insecure_channel(address, options, compression)
         self._export: Any = self._channel.unary_unary(f"/{signal.service}/Export")
 
-    async def send(self, request: bytes) -> bytes:
+    async def send(self, request: bytes, headers: Mapping[str, str]) -> bytes:
         target = self._target
+        metadata = tuple({**target.headers, **headers}.items())
         try:
-            reply: bytes = await self._export(
-                request, timeout=target.timeout_seconds, metadata=target.headers
-            )
+            reply: bytes = await self._export(request, timeout=target.timeout_seconds, metadata=metadata)
         except grpc.aio.AioRpcError as error:
             details = (error.trailing_metadata() or grpc.aio.Metadata()).get(STATUS_DETAILS)
             delay = retry_delay(details) if isinstance(details, bytes) else None
             reason = _GRPC_REASONS.get(error.code(), Reason.FAILED)
             if reason is Reason.TOO_LARGE and delay is not None:
                 reason = Reason.THROTTLED
-            raise _refusal(self._signal, reason, f"{error.code().name} {error.details()}", delay) from None
+            said = target.without_secrets(f"{error.code().name} {error.details()}")
+            raise _refusal(self._signal, reason, said, delay) from None
         return reply
 
     async def close(self) -> None:
@@ -123,26 +130,36 @@ class _HttpSender:
         encoding = {"content-encoding": "gzip"} if target.gzip else {}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=target.tls() if target.url.scheme == "https" else True),
-            headers={**dict(target.headers), "content-type": PROTOBUF, **encoding},
+            headers={**target.headers, "content-type": PROTOBUF, **encoding},
             timeout=aiohttp.ClientTimeout(total=target.timeout_seconds),
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
-    async def send(self, request: bytes) -> bytes:
-        # A payload object, as aiohttp warns about plain bytes over 1 MiB.
-        body = aiohttp.BytesIOPayload(BytesIO(igzip.compress(request, 1) if self._target.gzip else request))
-        reply = b""
+    async def send(self, request: bytes, headers: Mapping[str, str]) -> bytes:
+        target = self._target
+        if target.gzip:
+            request = await repacking.run(igzip.compress, request, 1)
+        body = aiohttp.BytesIOPayload(BytesIO(request))  # aiohttp warns about plain bytes over 1 MiB.
+        reply, post = b"", self._session.post
         try:
-            async with self._session.post(self._target.url, data=body, allow_redirects=False) as response:
+            async with post(target.url, data=body, headers=headers, allow_redirects=False) as response:
                 while len(reply) < _MAX_REPLY_BYTES and (chunk := await response.content.readany()):
                     reply += chunk
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise _refusal(self._signal, Reason.UNAVAILABLE, str(error) or "no answer in time") from None
-        if 200 <= response.status < 300:
-            return reply
+        except TimeoutError:
+            raise _refusal(self._signal, Reason.UNAVAILABLE, "no answer in time") from None
+        except aiohttp.ClientConnectorError as error:
+            raise _refusal(self._signal, Reason.UNAVAILABLE, str(error)) from None
+        except aiohttp.ClientError as error:  # Its message may quote the whole URL.
+            said = f"the answer broke off, or is not HTTP ({type(error).__name__})"
+            raise _refusal(self._signal, Reason.UNAVAILABLE, said) from None
         said = f"HTTP {response.status}"
+        if 200 <= response.status < 300:
+            if _PAGE.match(reply) or (response.content_type == "text/html" and b"</" in reply):
+                said += " with a web page: the export URL is not an OTLP endpoint"
+                raise _refusal(self._signal, Reason.UNIMPLEMENTED, said)
+            return reply
         with suppress(DecodeError):
-            said = f"{said} {Status.FromString(reply).message}".strip()
+            said = f"{said} {target.without_secrets(Status.FromString(reply).message)}".strip()
         reason = _HTTP_REASONS.get(response.status, Reason.FAILED)
         raise _refusal(self._signal, reason, said, _seconds(response.headers.get("Retry-After", "")))
 

@@ -14,13 +14,12 @@ from aiohttp import web
 from google.protobuf import json_format
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
+from steadyspan.otlp.gateway.packing import encoding_of
 from steadyspan.otlp.gateway.protocol import PROTOBUF, SIGNALS, STATUS_DETAILS, Reason, Refusal, Signal
 from steadyspan.otlp.gateway.relay import Relay, Request
 from steadyspan.settings import SettingsError
 
 _JSON = "application/json"
-_BODY_SECONDS = 30
-_GZIP_MAGIC = b"\x1f\x8b"  # No protobuf message can start with it.
 _IDENTITY_AND_GZIP = 1 << grpc.Compression.NoCompression | 1 << grpc.Compression.Gzip
 
 
@@ -75,11 +74,11 @@ async def listen_grpc(relay: Relay, host: str, port: int, tls: Tls | None) -> tu
 
 async def _export_grpc(relay: Relay, signal: Signal, _: object, context: Any) -> bytes:
     try:
-        with relay.admit(signal, dict(context.invocation_metadata()).get("authorization", "")) as request:
-            body = await _in_time(context.read())
+        with relay.admit(signal, context.invocation_metadata()) as request:
+            body = await request.read(context.read())
             if not isinstance(body, bytes):  # gRPC has turned it away, or the sender has left.
                 raise Refusal(Reason.TOO_LARGE, f"no message of up to {relay.max_bytes:,} bytes came")
-            response = await request.forward(body, "gzip" if body.startswith(_GZIP_MAGIC) else "")
+            response = await request.forward(body, encoding_of(body))
     except Refusal as refusal:
         details = ((STATUS_DETAILS, refusal.status().SerializeToString()),)
         await context.abort(refusal.reason.grpc, str(refusal), details)
@@ -95,7 +94,8 @@ async def listen_http(
         return web.Response(text="ok\n")
 
     async def ready(_: web.Request) -> web.Response:
-        return web.Response(text="draining\n", status=503) if relay.draining else web.Response(text="ok\n")
+        state = "draining" if relay.draining else "full" if relay.is_full else "ok"
+        return web.Response(text=f"{state}\n", status=200 if state == "ok" else 503)
 
     async def scrape(request: web.Request) -> web.Response:
         if not relay.is_authorised(request.headers.get("Authorization", "")):
@@ -120,10 +120,10 @@ async def _export_http(relay: Relay, signal: Signal, http: web.Request) -> web.R
     is_json = http.content_type == _JSON
     status, headers = 200, {}
     try:
-        with relay.admit(signal, http.headers.get("Authorization", "")) as request:
+        with relay.admit(signal, http.headers.items()) as request:
             if not is_json and http.content_type != PROTOBUF:
                 raise Refusal(Reason.UNSUPPORTED, f"the content type must be {PROTOBUF} or {_JSON}")
-            body = await _in_time(_read(http, request))
+            body = await request.read(_read(http, request))
             encoding = http.headers.get("Content-Encoding", "").strip().lower()
             reply = await request.forward(body, encoding, is_json=is_json)
     except Refusal as refusal:
@@ -139,18 +139,12 @@ async def _export_http(relay: Relay, signal: Signal, http: web.Request) -> web.R
 
 
 async def _read(http: web.Request, request: Request) -> bytes:
-    request.resize(http.content_length or 0)
-    chunks, size = [], 0
-    async for chunk in http.content.iter_any():
-        chunks.append(chunk)
-        size += len(chunk)
-        request.resize(max(size, request.size))
-    return b"".join(chunks)
-
-
-async def _in_time(reading: Any) -> Any:
+    request.check_size(http.content_length or 0)
+    body = bytearray()
     try:
-        async with asyncio.timeout(_BODY_SECONDS):
-            return await reading
-    except (TimeoutError, ConnectionError, web.RequestPayloadError):
-        raise Refusal(Reason.UNAVAILABLE, f"the body broke off, or took over {_BODY_SECONDS} s") from None
+        async for chunk in http.content.iter_any():
+            request.resize(len(body) + len(chunk))
+            body += chunk
+    except web.RequestPayloadError:
+        raise ConnectionError from None
+    return bytes(body)

@@ -1,52 +1,67 @@
-"""One request's way through the hop: admitted, unpacked, marked, sent on and answered."""
+"""One request's way through the hop: admitted, read, unpacked, marked, sent on and answered."""
 
 import asyncio
 import hmac
+import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from io import BytesIO
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
-from backports import zstd
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
-from isal import igzip, isal_zlib
 
 from steadyspan.kernels.wire import TooManyError, WireError
 from steadyspan.otlp.convert import to_protobuf
 from steadyspan.otlp.gateway.log import warn
 from steadyspan.otlp.gateway.next_hop import NextHop
+from steadyspan.otlp.gateway.packing import ENCODINGS, unpack
 from steadyspan.otlp.gateway.protocol import TRACES, Reason, Refusal, Signal
 from steadyspan.otlp.gateway.split import send_within_limit
+from steadyspan.otlp.gateway.workers import judging, repacking
 from steadyspan.otlp.json_spans import BadRequest
+
+T = TypeVar("T")
 
 MAX_REQUESTS = 256  # In flight at once.
 ROOM = 4  # Together they may be this many times as large as the largest.
-
-_OPENERS: dict[str, Callable[[BytesIO], Any]] = {"gzip": igzip.open, "zstd": zstd.open}
-_NOT_COMPRESSED: Any = (OSError, EOFError, isal_zlib.error, zstd.ZstdError)
+_BODY_SECONDS = 30
+_SLOW_SECONDS = 0.25  # A body that takes longer gives way when another request needs its room.
+_RETRY_SECONDS = 1
 
 
 class Relay:
-    """Used on one event loop, so requests are marked one at a time, in the order that they arrive."""
+    """Used on one event loop. Requests are marked one at a time, on the judging thread."""
 
     def __init__(
-        self, mark: Callable[[bytes], bytes], next_hop: NextHop, max_bytes: int, token: str | None
+        self,
+        mark: Callable[[bytes], bytes],
+        next_hop: NextHop,
+        max_bytes: int,
+        token: str | None,
+        forwarded_headers: Collection[str] = (),
     ) -> None:
         self.mark, self.next_hop, self.max_bytes = mark, next_hop, max_bytes
         self.draining = False
         self.requests_in_flight = self.bytes_in_flight = 0
         self.outcomes = Counter[tuple[str, str]]()  # Requests by signal and outcome.
-        self._token = token
+        self.reading: dict[Request, asyncio.Timeout] = {}  # Those whose body is on its way, oldest first.
+        self._token, self._forwarded_headers = token, forwarded_headers
+        self._full_until = 0.0
+
+    @property
+    def is_full(self) -> bool:
+        """Whether a request has just been turned away for lack of room."""
+        return time.monotonic() < self._full_until
 
     @contextmanager
-    def admit(self, signal: Signal, authorization: str) -> Iterator["Request"]:
+    def admit(self, signal: Signal, headers: Iterable[tuple[str, str]]) -> Iterator["Request"]:
         """Take a request in, before its body is read. Whatever goes wrong inside comes out as a Refusal."""
         request, outcome = Request(self, signal), "cancelled"
         self.requests_in_flight += 1
         try:
-            self._check(authorization)
+            self._check(request, {name.lower(): value for name, value in headers})
             yield request
             outcome = "accepted"
         except Refusal as refusal:
@@ -69,43 +84,75 @@ class Relay:
         given = token.strip().encode(errors="replace")
         return scheme.lower() == "bearer" and hmac.compare_digest(given, self._token.encode())
 
-    def _check(self, authorization: str) -> None:
-        if not self.is_authorised(authorization):
+    def _check(self, request: "Request", headers: dict[str, str]) -> None:
+        if not self.is_authorised(headers.get("authorization", "")):
             raise Refusal(Reason.UNAUTHENTICATED, "steadyspan needs its bearer token")
         if self.draining:
-            raise Refusal(Reason.UNAVAILABLE, "steadyspan is shutting down", 1)
+            raise Refusal(Reason.UNAVAILABLE, "steadyspan is shutting down", _RETRY_SECONDS)
+        request.headers = {name: headers[name] for name in self._forwarded_headers if name in headers}
+        for name, value in request.headers.items():
+            if not (value.isascii() and value.isprintable()):
+                raise Refusal(Reason.INVALID, f"the header {name} is not printable ASCII")
         if self.requests_in_flight > MAX_REQUESTS:
-            raise Refusal(Reason.UNAVAILABLE, f"steadyspan has {MAX_REQUESTS} requests in flight", 1)
+            self.make_room(self.reading, f"{MAX_REQUESTS} requests")
+
+    def make_room(self, among: Iterable["Request"], too_many: str) -> None:
+        """Cut off the first of these senders if it is slow. Otherwise, refuse the request at hand."""
+        now, oldest = time.monotonic(), next(iter(among), None)
+        if not oldest or now - oldest.admitted < _SLOW_SECONDS:
+            self._full_until = now + _RETRY_SECONDS
+            raise Refusal(Reason.UNAVAILABLE, f"steadyspan has {too_many} in flight", _RETRY_SECONDS)
+        oldest.resize(0)
+        if not (deadline := self.reading.pop(oldest)).expired():
+            deadline.reschedule(0)
 
 
 class Request:
-    """An admitted request. Its size counts against the relay's room until it is answered."""
+    """An admitted request. The bytes that have come count against the relay's room until it is answered."""
 
     def __init__(self, relay: Relay, signal: Signal) -> None:
         self._relay, self._signal = relay, signal
+        self.admitted = time.monotonic()
         self.size = 0
+        self.headers: dict[str, str] = {}  # Those to send on.
+
+    def check_size(self, size: int) -> None:
+        if size > self._relay.max_bytes:
+            raise Refusal(Reason.TOO_LARGE, f"the request is over {self._relay.max_bytes:,} bytes, unpacked")
 
     def resize(self, size: int) -> None:
         relay = self._relay
-        if size > relay.max_bytes:
-            raise Refusal(Reason.TOO_LARGE, f"the request is over {relay.max_bytes:,} bytes, unpacked")
-        if relay.bytes_in_flight + size - self.size > ROOM * relay.max_bytes:
-            raise Refusal(Reason.UNAVAILABLE, "steadyspan has too many bytes in flight", 1)
+        self.check_size(size)
+        while relay.bytes_in_flight + size - self.size > ROOM * relay.max_bytes:
+            relay.make_room((one for one in relay.reading if one.size and one is not self), "too many bytes")
         relay.bytes_in_flight += size - self.size
         self.size = size
+
+    async def read(self, body: Awaitable[T]) -> T:
+        """Wait for the body, until its time is up or its room is needed."""
+        try:
+            async with asyncio.timeout(_BODY_SECONDS) as deadline:
+                self._relay.reading[self] = deadline
+                return await body
+        except (TimeoutError, ConnectionError):
+            raise Refusal(Reason.UNAVAILABLE, "the body broke off, or came too slowly") from None
+        finally:
+            self._relay.reading.pop(self, None)
 
     async def forward(self, body: bytes, encoding: str, *, is_json: bool = False) -> Any:
         """The next hop's response."""
         relay, signal = self._relay, self._signal
-        body = self._unpack(body, encoding)
+        send = partial(relay.next_hop.send, signal, headers=self.headers)
         self.resize(len(body))
+        if encoding not in ("", "identity"):
+            body = await self._unpack(body, encoding)
         try:
-            if is_json and body:  # In a thread, as it is slow enough to hold up the health checks.
-                body = await asyncio.to_thread(to_protobuf, body, signal.request)
+            if is_json and body:
+                body = await repacking.run(to_protobuf, body, signal.request)
             if not body:
                 return signal.response()
             if signal is TRACES:
-                return await send_within_limit(relay.next_hop, body, relay.mark(body))
+                return await send_within_limit(send, body, await judging.run(relay.mark, body))
             Empty.FromString(body)  # Only the outer layer: what is inside is for the next hop to judge.
         except TooManyError as error:
             raise Refusal(Reason.TOO_LARGE, str(error)) from None
@@ -113,18 +160,16 @@ class Request:
             raise Refusal(Reason.INVALID, str(error)) from None
         except DecodeError:
             raise Refusal(Reason.INVALID, f"the body is not OTLP {signal.name} in protobuf") from None
-        return await relay.next_hop.send(signal, body)
+        return await send(body)
 
-    def _unpack(self, body: bytes, encoding: str) -> bytes:
-        if encoding in ("", "identity"):
-            return body
-        if encoding not in _OPENERS:
+    async def _unpack(self, body: bytes, encoding: str) -> bytes:
+        if encoding not in ENCODINGS:
             raise Refusal(
-                Reason.UNSUPPORTED, f"the content encoding must be {' or '.join(_OPENERS)}, or none"
+                Reason.UNSUPPORTED, f"the content encoding must be {' or '.join(ENCODINGS)}, or none"
             )
         try:
-            with _OPENERS[encoding](BytesIO(body)) as stream:
-                unpacked: bytes = stream.read(self._relay.max_bytes + 1)
-        except _NOT_COMPRESSED:
+            body = await repacking.run(unpack, body, encoding, self._relay.max_bytes + 1)
+        except ValueError:
             raise Refusal(Reason.INVALID, f"the body is not valid {encoding}") from None
-        return unpacked
+        self.resize(len(body))
+        return body

@@ -16,15 +16,16 @@ from steadyspan.otlp.gateway.next_hop import NextHop
 from steadyspan.otlp.gateway.protocol import SIGNALS, TRACES, Signal
 from steadyspan.otlp.gateway.receivers import Tls, listen_grpc, listen_http
 from steadyspan.otlp.gateway.relay import Relay
-from steadyspan.otlp.gateway.target import Export, Target, milliseconds, target_for
+from steadyspan.otlp.gateway.target import Export, Target, seconds_in, target_for
 from steadyspan.otlp.gateway.telemetry import Telemetry
+from steadyspan.otlp.gateway.workers import judging
 from steadyspan.settings import Settings, SettingsError
 
 _TICK_SECONDS = 0.25
 _EXPIRIES_AT_ONCE = 500  # So that requests are not kept waiting.
-_FAREWELL_SECONDS = 10
+_PATIENCE_SECONDS = 10  # At most, at shutdown, with a next hop that takes no records.
 _ALLOCATIONS_PER_COLLECTION = 20_000  # At the default of 700, each request's own objects would set it off.
-_LOCAL = ("localhost", "127.0.0.1", "::1", "0.0.0.0", "::")
+_LOCAL = {"localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Options:
     state_file: Path | None
     max_request_bytes: int
     max_log_bytes: int
+    forwarded_headers: tuple[str, ...]
 
 
 def serve(settings: Settings, options: Options) -> None:
@@ -54,7 +56,10 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     variable = "OTEL_METRIC_EXPORT_INTERVAL"
-    metrics_seconds = milliseconds(variable, os.environ.get(variable, "").strip(), 60)
+    metrics_seconds = seconds_in(variable, os.environ.get(variable, "").strip() or "60s")
+    if not metrics_seconds:
+        raise SettingsError(f"{variable} must be above 0")
+    timeout_seconds = targets[TRACES].timeout_seconds
 
     async with AsyncExitStack() as stack:
         next_hop = NextHop(targets)
@@ -62,7 +67,9 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
         telemetry = Telemetry(settings, next_hop)
         stack.callback(telemetry.close)
         judge = Judge(settings, telemetry.runs.record, telemetry.log_expiry, options.max_log_bytes)
-        relay = Relay(judge.mark, next_hop, options.max_request_bytes, options.token)
+        relay = Relay(
+            judge.mark, next_hop, options.max_request_bytes, options.token, options.forwarded_headers
+        )
         telemetry.watch(relay, judge)
         if options.state_file:
             state.restore(options.state_file, judge)
@@ -72,25 +79,28 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
             options.state_file.unlink(missing_ok=True)
         gc.freeze()
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-        logger.info("listening for %s; exporting to %s", listening, targets[TRACES].url.with_query(None))
+        logger.info("listening for %s; exporting to %s", listening, targets[TRACES].url.origin())
 
-        async def tick() -> None:
-            while telemetry.room > 0 and judge.expire(_EXPIRIES_AT_ONCE):
-                await asyncio.sleep(0)
-            await telemetry.send_logs()
+        async def expire() -> None:
+            while not telemetry.is_backed_up and await judging.run(judge.expire, _EXPIRIES_AT_ONCE) > 0:
+                pass
 
-        timers = asyncio.gather(_every(_TICK_SECONDS, tick), _every(metrics_seconds, telemetry.send_metrics))
+        timers = asyncio.gather(
+            _every(_TICK_SECONDS, expire),
+            _every(_TICK_SECONDS, telemetry.send_logs),
+            _every(metrics_seconds, telemetry.send_metrics),
+        )
         await stop.wait()
         relay.draining = True
         logger.info("draining %d request(s)", relay.requests_in_flight)
         with suppress(TimeoutError):
-            async with asyncio.timeout(targets[TRACES].timeout_seconds + 1):
+            async with asyncio.timeout(timeout_seconds + 1):
                 while relay.requests_in_flight:
                     await asyncio.sleep(0.01)
         timers.cancel()
         with suppress(asyncio.CancelledError):
             await timers
-        await _finish(options.state_file, judge, telemetry)
+        await _finish(options.state_file, judge, telemetry, min(timeout_seconds, _PATIENCE_SECONDS))
     logger.info("stopped")
 
 
@@ -109,24 +119,30 @@ async def _listen(stack: AsyncExitStack, options: Options, relay: Relay, telemet
     return " and ".join(places)
 
 
-async def _finish(state_file: Path | None, judge: Judge, telemetry: Telemetry) -> None:
-    """Save the runs in flight or, with nowhere to save them, report them as they stand."""
-    saved = False
+async def _finish(path: Path | None, judge: Judge, telemetry: Telemetry, patience_seconds: float) -> None:
+    """Save the runs in flight or, with nowhere to save them, report them as they stand.
+
+    There is no deadline: it goes on for as long as the next hop keeps taking records.
+    """
+    saved, is_taking, dropped = False, True, telemetry.dropped
     try:
-        if state_file:
-            state.save(state_file, judge)
+        if path:
+            await judging.run(state.save, path, judge)
             saved = True
     finally:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(_FAREWELL_SECONDS):
-                while not saved and judge.expire(_EXPIRIES_AT_ONCE, idle_seconds=0):
-                    await telemetry.send_logs()
-                    await asyncio.sleep(0)
-                await telemetry.send_logs()
+        if not saved and judge.open:
+            logger.info("reporting %d trace(s) in flight as expired", len(judge.open))
+        while not saved and await judging.run(judge.expire, _EXPIRIES_AT_ONCE, 0) > 0:
+            if is_taking and telemetry.is_backed_up:
+                is_taking = await telemetry.send_logs(patience_seconds)
+        if not (is_taking and await telemetry.send_logs(patience_seconds)):
+            telemetry.give_up()
+        if lost := telemetry.dropped - dropped:
+            logger.warning("%d log record(s) with verdicts are lost: the next hop did not take them", lost)
         await telemetry.send_metrics()
 
 
-async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
+async def _every(seconds: float, work: Callable[[], Awaitable[object]]) -> None:
     while True:
         await asyncio.sleep(seconds)
         try:
@@ -138,7 +154,6 @@ async def _every(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
 def _refuse_a_circle(target: Target, options: Options) -> None:
     """Applications and the gateway read the same variables, so the gateway is easily pointed at itself."""
     for host, port in filter(None, (options.grpc, options.http)):
-        theirs = target.url.host or ""
-        same_host = theirs == host or (theirs in _LOCAL and host in _LOCAL)
+        same_host = target.url.host == host or {target.url.host, host} <= _LOCAL
         if same_host and port == target.url.port:
             raise SettingsError(f"the export URL {target.url.origin()} is steadyspan's own address")

@@ -1,32 +1,36 @@
 """Keeps our attributes from pushing a request over the next hop's size limit, which would lose it."""
 
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator
+from itertools import count
+from typing import Any, TypeAlias
 
-from google.protobuf.message import DecodeError
+from steadyspan.otlp.fields import fields, nest
+from steadyspan.otlp.gateway.protocol import Reason, Refusal
+from steadyspan.otlp.gateway.workers import repacking
 
-from steadyspan.otlp.gateway.next_hop import NextHop
-from steadyspan.otlp.gateway.protocol import TRACES, Reason, Refusal
-
+_Send: TypeAlias = Callable[[bytes], Awaitable[Any]]
 _MAX_HALVINGS = 3
+_PATH_TO_SPANS = (1, 2, 2)  # The numbers of the fields resource_spans, scope_spans and spans.
 
 
-async def send_within_limit(next_hop: NextHop, original: bytes, marked: bytes) -> Any:
+async def send_within_limit(send: _Send, original: bytes, marked: bytes) -> Any:
     """Send `marked`, in parts if it is too large. Failing that, the spans are worth more than their marks."""
     try:
-        return await _send(next_hop, marked, _MAX_HALVINGS)
+        return await _send(send, marked, _MAX_HALVINGS)
     except Refusal as refusal:
         if refusal.reason is not Reason.TOO_LARGE or len(original) >= len(marked):
             raise
-    return await next_hop.send(TRACES, original)
+    return await send(original)
 
 
-async def _send(next_hop: NextHop, request: bytes, halvings: int) -> Any:
+async def _send(send: _Send, request: bytes, halvings: int) -> Any:
     try:
-        return await next_hop.send(TRACES, request)
+        return await send(request)
     except Refusal as refusal:
-        if refusal.reason is not Reason.TOO_LARGE or not halvings or not (halves := _halves(request)):
+        can_split = refusal.reason is Reason.TOO_LARGE and halvings
+        if not can_split or not all(halves := await repacking.run(_halves, request)):
             raise
-    first, second = [await _send(next_hop, half, halvings - 1) for half in halves]
+    first, second = [await _send(send, half, halvings - 1) for half in halves]
     rejected = first.partial_success.rejected_spans + second.partial_success.rejected_spans
     first.MergeFrom(second)
     if rejected:
@@ -35,28 +39,34 @@ async def _send(next_hop: NextHop, request: bytes, halvings: int) -> Any:
 
 
 def _halves(request: bytes) -> list[bytes]:
-    """Two requests that share out the spans, or none if that cannot be done."""
-    try:
-        first, second = TRACES.request.FromString(request), TRACES.request.FromString(request)
-    except DecodeError:  # Text that is not UTF-8.
-        return []
-    count = sum(len(scope.spans) for resource in first.resource_spans for scope in resource.scope_spans)
-    return [_keep(first, 0, count // 2), _keep(second, count // 2, count)] if count > 1 else []
+    """Two requests that share out the spans. One is empty if there is only one span."""
+    whole = memoryview(request)
+    middle = _count(whole, _PATH_TO_SPANS) // 2
+    return [
+        _keep(whole, _PATH_TO_SPANS, (index < middle for index in count())),
+        _keep(whole, _PATH_TO_SPANS, (index >= middle for index in count())),
+    ]
 
 
-def _keep(request: Any, start: int, stop: int) -> bytes:
-    for resource in request.resource_spans:
-        for scope in resource.scope_spans:
-            count = len(scope.spans)
-            del scope.spans[max(stop, 0) :]
-            del scope.spans[: max(start, 0)]
-            start, stop = start - count, stop - count
-        _prune(resource.scope_spans, "spans")
-    _prune(request.resource_spans, "scope_spans")
-    return bytes(request.SerializeToString())
+def _count(message: memoryview, path: tuple[int, ...]) -> int:
+    return sum(
+        _count(inner, path[1:]) if path[1:] else 1
+        for number, _, inner in fields(message)
+        if number == path[0] and inner is not None
+    )
 
 
-def _prune(envelopes: Any, field: str) -> None:
-    for index in reversed(range(len(envelopes))):
-        if not getattr(envelopes[index], field):
-            del envelopes[index]
+def _keep(message: memoryview, path: tuple[int, ...], wanted: Iterator[bool]) -> bytes:
+    """The message with only the spans that `wanted` picks, or nothing if it picks none."""
+    kept, has_spans = bytearray(), False
+    for number, field, inner in fields(message):
+        if number != path[0] or inner is None:
+            kept += field
+        elif not path[1:]:
+            if next(wanted):
+                kept += field
+                has_spans = True
+        elif rest := _keep(inner, path[1:], wanted):
+            kept += nest(number, rest)
+            has_spans = True
+    return bytes(kept) if has_spans else b""

@@ -9,6 +9,7 @@ from typing import Final
 import msgspec
 from msgspec import Raw, Struct
 
+from steadyspan.otlp.gateway import packing
 from steadyspan.otlp.gateway.judge import Judge
 from steadyspan.otlp.gateway.log import logger
 from steadyspan.otlp.gateway.remains import unpack
@@ -92,6 +93,8 @@ def restore(path: Path, judge: Judge) -> None:
 
 
 def _checked(data: bytes) -> _Body:
+    if encoding := packing.encoding_of(data):  # A file named .gz or .zst is written compressed.
+        data = packing.unpack(data, encoding)
     try:
         envelope = msgspec.msgpack.decode(data, type=_Envelope)
         if envelope.format != FORMAT or zlib.crc32(envelope.body) != envelope.crc32:

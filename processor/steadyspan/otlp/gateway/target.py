@@ -1,19 +1,26 @@
 """Where one signal is sent: flags first, then the standard OTEL_EXPORTER_OTLP_* variables."""
 
+import ipaddress
 import os
 import re
 import ssl
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
 from yarl import URL
 
+from steadyspan.otlp.gateway.log import warn
 from steadyspan.otlp.gateway.protocol import Signal
 from steadyspan.settings import SettingsError
 
 _HEADER = re.compile(r"\s*([\w.-]+)\s*=\s*([ -~]*?)\s*", re.ASCII)
+_SCHEME = re.compile(r"\w+://")
+_DURATION = re.compile(r"\+?(inf(?:inity)?|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?) *(ns|us|ms|s|m|h|d|)")
+_UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_SHORTEST_SECRET = 8  # Shorter parts of a URL or header, such as "v1" and "Bearer", are ordinary words.
+_MAX_TIMEOUT_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,7 @@ class Export:
 class Target:
     url: URL
     grpc: bool
-    headers: tuple[tuple[str, str], ...]
+    headers: Mapping[str, str]
     gzip: bool
     timeout_seconds: float
     ca: Path | None
@@ -50,6 +57,16 @@ class Target:
             files = ", ".join(str(path) for path in (self.ca, self.cert, self.key) if path)
             raise SettingsError(f"cannot use the export certificates ({files}): {error}") from None
         return context
+
+    def without_secrets(self, text: str) -> str:
+        """What the next hop has said, less any key from our URL or headers that it repeats."""
+        url = self.url
+        words = " ".join(self.headers.values()).split()
+        parts = {*url.parts, *url.raw_parts, *url.query.values(), *words}
+        secrets = {part for part in parts if len(part) >= _SHORTEST_SECRET}
+        for secret in sorted(secrets | {url.query_string, url.raw_query_string}, key=len, reverse=True):
+            text = text.replace(secret, "***") if secret else text
+        return text
 
 
 def target_for(signal: Signal, flags: Export) -> Target | None:
@@ -78,9 +95,11 @@ def target_for(signal: Signal, flags: Export) -> Target | None:
     if bool(cert) != bool(key):
         raise SettingsError("a client certificate and its key must be given together")
 
-    bare = "://" not in address
-    secure = bool(ca or cert) or variable("INSECURE").lower() == "false"
-    url = _parse(f"{'https' if secure else 'http'}://{address}" if bare else address)
+    if not _SCHEME.match(address):
+        insecure = variable("INSECURE").lower()
+        plain = insecure == "true" or (insecure != "false" and _is_local(_parse(f"http://{address}").host))
+        address = f"{'http' if plain and not (ca or cert) else 'https'}://{address}"
+    url = _parse(address)
     if (ca or cert) and url.scheme == "http":
         raise SettingsError(f"export certificates are set, but {url.origin()} is not https")
     protocol = choice("PROTOCOL", flags.protocol, "grpc", "http/protobuf")
@@ -94,24 +113,40 @@ def target_for(signal: Signal, flags: Export) -> Target | None:
     listed = [unquote(header) for header in variable("HEADERS").split(",") if header.strip()]
     headers = dict(map(_header, [*listed, *flags.headers]))
     gzip = choice("COMPRESSION", flags.compression, "gzip", "none") == "gzip"
-    timeout = flags.timeout_seconds or milliseconds("OTEL_EXPORTER_OTLP_TIMEOUT", variable("TIMEOUT"), 10)
-    return Target(url, grpc, tuple(headers.items()), gzip, timeout, ca, cert, key)
+    timeout = flags.timeout_seconds or _timeout(variable("TIMEOUT") or "10s")
+    return Target(url, grpc, headers, gzip, timeout, ca, cert, key)
 
 
-def milliseconds(name: str, text: str, default_seconds: float) -> float:
-    """The seconds in a variable that gives milliseconds."""
-    if not text:
-        return default_seconds
-    if not re.fullmatch(r"[1-9][0-9]{0,9}", text):
-        raise SettingsError(f"{name} is {text!r}: use a whole number of milliseconds above 0")
-    return int(text) / 1000
+def _is_local(host: str | None) -> bool:
+    """Whether a connection to this host stays on the machine."""
+    try:
+        address = ipaddress.ip_address(host or "")
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
+def seconds_in(name: str, text: str) -> float:
+    """A variable's duration, which is in milliseconds unless it has one of the Java SDK's units."""
+    if not (match := _DURATION.fullmatch(text.lower())):
+        raise SettingsError(f"{name} is {text!r}: use a number of milliseconds, or a unit as in 10s")
+    return float(match[1]) * _UNIT_SECONDS[match[2]]
+
+
+def _timeout(text: str) -> float:
+    name = "OTEL_EXPORTER_OTLP_TIMEOUT"
+    seconds = seconds_in(name, text)
+    if 0 < seconds < 0.1 and not text[-1].isalpha():  # The Python SDK reads this variable as seconds.
+        seconds = float(text)
+        warn(name, "%s is %s, too short for milliseconds: taking it as seconds. Add a unit.", name, text)
+    return min(seconds or _MAX_TIMEOUT_SECONDS, _MAX_TIMEOUT_SECONDS)  # Zero asks for no limit.
 
 
 def _parse(address: str) -> URL:
     try:
         url = URL(address)
-    except ValueError as error:
-        raise SettingsError(f"the export URL cannot be used: {error}") from None
+    except ValueError:  # Not quoted, as it may hold a secret.
+        url = URL()
     if url.scheme not in ("http", "https") or not url.host:
         raise SettingsError("the export URL must look like http://HOST:PORT or https://HOST:PORT")
     if url.user or url.password:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -24,6 +25,7 @@ from steadyspan.otlp.gateway.log import warn
 from steadyspan.otlp.gateway.next_hop import NextHop
 from steadyspan.otlp.gateway.protocol import LOGS, METRICS, Refusal, Signal
 from steadyspan.otlp.gateway.relay import Relay
+from steadyspan.otlp.gateway.workers import judging
 from steadyspan.sdk.metrics import RunMetrics
 from steadyspan.settings import Settings
 
@@ -36,10 +38,12 @@ except ImportError:  # Before SDK 1.46.
 
 MAX_WAITING_RECORDS = 20_000
 _BATCH = 500
+_BATCHES_AT_ONCE = 8
+_RETRY_SECONDS = 0.25
 
 
 class Telemetry:
-    """Used on the event loop, but for `prometheus`, which any thread may call."""
+    """Records are made on the judging thread, and sent by one task at a time on the event loop."""
 
     def __init__(self, settings: Settings, next_hop: NextHop) -> None:
         self._next_hop = next_hop
@@ -58,20 +62,30 @@ class Telemetry:
         self._logger = loggers.get_logger("steadyspan")
         self.runs = RunMetrics(settings, self._meters, loggers)
         self._expired: deque[RunReport] = deque()
-        self._unsent: deque[tuple[int, bytes]] = deque()  # Requests, each after its number of records.
-        self._dropped = 0
+        self._unsent: list[tuple[int, bytes]] = []  # Requests, each after its number of records.
+        self._overflowed = self._refused = 0  # Records. Each count has one thread that writes it.
 
     @property
-    def room(self) -> int:
-        """How many more log records may wait for the next hop."""
-        return MAX_WAITING_RECORDS - len(self._expired) - sum(count for count, _ in self._unsent)
+    def waiting(self) -> int:
+        """How many log records the next hop has yet to take."""
+        encoded = sum(count for count, _ in self._unsent)
+        return encoded + len(self._expired) + len(self._emitted.get_finished_logs())
+
+    @property
+    def dropped(self) -> int:
+        return self._overflowed + self._refused
+
+    @property
+    def is_backed_up(self) -> bool:
+        """Whether runs should wait to expire, so that their records are sure to find room."""
+        return self.waiting >= MAX_WAITING_RECORDS // 2
 
     def log_expiry(self, report: RunReport) -> None:
         """An expired run has no root span to carry its verdict, so a log record does."""
         if len(self._expired) < MAX_WAITING_RECORDS:
             self._expired.append(report)
         else:
-            self._dropped += 1
+            self._overflowed += 1
 
     def watch(self, relay: Relay, judge: Judge) -> None:
         """Declare the gateway's own metrics, as in semconv/registry/gateway.yaml."""
@@ -93,7 +107,7 @@ class Telemetry:
         total("requests", "{request}", lambda: labelled(relay.outcomes, "signal", "outcome"))
         total("spans", "{span}", lambda: labelled(judge.spans, "outcome"))
         total("traces.closed", "{trace}", lambda: labelled(judge.closed, "outcome"))
-        total("records.dropped", "{record}", lambda: [Observation(self._dropped)])
+        total("records.dropped", "{record}", lambda: [Observation(self.dropped)])
         total("step_logs.dropped", "{log}", lambda: [Observation(judge.logs_dropped)])
         level("requests.open", "{request}", lambda: [Observation(relay.requests_in_flight)])
         level("traces.open", "{trace}", lambda: [Observation(len(judge.open))])
@@ -114,24 +128,42 @@ class Telemetry:
             except Refusal as refusal:
                 _complain(METRICS, refusal)
 
-    async def send_logs(self) -> None:
-        """Send the records that wait, until the next hop fails in a way that is worth another try."""
-        while True:
-            self._encode_records()
-            if not self._unsent:
-                return
-            count, request = self._unsent[0]
-            try:
-                await self._next_hop.send(LOGS, request)
-            except Refusal as refusal:
-                _complain(LOGS, refusal)
-                if refusal.reason.retryable:
-                    return
-                self._dropped += count
-            self._unsent.popleft()
+    async def send_logs(self, patience_seconds: float = 0) -> bool:
+        """Send the records that wait. False once the next hop has failed for longer than the patience."""
+        deadline = time.monotonic() + patience_seconds
+        while self.waiting:
+            await judging.run(self._encode_records)
+            if self._expired and len(self._unsent) < _BATCHES_AT_ONCE:
+                continue
+            settled = await asyncio.gather(*map(self._send_batch, self._unsent[:_BATCHES_AT_ONCE]))
+            if any(settled) or not settled:
+                deadline = time.monotonic() + patience_seconds
+            elif time.monotonic() >= deadline:
+                return False
+            if not all(settled):
+                await asyncio.sleep(_RETRY_SECONDS)
+        return True
+
+    def give_up(self) -> None:
+        """Count the records that still wait as dropped, as nothing will send them."""
+        self._refused += self.waiting
+
+    async def _send_batch(self, batch: tuple[int, bytes]) -> bool:
+        """False if it is worth another try."""
+        count, request = batch
+        try:
+            response = await self._next_hop.send(LOGS, request)
+            self._refused += max(response.partial_success.rejected_log_records, 0)
+        except Refusal as refusal:
+            _complain(LOGS, refusal)
+            if refusal.reason.retryable:
+                return False
+            self._refused += count
+        self._unsent.remove(batch)
+        return True
 
     def _encode_records(self) -> None:
-        if not self._unsent:
+        if len(self._unsent) < _BATCHES_AT_ONCE:
             for _ in range(min(len(self._expired), _BATCH)):
                 self._emit(self._expired.popleft())
         records = self._emitted.get_finished_logs()  # With evaluation events, if those are on.
@@ -142,7 +174,7 @@ class Telemetry:
         for start in range(0, len(records), _BATCH):
             batch = records[start : start + _BATCH]
             if sum(count for count, _ in self._unsent) >= MAX_WAITING_RECORDS:
-                self._dropped += len(batch)
+                self._overflowed += len(batch)
             else:
                 self._unsent.append((len(batch), encode_logs(batch).SerializeToString()))
 
