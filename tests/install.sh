@@ -30,7 +30,12 @@ for sdk in $SDKS; do
     "$scratch/venv/bin/pytest" -q tests/sdk tests/cases/test_structure.py tests/test_metrics.py tests/gateway/test_serve.py
 done
 
+# The newest Python runs the whole quick suite, as the oldest does in `make test`.
 for python in $PYTHONS; do
     install "$(find_python "$python")" "${wheel}[dev]"
-    "$scratch/venv/bin/pytest" -q
+    if [[ $python == "${PYTHONS##* }" ]]; then
+        "$scratch/venv/bin/pytest" -q
+    else
+        "$scratch/venv/bin/pytest" -q tests/test_imports.py tests/sdk tests/kernels tests/gateway/test_serve.py
+    fi
 done

@@ -1,0 +1,26 @@
+"""Every module loads. `make test-install` runs this on each Python."""
+
+import importlib
+from pathlib import Path
+
+import pytest
+
+import steadyspan
+
+PACKAGE = Path(steadyspan.__file__).parent
+EXTRAS = {"crewai", "langchain", "langchain_core", "langgraph"}
+MODULES = sorted(
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+    for path in PACKAGE.rglob("*.py")
+    if path.stem != "__main__"
+)
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_a_module_needs_no_package_but_its_own_extra(name):
+    try:
+        assert importlib.import_module(name).__name__ == name
+    except ModuleNotFoundError as error:
+        if error.name.partition(".")[0] not in EXTRAS:
+            raise
+        pytest.skip(f"needs {error.name}")
