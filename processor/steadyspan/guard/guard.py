@@ -1,6 +1,7 @@
 """The in-loop guard."""
 
 import inspect
+import os
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -55,8 +56,13 @@ class _Tree:
         self.team = new_team(settings.token_budget)
         self.prices = Prices(settings) if settings.cost_budget else None
         self.dollars = 0.0
-        self.lock = RLock()
+        self._locks: dict[int, RLock] = {}
         self.nudges: deque[str] = deque(maxlen=_MAX_NUDGES)
+
+    @property
+    def lock(self) -> RLock:
+        """One for each process, as a forked child lacks the thread that may have held its parent's."""
+        return self._locks.get(process := os.getpid()) or self._locks.setdefault(process, RLock())
 
     def issue(self, finding: Finding) -> str:
         """Remember a nudge, which may come back in a prompt and must not pass for news from the user."""
@@ -75,6 +81,14 @@ class _Tree:
 
     def is_overspent(self) -> bool:
         return self.settings.cost_budget is not None and self.dollars > self.settings.cost_budget
+
+    def tell(self, state: int, news: Verdict | None) -> State:
+        """Pass on a step's news. Listeners may wait for other threads, so the lock must not be held."""
+        if news is not None:
+            if (listener := self.on_trip if state == _UNSTABLE else self.on_warning) is None:
+                raise Tripped(news)
+            listener(news)
+        return STATES[state]
 
     def explained(self, verdict: Verdict) -> Verdict:
         if verdict.pattern != "budget_exhaustion" or not self.is_overspent():
@@ -156,9 +170,8 @@ class Guard:
         ):
             # One kernel call, which is atomic and so needs no lock.
             self._at = at
-            return (
-                self._react(0) if plain_turn(readings, 0, input_tokens, output_tokens, cached) else "stable"
-            )
+            is_troubled = plain_turn(readings, 0, input_tokens, output_tokens, cached)
+            return self._tree.tell(*self._react(0)) if is_troubled else "stable"
 
         agent, at = _who_and_when(agent, at)
         tokens = {
@@ -182,7 +195,8 @@ class Guard:
             before = speakers.sequence.readings.state
             end = now if at is None else at
             speakers.sequence.model_step(step, 0, end, end)
-            state = self._react(before)
+            outcome = self._react(before)
+        state = self._tree.tell(*outcome)
         if not is_priced:
             wanted = f"a price for {step.model!r} in `prices`" if step.model else "`model=` on every turn"
             raise SettingsError(f"`cost_budget` cannot be kept without {wanted}")
@@ -213,7 +227,8 @@ class Guard:
             self._at = at
             before = speakers.sequence.readings.state
             speakers.sequence.tool_step(step, 0, start, end)
-            return self._react(before)
+            outcome = self._react(before)
+        return self._tree.tell(*outcome)
 
     def new_invocation(self) -> None:
         """Say that the next turn begins a new invocation, which on a new task gets a fresh history."""
@@ -256,7 +271,8 @@ class Guard:
         """Likewise, or None if there is no `cost_budget`."""
         return self._tree.dollars if self._tree.prices else None
 
-    def _react(self, before: int) -> State:
+    def _react(self, before: int) -> tuple[int, Verdict | None]:
+        """The state after a step, and the verdict to raise or to give a listener, if any."""
         tree = self._tree
         with tree.lock:
             self._refresh()
@@ -264,11 +280,9 @@ class Guard:
                 finding = self._speakers.note_trouble()
                 tree.issue(finding)
                 listener = tree.on_trip if state == _UNSTABLE else tree.on_warning
-                if state == _UNSTABLE and listener is None:
-                    raise Tripped(tree.explained(self._speakers.verdict(finding)))
-                if listener and state > before:
-                    listener(tree.explained(self._speakers.verdict(finding)))
-        return STATES[state]
+                if state > before if listener else state == _UNSTABLE:
+                    return state, tree.explained(self._speakers.verdict(finding))
+        return state, None
 
     def _refresh(self) -> None:
         """`_quick` is the kernel's state while a turn without text needs nothing else done."""
