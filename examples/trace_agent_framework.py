@@ -11,11 +11,10 @@ from agent_framework.openai import OpenAIChatCompletionClient
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
-from steadyspan import StabilityProcessor
+import steadyspan
 
-provider = TracerProvider()
-provider.add_span_processor(StabilityProcessor(on_verdict=lambda verdict, _: print(verdict)))
-trace.set_tracer_provider(provider)
+trace.set_tracer_provider(TracerProvider())
+steadyspan.install(on_verdict=lambda verdict, _: print(verdict))
 
 
 def investigate() -> None:

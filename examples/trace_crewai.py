@@ -8,11 +8,10 @@ from openinference.instrumentation.openai import OpenAIInstrumentor
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
-from steadyspan import StabilityProcessor
+import steadyspan
 
-provider = TracerProvider()
-provider.add_span_processor(StabilityProcessor(on_verdict=lambda verdict, _: print(verdict)))
-trace.set_tracer_provider(provider)
+trace.set_tracer_provider(TracerProvider())
+steadyspan.install(on_verdict=lambda verdict, _: print(verdict))
 CrewAIInstrumentor().instrument()
 OpenAIInstrumentor().instrument()  # CrewAI's instrumentor writes no model spans.
 

@@ -14,11 +14,10 @@ from langchain_core.messages import ToolMessage
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
-from steadyspan import StabilityProcessor
+import steadyspan
 
-provider = TracerProvider()
-provider.add_span_processor(StabilityProcessor(on_verdict=lambda verdict, _: print(verdict)))
-trace.set_tracer_provider(provider)
+trace.set_tracer_provider(TracerProvider())
+steadyspan.install(on_verdict=lambda verdict, _: print(verdict))
 
 match os.environ.get("INSTRUMENTOR"):
     case "openllmetry":

@@ -9,11 +9,10 @@ from opentelemetry import trace
 from opentelemetry.instrumentation.genai.openai import OpenAIInstrumentor
 from opentelemetry.sdk.trace import TracerProvider
 
-from steadyspan import StabilityProcessor
+import steadyspan
 
-provider = TracerProvider()
-provider.add_span_processor(StabilityProcessor(on_verdict=lambda verdict, _: print(verdict)))
-trace.set_tracer_provider(provider)
+trace.set_tracer_provider(TracerProvider())
+steadyspan.install(on_verdict=lambda verdict, _: print(verdict))
 # There are no tool spans here, so tool calls can be seen only in the messages.
 os.environ.setdefault("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "SPAN_ONLY")
 OpenAIInstrumentor().instrument()

@@ -11,11 +11,10 @@ from agents import Agent, OpenAIProvider, RunConfig, Runner, function_tool, set_
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
-from steadyspan import StabilityProcessor
+import steadyspan
 
-provider = TracerProvider()
-provider.add_span_processor(StabilityProcessor(on_verdict=lambda verdict, _: print(verdict)))
-trace.set_tracer_provider(provider)
+trace.set_tracer_provider(TracerProvider())
+steadyspan.install(on_verdict=lambda verdict, _: print(verdict))
 set_trace_processors([])  # Upload no traces to OpenAI.
 
 if os.environ.get("INSTRUMENTOR") == "otel":

@@ -7,11 +7,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from scripted_model import Reply
 from smolagents import LogLevel, OpenAIModel, ToolCallingAgent, tool
 
-from steadyspan import StabilityProcessor
+import steadyspan
 
-provider = TracerProvider()
-provider.add_span_processor(StabilityProcessor(on_verdict=lambda verdict, _: print(verdict)))
-trace.set_tracer_provider(provider)
+trace.set_tracer_provider(TracerProvider())
+steadyspan.install(on_verdict=lambda verdict, _: print(verdict))
 SmolagentsInstrumentor().instrument()
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from steadyspan.diagnosis.verdict import Suspect, Verdict
 from steadyspan.kernels.drift import drift
+from steadyspan.sdk.install import install
 from steadyspan.sdk.processor import StabilityProcessor
 from steadyspan.settings import Settings, SettingsError
 
@@ -31,4 +32,5 @@ __all__ = [
     "Verdict",
     "decimate",
     "drift",
+    "install",
 ]

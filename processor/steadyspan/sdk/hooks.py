@@ -54,11 +54,8 @@ class Hooks:
         on_fault: Callable[[BaseException], None],
         on_verdict: Callable[[Verdict, SpanContext], object] | None,
     ) -> None:
-        self._engine, self._on_fault, self._on_verdict = engine, on_fault, on_verdict
-        self._reader = Reader(engine.settings)
-        self._lanes = Lanes(self._reader)
-        self._is_unmarked = self._reader.markers.isdisjoint
-        self._failure_key = engine.settings.failure_attribute
+        self._on_fault = on_fault
+        self.use(engine, on_verdict)
         self._open: dict[int, _LiveNode] = {}  # Changed only by single operations, which need no lock.
         self._abandoned = 0
         self._on_abandon = self._abandon
@@ -67,6 +64,14 @@ class Hooks:
             hooks = self
 
         self._node = OwnNode
+
+    def use(self, engine: Engine, on_verdict: Callable[[Verdict, SpanContext], object] | None) -> None:
+        """Judge with this engine from now on. Spans that are open stay linked."""
+        self._engine, self._on_verdict = engine, on_verdict
+        self._reader = Reader(engine.settings)
+        self._lanes = Lanes(self._reader)
+        self._is_unmarked = self._reader.markers.isdisjoint
+        self._failure_key = engine.settings.failure_attribute
 
     def on_start(self, span: Any, parent_context: Context | None = None) -> None:
         try:
@@ -116,8 +121,8 @@ class Hooks:
                 node: Any = span._steadyspan
             except AttributeError:
                 return  # It began before the processor was added.
-            if node.__class__ is not self._node:
-                return
+            if node.__class__ is not self._node or node.span is None:
+                return  # Another processor's, or this hook has been called for it already.
             node.span = None
             self._open.pop(node.span_id, None)
             values = span._attributes._dict

@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Any, Final
 
 from opentelemetry import trace
 from opentelemetry.context import Context
-from opentelemetry.sdk.trace import Span, SpanProcessor
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import SpanContext
 
 from steadyspan.diagnosis.engine import Engine
-from steadyspan.diagnosis.verdict import Verdict
+from steadyspan.diagnosis.verdict import RunReport, Verdict
 from steadyspan.interrupts import is_interrupt, origin
 from steadyspan.sdk.delivery import raise_after_sdk
 from steadyspan.sdk.fallback import PublicHooks, fields_are_known
 from steadyspan.sdk.hooks import Hooks
+from steadyspan.sdk.langfuse_filter import let_verdicts_through
 from steadyspan.sdk.metrics import RunMetrics
+from steadyspan.sdk.pipeline import processors_in, relay_endings
 from steadyspan.settings import Settings, settings_from
 
 if TYPE_CHECKING:
@@ -27,10 +29,11 @@ if TYPE_CHECKING:
 
 _logger: Final = logging.getLogger("steadyspan")
 _LOGGED_ERRORS: Final = 5
+_NOT_SETTINGS: Final = {"meter_provider", "logger_provider", "on_verdict"}
 
 
 class StabilityProcessor(SpanProcessor):
-    """Adds `steadyspan.*` attributes to GenAI spans as they end. Add it to a provider, first or last.
+    """Adds `steadyspan.*` attributes to GenAI spans as they end. `install` adds one to a provider.
 
     It is safe across threads and forks, and its faults never reach the application: it counts them in
     `errors`, and logs the first few. The application's own timeouts do. Keywords are those of `Settings`.
@@ -52,22 +55,64 @@ class StabilityProcessor(SpanProcessor):
             raise TypeError("on_verdict must be a plain function: nothing awaits it as a span ends")
         self.settings = settings_from(settings, keywords)
         self.errors = 0
+        providers = {"meter_provider": meter_provider, "logger_provider": logger_provider}
+        given = {"settings": settings, "on_verdict": on_verdict, **providers, **keywords}
+        self._keywords = {name: value for name, value in given.items() if value is not None}
+        self._gives_way = False  # To a processor with keywords that the application adds by hand.
+        self._has_joined = self._end_is_checked = False
         metrics = RunMetrics(self.settings, meter_provider, logger_provider)
-        self._engine = Engine(self.settings, metrics.record)
+
+        def on_run(report: RunReport) -> None:
+            metrics.record(report)
+            let_verdicts_through()
+
+        self._engine = Engine(self.settings, on_run)
         self._hooks = Hooks(self._engine, self._fault, on_verdict)
         self._sdk = self._hooks if fields_are_known() else PublicHooks(self._hooks, self._fault)
-        if type(self) is StabilityProcessor:  # Saves every span two calls.
-            self.on_start = self._sdk.on_start  # type: ignore[method-assign]
-            self._on_ending = self._sdk.on_ending  # type: ignore[method-assign]
         if hasattr(os, "register_at_fork"):
             after_fork = weakref.WeakMethod(self._engine.after_fork)
             os.register_at_fork(after_in_child=lambda: (reset := after_fork()) and reset())
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if not self._has_joined:
+            self._guarded(lambda: self._join(getattr(span, "_span_processor", None)))
         self._sdk.on_start(span, parent_context)
 
     def _on_ending(self, span: Span) -> None:
+        self._end_is_checked = True
+        if self._has_joined and type(self) is StabilityProcessor:  # Saves every later span two calls.
+            vars(self).update(on_start=self._sdk.on_start, _on_ending=self._sdk.on_ending)
         self._sdk.on_ending(span)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if not self._end_is_checked:
+            self._end_is_checked = True
+            _logger.warning(
+                "steadyspan cannot annotate spans: its processor sees them only after they have ended. "
+                "Call steadyspan.install() instead."
+            )
+
+    def _join(self, pipeline: object) -> None:
+        """The first span shows which processors this one was put among."""
+        relay_endings(pipeline, self)
+        if self._keywords and not self._gives_way:
+            for other in processors_in(pipeline):
+                if isinstance(other, StabilityProcessor) and other._gives_way:
+                    other._judge_as(self)
+        self._has_joined = True
+
+    def _update(self, keywords: dict[str, Any]) -> None:
+        """Add keywords to the earlier ones. A whole `Settings` mixes with no other settings."""
+        given = {name: value for name, value in keywords.items() if value is not None}
+        merged = self._keywords | given
+        if "settings" in merged and given.keys() - _NOT_SETTINGS:
+            merged = {name: merged[name] for name in merged.keys() & _NOT_SETTINGS} | given
+        if merged != self._keywords:
+            self._judge_as(StabilityProcessor(**merged))
+
+    def _judge_as(self, other: "StabilityProcessor") -> None:
+        self.settings, self._keywords, self._engine = other.settings, other._keywords, other._engine
+        self._hooks.use(self._engine, self._keywords.get("on_verdict"))
 
     @property
     def evictions(self) -> int:
@@ -89,6 +134,9 @@ class StabilityProcessor(SpanProcessor):
 
     def shutdown(self) -> None:
         self._guarded(self._engine.flush)
+        self._has_joined = False  # Logfire puts it in a new provider each time that it is configured.
+        for hook in "on_start", "_on_ending":
+            vars(self).pop(hook, None)
 
     def _guarded(self, work: Callable[[], None]) -> None:
         try:
