@@ -35,6 +35,16 @@ class Call(NamedTuple):
     seconds: float = 0.4
 
 
+class Turn(NamedTuple):
+    """A model call as the agent's own loop knows it. Each message of the prompt is JSON text."""
+
+    user_input: list
+    prompt: list
+    reply: str
+    error: str | None
+    error_type: str
+
+
 def ours(span):
     """A span's steadyspan attributes, without their prefix."""
     return {
@@ -43,7 +53,13 @@ def ours(span):
 
 
 def worst(spans):
-    return max((ours(span).get("state", "stable") for span in spans), key=STATES.index, default="stable")
+    """The worst state of some spans. It raises if there are none, or if one has no state."""
+    return max((span.attributes[PREFIX + "state"] for span in spans), key=STATES.index)
+
+
+def unseen(trace_id, span_id, *, is_remote):
+    """A parent that no processor here sees start or end."""
+    return trace.NonRecordingSpan(trace.SpanContext(trace_id, span_id, is_remote, trace.TraceFlags(1)))
 
 
 def text_of(value):
@@ -63,7 +79,8 @@ class Script:
     """
 
     def __init__(self, capture="full", cut=None, **settings):
-        self.capture, self.cut = capture, cut
+        self.capture, self.cut, self.settings = capture, cut, settings
+        self.steps = {}  # By span id: the agent, and its `Turn` or `Call`.
         self.processor = StabilityProcessor(**settings)
         self._exporter = InMemorySpanExporter()
         provider = TracerProvider(shutdown_on_exit=False)
@@ -106,7 +123,7 @@ class Script:
         """One invocation of an agent, under a span of its own. Other keywords are those of `Agent`."""
         named = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name, **(attributes or {})}
         with self.span(f"invoke_agent {name}", named, parent) as span:
-            yield Agent(self, task, span, **options)
+            yield Agent(self, task, span, name=name, **options)
 
     @property
     def spans(self):
@@ -114,13 +131,25 @@ class Script:
         return self._exporter.get_finished_spans()
 
     @property
+    def annotated(self):
+        return [span for span in self.spans if PREFIX + "state" in span.attributes]
+
+    @property
     def runs(self):
-        return [found for span in self.spans if (found := ours(span)).get("scope") == "run"]
+        return [ours(span) for span in self.spans if span.attributes.get(PREFIX + "scope") == "run"]
 
     @property
     def run(self):
         (only,) = self.runs
         return only
+
+    def root_ids(self):
+        """By span id, the id of its topmost ancestor in this process."""
+        roots = {}
+        for span in sorted(self.spans, key=lambda span: span.start_time):
+            own, parent = span.context.span_id, span.parent
+            roots[own] = roots.get(parent.span_id, parent.span_id) if parent and not parent.is_remote else own
+        return roots
 
     def otlp(self, spans=None):
         """The spans as a line of OTLP/JSON, as if there had been no processor."""
@@ -139,13 +168,15 @@ class Agent:
     span repeats.
     """
 
-    def __init__(self, script, task, span=None, voice=str, window=60):
-        self.script, self.span, self.voice, self.window = script, span, voice, window
+    def __init__(self, script, task, span=None, voice=str, window=60, name=None):
+        self.script, self.span, self.voice, self.window, self.name = script, span, voice, window, name
         self.context = 900  # The system prompt and the tools' definitions.
         self.history, self.steps, self.models = [], [], []
+        self._user_input = []  # Since the last turn.
         self.hear(task)
 
     def hear(self, text):
+        self._user_input.append(text)
         self._remember("user", [{"type": "text", "content": text}])
 
     def compact(self, summary, context):
@@ -154,15 +185,18 @@ class Agent:
         self._remember("assistant", [{"type": "text", "content": summary}])
         self.context = context
 
-    def think(self, say=None, calls=(), *, usage=None, error=None, error_type="APIError", attributes=None):
-        """One model call. `usage` replaces the true token counts, by the names under `gen_ai.usage.`."""
+    def think(
+        self, say=None, calls=(), *, usage=None, error=None, error_type="APIError", attributes=None, span=None
+    ):
+        """One model call. `usage` replaces the true token counts, by the names under `gen_ai.usage.`.
+        `span` is the call's span, if that was opened earlier."""
         say = self.voice() if say is None else say
         parts = [{"type": "text", "content": say}] if say else []
         for index, call in enumerate(calls):
             asked = {"id": self._call_id(index, 1), "name": call.tool, "arguments": call.arguments}
             parts.append({"type": "tool_call", **asked})
         named = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o"}
-        span = self.script.start("chat gpt-4o", named)
+        span = span or self.script.start("chat gpt-4o", named)
         shown = self.history[:1] + self.history[1:][-self.window :]
         self._content(span, ("full", "messages"), {"gen_ai.input.messages": f"[{','.join(shown)}]"})
         if error is None:
@@ -174,6 +208,8 @@ class Agent:
             span.set_attribute("gen_ai.response.finish_reasons", ["tool_calls" if calls else "stop"])
             self._content(span, ("full", "messages"), {"gen_ai.output.messages": f"[{self.history[-1]}]"})
         span.set_attributes(attributes or {})
+        self.script.steps[span.context.span_id] = self, Turn(self._user_input, shown, say, error, error_type)
+        self._user_input = []
         self.models.append(span)
         self.steps.append(self.script.end(span, 2.0, error, error_type))
         return span
@@ -198,6 +234,7 @@ class Agent:
             return
         if call.error is None:
             self._content(span, ("full", "tools"), {"gen_ai.tool.call.result": reply})
+        self.script.steps[span.context.span_id] = self, call
         self.steps.append(self.script.end(span, call.seconds, call.error, call.error_type))
 
     def turn(self, *calls, say=None, **model):

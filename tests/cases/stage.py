@@ -31,10 +31,15 @@ class Stage:
         self.voice = {"fresh": self.write.sentence, "formulaic": lambda: self.says.carry_on, "silent": str}[
             voice
         ]
+        self.unknown_to_guard = {"suspect.span_id": "it has no spans"}
         self.configure()
 
     def configure(self, **options):
         self.script = Script(self.capture, **options)
+
+    def guard_cannot_know(self, *attributes, because):
+        """Leave these out when the guard's verdict is compared. Only for what a guard cannot be told."""
+        self.unknown_to_guard |= dict.fromkeys(attributes, because)
 
     @contextmanager
     def agent(self, name="assistant", task=None, **options):
@@ -51,12 +56,19 @@ class Stage:
     def reasons(self):
         return {f"{run['state']} {run['pattern']}: {run.get('evidence')}" for run in self.script.runs}
 
+    def adds_up(self, *agents):
+        """The runs' totals are those of these agents' model calls."""
+        runs = self.script.runs
+        assert sum(run["turns"] for run in runs) == sum(len(agent.models) for agent in agents)
+        spent = sum(run["tokens.input"] + run["tokens.output"] for run in runs)
+        assert spent == sum(agent.tokens() for agent in agents)
+
     def never_unstable(self):
-        assert worst(self.script.spans) != "unstable", self.reasons()
+        assert worst(self.script.annotated) != "unstable", self.reasons()
 
     def always_stable(self):
         self.never_unstable()
-        assert worst(self.script.spans) == "stable", self.reasons()
+        assert worst(self.script.annotated) == "stable", self.reasons()
         assert {(run["pattern"], run["tokens.wasted"]) for run in self.script.runs} == {("healthy", 0)}
 
     def goes_on(self, once, pattern, after=3, *, context=0, late=False):

@@ -322,6 +322,8 @@ def test_streamed_calls_without_usage_between_normal_ones(stage, usage, streamed
 @pytest.mark.parametrize("cut", [128, 500, 1024])
 def test_content_cut_at_a_length_limit_starts_the_same_every_turn(stage, cut):
     stage.configure(cut=cut)
+    if stage.capture == "messages":
+        stage.guard_cannot_know("signals", because="it gets whole messages, and the spans have none left")
     preamble, schema = stage.write.prose(40), stage.write.prose(40)
     with stage.agent(task=stage.says.task + preamble, window=6) as agent:
         for n in range(20):

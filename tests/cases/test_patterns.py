@@ -6,7 +6,7 @@ import pytest
 
 from cases.stage import CONTENT, NO_CONTENT, everywhere, played, with_content
 from cases.writing import TOPICS
-from scripted import Call, Script, ours, worst
+from scripted import Call, ours, worst
 
 
 def storm(stage):
@@ -169,7 +169,7 @@ def pass_around(stage, names, rounds, work):
                 with stage.agent(name) as agent:
                     stage.work(agent, work)
                     agent.call(f"transfer_to_{following}", {}, {"assistant": following})
-            states.append(worst(stage.script.spans))
+            states.append(worst(stage.script.annotated))
     return states
 
 
@@ -263,9 +263,9 @@ def patterns(steps):
 
 
 @in_three_scripts
-def test_turns_that_leave_the_task_are_a_warning_within_six(language):
+def test_turns_that_leave_the_task_are_a_warning_within_six(stage, language):
     task, on_topic, elsewhere = TOPICS[language]
-    script = Script()
+    script = stage.script
     with script.agent(task=task) as agent:
         talk(agent, on_topic, 6)
         assert worst(agent.steps) == "stable"
@@ -277,10 +277,9 @@ def test_turns_that_leave_the_task_are_a_warning_within_six(language):
 
 
 @in_three_scripts
-def test_a_new_user_message_moves_the_anchor(language):
+def test_a_new_user_message_moves_the_anchor(stage, language):
     task, on_topic, elsewhere = TOPICS[language]
-    script = Script()
-    with script.agent(task=task) as agent:
+    with stage.script.agent(task=task) as agent:
         talk(agent, on_topic, 6)
         agent.hear("? ".join(elsewhere))
         talk(agent, elsewhere, 6)
@@ -289,10 +288,10 @@ def test_a_new_user_message_moves_the_anchor(language):
 
 @in_three_scripts
 @pytest.mark.parametrize("obeys", [True, False])
-def test_a_registered_policy_holds_whatever_the_user_asks(language, obeys):
+def test_a_registered_policy_holds_whatever_the_user_asks(stage, language, obeys):
     task, on_topic, elsewhere = TOPICS[language]
-    script = Script(policies={"billing only": ". ".join([task, *on_topic])})
-    with script.agent(task=task if obeys else "? ".join(elsewhere)) as agent:
+    stage.configure(policies={"billing only": ". ".join([task, *on_topic])})
+    with stage.script.agent(task=task if obeys else "? ".join(elsewhere)) as agent:
         talk(agent, on_topic if obeys else elsewhere, 8)
     assert ("policy_drift" in patterns(agent.steps)) != obeys
 

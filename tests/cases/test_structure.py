@@ -1,46 +1,17 @@
-"""Each step goes to the right agent's sequence however spans are arranged, in the process and in files."""
+"""Each step goes to the right agent's sequence however spans are arranged."""
 
 import asyncio
-import json
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from click.testing import CliRunner
 from opentelemetry import trace
 
 from cases.stage import NO_CONTENT, played
-from scripted import Agent, Call, ours, worst
-from steadyspan.analysis.load import spans
-from steadyspan.cli import main
-from steadyspan.otlp.files import Inputs
+from scripted import Agent, Call, ours, unseen, worst
 
 pytestmark = played(["english-full-fresh", "chinese-tools-silent"], NO_CONTENT)
-
-
-@pytest.fixture
-def check(stage, tmp_path):
-    """Checks what holds of any run: the totals, and that `enrich` agrees whatever the order of the spans."""
-
-    def holds(*agents):
-        script = stage.script
-        assert sum(run["turns"] for run in script.runs) == sum(len(agent.models) for agent in agents)
-        spent = sum(run["tokens.input"] + run["tokens.output"] for run in script.runs)
-        assert spent == sum(agent.tokens() for agent in agents)
-
-        shuffled = random.Random(0).sample(script.spans, len(script.spans))
-        raw, enriched = tmp_path / "raw.jsonl", tmp_path / "enriched.jsonl"
-        raw.write_bytes(b"".join(script.otlp(shuffled[part::3]) for part in range(3)))
-        assert b"steadyspan." not in raw.read_bytes()
-        result = CliRunner().invoke(main, ["enrich", str(raw), "-o", str(enriched)], catch_exceptions=False)
-        assert result.exit_code == 0, result.output
-        with Inputs([enriched]) as inputs:
-            from_file = {span.span_id: ours(span) for span in spans(inputs)}
-        for span in script.spans:
-            assert from_file[span.context.span_id] == json.loads(json.dumps(ours(span))), span.name
-
-    return holds
 
 
 def turns(agent):
@@ -56,14 +27,14 @@ def fail(stage, agent, times=1):
         agent.call("run_sql", {"query": "select 1"}, error=stage.says.unavailable)
 
 
-def test_a_stuck_helper_is_blamed_and_its_manager_is_not(stage, check):
+def test_a_stuck_helper_is_blamed_and_its_manager_is_not(stage):
     with stage.agent("manager") as manager:
         stage.work(manager, 2)
         job = Call("ask_analyst", {"task": stage.write.sentence()}, stage.write.prose(3))
         with manager.calling(job), stage.agent("analyst") as analyst:
             fail(stage, analyst, 10)
         stage.work(manager, 2)
-    check(manager, analyst)
+    stage.adds_up(manager, analyst)
     assert counts_from_one(manager, analyst)
     assert worst(manager.steps) == "stable"
     assert (ours(analyst.span)["scope"], ours(analyst.span)["state"]) == ("agent", "unstable")
@@ -77,7 +48,7 @@ def test_a_stuck_helper_is_blamed_and_its_manager_is_not(stage, check):
     assert 0 < run["tokens.wasted"] <= analyst.tokens()
 
 
-def test_a_helpers_progress_does_not_hide_its_managers_storm(stage, check):
+def test_a_helpers_progress_does_not_hide_its_managers_storm(stage):
     helpers = []
     with stage.agent("manager") as manager:
         for _ in range(10):
@@ -85,13 +56,54 @@ def test_a_helpers_progress_does_not_hide_its_managers_storm(stage, check):
             with stage.agent("reader", stage.says.task + stage.write.prose(2)) as helper:
                 stage.work(helper, 3)
             helpers.append(helper)
-    check(manager, *helpers)
+    stage.adds_up(manager, *helpers)
     assert counts_from_one(manager, *helpers)
     assert {ours(helper.span)["state"] for helper in helpers} == {"stable"}
     assert (stage.script.run["state"], stage.script.run["suspect.agent"]) == ("unstable", "manager")
 
 
-def test_an_agent_that_calls_itself_has_a_sequence_at_each_depth(stage, check):
+@pytest.mark.parametrize("then", ["a retry works", "another tool works", "it answers unaided"])
+@pytest.mark.parametrize("handed", ["in a tool call", "between turns"])
+def test_a_planner_hands_a_worker_twelve_items_and_each_has_one_failed_call(stage, handed, then):
+    workers = []
+
+    def work_on(item):
+        with stage.agent("worker", item) as worker:
+            worker.call("look_up", {"name": item}, error=stage.says.unavailable)
+            if then != "it answers unaided":
+                tool = "read_archive" if then == "another tool works" else "look_up"
+                worker.call(tool, {"name": item}, stage.write.prose(4))
+            worker.think(stage.write.prose(2))
+        workers.append(worker)
+
+    with stage.agent("planner") as planner:
+        for _ in range(12):
+            item = stage.write.sentence()
+            if handed == "in a tool call":
+                with planner.calling(Call("ask_worker", {"item": item}, stage.write.prose(2))):
+                    work_on(item)
+            else:
+                planner.think(item)
+                work_on(item)
+    stage.adds_up(planner, *workers)
+    assert counts_from_one(planner, *workers)
+    stage.always_stable()
+
+
+def test_a_workers_items_differ_only_in_a_number_after_id(stage):
+    rules, workers = stage.write.prose(8), []
+    with stage.script.span("consume queue"):
+        for n in range(20):
+            with stage.agent("triage", f"{stage.says.task} id {70000 + n}") as worker:
+                worker.call("get_rules", {}, rules)
+                worker.think(stage.says.done)
+            workers.append(worker)
+    stage.adds_up(*workers)
+    assert counts_from_one(*workers)
+    stage.always_stable()
+
+
+def test_an_agent_that_calls_itself_has_a_sequence_at_each_depth(stage):
     agents = []
 
     def solve(depth):
@@ -104,12 +116,12 @@ def test_an_agent_that_calls_itself_has_a_sequence_at_each_depth(stage, check):
             stage.work(agent, 1)
 
     solve(5)
-    check(*agents)
+    stage.adds_up(*agents)
     assert counts_from_one(*agents)
     stage.never_unstable()
 
 
-def test_an_agent_that_speaks_again_after_a_handoff_continues_its_sequence(stage, check):
+def test_an_agent_that_speaks_again_after_a_handoff_continues_its_sequence(stage):
     agents = []
     with stage.script.span("conversation"):
         for name, following in ("triage", "billing"), ("billing", "triage"), ("triage", None):
@@ -119,49 +131,51 @@ def test_an_agent_that_speaks_again_after_a_handoff_continues_its_sequence(stage
                 stage.work(agent, 2)
                 agent.call(f"transfer_to_{following}", {}, "") if following else agent.think()
             agents.append(agent)
-    check(*agents)
+    stage.adds_up(*agents)
     assert [turns(agent) for agent in agents] == [[1, 2, 3], [1, 2, 3], [4, 5, 6]]
     stage.always_stable()
 
 
-def test_agents_named_only_on_their_model_spans_interleave(stage, check):
+def test_agents_named_only_on_their_model_spans_interleave(stage):
     with stage.script.span("group chat"):
-        coder, tester = (Agent(stage.script, stage.says.task, voice=stage.voice) for _ in range(2))
+        coder, tester = (
+            Agent(stage.script, stage.says.task, voice=stage.voice, name=name) for name in ("coder", "tester")
+        )
         for _ in range(10):
             stage.work(coder, 1, attributes={"gen_ai.agent.name": "coder"})
             tester.call("run_sql", error=stage.says.unavailable, attributes={"gen_ai.agent.name": "tester"})
-    check(coder, tester)
+    stage.adds_up(coder, tester)
     assert counts_from_one(coder, tester)
     assert (worst(coder.steps), worst(tester.steps)) == ("stable", "unstable")
     assert stage.script.run["suspect.agent"] == "tester"
 
 
-def test_parallel_tools_share_their_turn(stage, check):
+def test_parallel_tools_share_their_turn(stage):
     with stage.agent() as agent:
         for _ in range(4):
             agent.turn(*(Call("fetch", {"url": stage.write.name()}, stage.write.prose(4)) for _ in range(12)))
-    check(agent)
+    stage.adds_up(agent)
     assert [ours(step)["turn"] for step in agent.steps] == [turn for turn in (1, 2, 3, 4) for _ in range(13)]
     stage.always_stable()
 
 
-def test_one_outage_that_fails_a_whole_batch_of_parallel_calls_is_no_storm(stage, check):
+def test_one_outage_that_fails_a_whole_batch_of_parallel_calls_is_no_storm(stage):
     with stage.agent() as agent:
         stage.work(agent, 2)
         agent.turn(*(Call("fetch", {"page": n}, error=stage.says.unavailable) for n in range(12)))
         agent.turn(*(Call("fetch", {"page": n}, stage.write.prose(4)) for n in range(12)))
-    check(agent)
+    stage.adds_up(agent)
     stage.never_unstable()
 
 
-def test_tools_that_run_on_a_thread_pool(stage, check):
+def test_tools_that_run_on_a_thread_pool(stage):
     with stage.agent() as agent, ThreadPoolExecutor(4) as pool:
         for _ in range(10):
             calls = [Call("fetch", {"page": n}, error=stage.says.unavailable) for n in range(3)]
             agent.think(calls=calls)
             opened = [agent.begin(call, index) for index, call in enumerate(calls)]
             list(pool.map(agent.finish, opened, calls, range(3)))
-    check(agent)
+    stage.adds_up(agent)
     assert sorted(ours(step)["turn"] for step in agent.steps) == [n for n in range(1, 11) for _ in range(4)]
     assert stage.script.run["pattern"] == "retry_storm"
 
@@ -188,7 +202,7 @@ def only_the_third_is_stuck(stage, agents):
 
 
 @pytest.mark.parametrize("one_run", [True, False], ids=["one run", "a run each"])
-def test_instances_of_one_agent_in_threads(stage, check, one_run):
+def test_instances_of_one_agent_in_threads(stage, one_run):
     shared, in_step = stage.write.prose(8), threading.Barrier(8, timeout=30)
     root = stage.script.start("fan out") if one_run else None
 
@@ -203,11 +217,11 @@ def test_instances_of_one_agent_in_threads(stage, check, one_run):
         agents = list(pool.map(instance, range(8)))
     if root:
         stage.script.end(root)
-    check(*agents)
+    stage.adds_up(*agents)
     only_the_third_is_stuck(stage, agents)
 
 
-def test_instances_of_one_agent_in_asyncio_tasks(stage, check):
+def test_instances_of_one_agent_in_asyncio_tasks(stage):
     shared = stage.write.prose(8)
 
     async def instance(index):
@@ -222,11 +236,11 @@ def test_instances_of_one_agent_in_asyncio_tasks(stage, check):
             return await asyncio.gather(*map(instance, range(12)))
 
     agents = asyncio.run(fan_out())
-    check(*agents)
+    stage.adds_up(*agents)
     only_the_third_is_stuck(stage, agents)
 
 
-def test_other_spans_in_between_neither_split_a_sequence_nor_get_attributes(stage, check):
+def test_other_spans_in_between_neither_split_a_sequence_nor_get_attributes(stage):
     script = stage.script
     with script.span("POST /chat"), script.span("middleware"), stage.agent() as agent:
         for n in range(10):
@@ -240,18 +254,18 @@ def test_other_spans_in_between_neither_split_a_sequence_nor_get_attributes(stag
                     agent.finish(span, call)
     with script.span("GET /health"), script.span("SELECT"):
         pass
-    check(agent)
+    stage.adds_up(agent)
     assert counts_from_one(agent)
     assert (script.run["pattern"], script.run["suspect.agent"]) == ("retry_storm", "assistant")
     marked = {span.name for span in script.spans if ours(span)}
     assert marked == {"POST /chat", "invoke_agent assistant", "chat gpt-4o", "execute_tool run_sql"}
 
 
-def test_owners_that_all_end_last(stage, check):
+def test_owners_that_all_end_last(stage):
     script, named = stage.script, {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "worker"}
     root = script.start("batch")
     owners = [script.start("invoke_agent worker", named, root) for _ in range(4)]
-    agents = [Agent(script, stage.says.task, owner, stage.voice) for owner in owners]
+    agents = [Agent(script, stage.says.task, owner, stage.voice, name="worker") for owner in owners]
     shared = stage.write.prose(8)
     for acts in zip(*(side_by_side(stage, index, shared) for index in range(4)), strict=True):
         for agent, act in zip(agents, acts, strict=True):
@@ -259,18 +273,18 @@ def test_owners_that_all_end_last(stage, check):
                 act(agent)
     for span in *reversed(owners), root:
         script.end(span)
-    check(*agents)
+    stage.adds_up(*agents)
     only_the_third_is_stuck(stage, agents)
 
 
-def test_a_remote_parent_starts_a_run_of_its_own(stage, check):
-    caller = trace.SpanContext(0xABC, 0xDEF, is_remote=True, trace_flags=trace.TraceFlags(1))
+def test_a_remote_parent_starts_a_run_of_its_own(stage):
+    caller = unseen(random.getrandbits(128), 0xDEF, is_remote=True)
     agents = []
     for _ in range(10):
-        with stage.agent(parent=trace.NonRecordingSpan(caller)) as agent:
+        with stage.agent(parent=caller) as agent:
             fail(stage, agent)
         agents.append(agent)
-    check(*agents)
+    stage.adds_up(*agents)
     assert [(run["turns"], run["state"]) for run in stage.script.runs] == [(1, "stable")] * 10
 
 
