@@ -26,10 +26,10 @@ static void spend(ss_agent *agent, int64_t input, int64_t output) {
 
 static void count_tokens(ss_agent *agent, uint64_t span_id, int64_t input, int64_t output, int64_t cached) {
     agent->here = (ss_mark){span_id, tokens_of(agent), (uint32_t)++agent->turns, 0};
+    if (cached > input) input += cached; /* The guard's caller left the cached part out. */
     spend(agent, input, output);
 
-    /* Some stacks leave the cached part out of the input. */
-    ss_grow(&agent->growth, cached > input ? input + cached : input, output);
+    ss_grow(&agent->growth, input, output);
     agent->growth_ratio = agent->growth.ratio;
     const ss_mark *source =
         agent->turn_calls ? &agent->last_call_mark : &agent->here; /* Of what was added. */

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from steadyspan.interrupts import raise_if_interrupt
+
 Positive = Annotated[float, Meta(gt=0, le=1e15)]
 Energy = Annotated[float, Meta(gt=0, le=500)]
 Text = Annotated[str, Meta(pattern=r"\w")]
@@ -93,6 +95,7 @@ def _from_file(path: Path) -> dict[str, Any]:
     try:
         return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=dict[str, Any])
     except (OSError, UnicodeError, RecursionError, msgspec.DecodeError) as error:
+        raise_if_interrupt(error)
         raise SettingsError(f"cannot read settings from {path}: {error}") from None
 
 

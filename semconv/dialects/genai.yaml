@@ -28,6 +28,9 @@ fields:
     - gen_ai.usage.cache_creation.input_tokens
     - gen_ai.usage.cache_write_input_tokens
     - gen_ai.usage.cache_creation_input_tokens
+  total_tokens: [gen_ai.usage.total_tokens, llm.usage.total_tokens]
+  provider: [gen_ai.provider.name, gen_ai.system]
+  server: [server.address, gen_ai.openai.api_base]
   model: [gen_ai.response.model, gen_ai.request.model]
   response_id: [gen_ai.response.id]
   finish_reason: [gen_ai.response.finish_reasons, gen_ai.completion.0.finish_reason, {event: gen_ai.choice, key: finish_reason}]

@@ -15,6 +15,8 @@ fields:
     - {key: output.value, path: token_usage.output_tokens}
   cache_read_tokens: [llm.token_count.prompt_details.cache_read]
   cache_write_tokens: [llm.token_count.prompt_details.cache_write]
+  total_tokens: [llm.token_count.total]
+  provider: [llm.provider, llm.system]
   model: [llm.model_name]
   finish_reason: [llm.finish_reason]
   input:

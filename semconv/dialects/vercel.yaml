@@ -18,6 +18,8 @@ fields:
   output_tokens: [ai.usage.outputTokens, ai.usage.completionTokens]
   cache_read_tokens: [ai.usage.inputTokenDetails.cacheReadTokens, ai.usage.cachedInputTokens]
   cache_write_tokens: [ai.usage.inputTokenDetails.cacheWriteTokens]
+  total_tokens: [ai.usage.totalTokens]
+  provider: [ai.model.provider]
   model: [ai.response.model, ai.model.id]
   response_id: [ai.response.id]
   finish_reason: [ai.response.finishReason]

@@ -437,32 +437,6 @@ def test_no_value_raises_or_costs_the_span_its_kind(scope, kind, attributes, eve
         assert step.kind == role.kind == (steps.MODEL if kind is CHAT else steps.TOOL)
 
 
-@given(
-    SCOPES,
-    st.fixed_dictionaries(
-        {f"gen_ai.usage.{side}_tokens": st.integers(-1, 2 * 10**8) for side in ("input", "output")},
-        optional={
-            key: SCALARS.filter(lambda value: value is not None) | st.sampled_from([("length",), ["length"]])
-            for key in (
-                "gen_ai.usage.cache_read.input_tokens",
-                "gen_ai.response.model",
-                "gen_ai.request.model",
-                "gen_ai.agent.name",
-                "gen_ai.response.id",
-                "gen_ai.response.finish_reasons",
-                "error.type",
-            )
-        },
-    ),
-)
-def test_the_quick_path_agrees_with_the_table(scope, attributes):
-    attributes |= CHAT
-    READER.read("span", scope, attributes, (), None)  # The first span of a scope prepares the quick path.
-    assert READER.read("span", scope, attributes, (), None) == READER.dialect(scope, attributes).read(
-        "span", attributes, (), None
-    )
-
-
 def test_a_span_reads_the_same_with_only_the_keys_that_the_reader_lists(data):
     with Inputs(sorted(data.glob("captures/*/retry_storm.jsonl.zst"))) as inputs:
         for span in load.spans(inputs):

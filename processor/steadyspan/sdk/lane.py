@@ -41,6 +41,8 @@ class Lanes:
         """The lane for spans like this one, which has just been read and judged in full, if it is plain."""
         if not step.is_plain() or step.node or step.parent_node:
             return None
+        if step.cache_read_tokens or step.cache_write_tokens:
+            return None  # Only the reader can tell whether the input holds them.
         keys = tuple(values)
         if (known := (scope.name if scope else "", keys)) not in self._shapes:
             if len(self._shapes) >= _MAX_SHAPES:
@@ -57,9 +59,14 @@ class Lanes:
         first = [next(iter(fields.get(field, ())), None) for field in _VARYING]
         input_key, output_key, read_key, write_key, _ = (key if isinstance(key, str) else "" for key in first)
         by_name = dialect and any(rule.when == "model" for rule in dialect.table.rules)
-        if by_name or input_key not in values or output_key not in values:
+        if (
+            by_name
+            or input_key not in values
+            or output_key not in values
+            or read_key in values
+            or write_key in values
+        ):
             return None
         matter = (key for key in values if key in self._reader.keys or key.startswith(self._reader.prefixes))
-        cached = read_key in values or write_key in values
         fixed = itemgetter(*(key for key in matter if key not in first))
-        return Shape(fixed, input_key, output_key, (read_key, write_key) if cached else None)
+        return Shape(fixed, input_key, output_key, None)

@@ -6,9 +6,12 @@ from functools import partial
 from itertools import filterfalse
 from typing import Any, Final
 
+from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.spans.envelopes import UNWRAPPERS
 from steadyspan.spans.history import Events, Message
 from steadyspan.spans.messages import Tail, reply
+from steadyspan.spans.names import called_name, function_name, host_name, name_in_span
+from steadyspan.spans.names import short_name as short_name
 from steadyspan.spans.payload import MALFORMED, SEQUENCES, Payloads, any_of, parse
 from steadyspan.spans.sources import Getter, Plan, Plans, Values, last_event, messages_at, value_at
 from steadyspan.spans.step import (
@@ -28,7 +31,6 @@ from steadyspan.spans.step import (
 from steadyspan.spans.table import Field, Table
 
 MAX_TOKENS: Final = 100_000_000
-MAX_NAME: Final = 200
 KINDS: Final = {"model": MODEL, "tool": TOOL, "agent": AGENT, "other": OTHER}
 
 _LEADING_WORD = re.compile(r"[\w.]*")
@@ -47,9 +49,10 @@ class Dialect:
     def role(self, name: str, attributes: Values, parent: str | None = None) -> Step:
         """What kind of step the span is, and whose. Its parent's name is given only while it is open."""
         plan = self._plans.of(attributes, ())
-        return self._role(name, parent, plan, partial(value_at, attributes, ()))
+        return self._role(name, parent, plan, partial(value_at, attributes, ()))[0]
 
-    def _role(self, name: str, parent: str | None, plan: Plan, get: Getter) -> Step:
+    def _role(self, name: str, parent: str | None, plan: Plan, get: Getter) -> tuple[Step, Any]:
+        """Also gives the whole text from which a tool's name was taken."""
         kind, agent, tool = "unmarked", None, None
         for key in plan.kind_keys:
             if isinstance(value := get(key), str):
@@ -64,34 +67,42 @@ class Dialect:
                 break
         step, at = Step(KINDS.get(kind, OTHER)), plan.places
         if step.kind == OTHER:
-            return step
-        if agent := ("agent" in at and get(at["agent"])) or agent:
-            step.agent = short_name(agent)
+            return step, None
+        step.agent = short_name("agent" in at and get(at["agent"])) or name_in_span(agent)
         if step.kind == TOOL:
-            step.tool = short_name(("tool" in at and get(at["tool"])) or tool or name)
+            if declared := "tool" in at and get(at["tool"]):
+                tool, step.tool = declared, called_name(declared)
+            else:
+                step.tool = name_in_span(tool := tool or name)
             if "delegate" in at:
-                step.delegate = short_name(get(at["delegate"]))
+                step.delegate = called_name(get(at["delegate"]))
             if "mcp" in at and get(at["mcp"]):
                 step.flags |= MCP
             if step.tool and self._is_handoff(step.tool):
                 step.flags |= HANDOFF
-        return step
+        return step, tool
 
     def read(self, name: str, attributes: Values, events: Events, error: str | None) -> Step:
         """Everything that the span shows."""
         plan = self._plans.of(attributes, events)
         at = plan.places
         get: Getter = attributes.get if plan.plain else partial(value_at, attributes, events)
-        step = self._role(name, None, plan, get)
+        step, called = self._role(name, None, plan, get)
         for field, clean in _COPIED[step.kind]:
             if field in at:
                 setattr(step, field, clean(get(at[field])))
+        if step.cache_read_tokens or step.cache_write_tokens:
+            self._count_cache(step, token_count(get(at["total_tokens"])) if "total_tokens" in at else 0)
+        if step.model and "server" in at and (host := host_name(get(at["server"]))):
+            step.provider = f"{step.provider or ''}@{host}"
         result, failed = None, False
         if step.kind == MODEL:
             self._turn(step, plan, get, attributes, events)
-        elif step.kind == TOOL and ("arguments" in at or "result" in at):
+        elif step.kind == TOOL and ("arguments" in at or "result" in at or called != step.tool):
             arguments = get(at["arguments"]) if "arguments" in at else None
-            result, failed = self._exchange(step, arguments, get(at["result"]) if "result" in at else None)
+            result, failed = self._exchange(
+                step, called, arguments, get(at["result"]) if "result" in at else None
+            )
         error_type = get(at["error_type"]) if "error_type" in at else None
         if error is not None or error_type or ("status" in at and get(at["status"]) in ("error", "failure")):
             failed = True
@@ -105,6 +116,17 @@ class Dialect:
                 step.error = self._failure(exception.get("exception.message"), result, message, error_type)
         return step
 
+    def _count_cache(self, step: Step, total: int) -> None:
+        """Make cached tokens part of the input, where the counts or the table show that they are not."""
+        cached = step.cache_read_tokens + step.cache_write_tokens
+        whole = step.input_tokens + cached
+        if (
+            cached > step.input_tokens
+            or total == whole + step.output_tokens
+            or self.table.input_excludes_cache
+        ):
+            step.input_tokens = min(whole, MAX_TOKENS)
+
     def _turn(self, step: Step, plan: Plan, get: Getter, attributes: Values, events: Events) -> None:
         at = plan.places
         if "compacted" in at and get(at["compacted"]) in (True, "true"):
@@ -113,7 +135,8 @@ class Dialect:
             try:
                 if self._hear(step, messages_at(source, attributes, events, "user")):
                     break
-            except MALFORMED:
+            except MALFORMED as error:
+                raise_if_interrupt(error)
                 continue
         else:
             step.flags |= CUT if any(source.layout == "json" for source in plan.inputs) else 0
@@ -122,7 +145,8 @@ class Dialect:
             try:
                 messages = messages_at(source, attributes, events, "assistant")
                 step.said, compacted, reason = reply(messages, self._payloads)
-            except MALFORMED:
+            except MALFORMED as error:
+                raise_if_interrupt(error)
                 continue
             step.flags |= COMPACTED if compacted else 0
             reasons = reasons or reason
@@ -152,18 +176,21 @@ class Dialect:
         return tail.found
 
     def _echo(self, agent: str | None, name: Any, arguments: Any, result: Any, marked: bool) -> Step:
-        echo = Step(TOOL, agent=agent, tool=short_name(name))
+        echo = Step(TOOL, agent=agent, tool=function_name(name))
         if echo.tool and self._is_handoff(echo.tool):
             echo.flags = HANDOFF
-        text, failed = self._exchange(echo, arguments, result)
+        text, failed = self._exchange(echo, name, arguments, result)
         if failed or marked:
             echo.error = self._failure(text)
         return echo
 
-    def _exchange(self, step: Step, arguments: Any, result: Any) -> tuple[str | None, bool]:
+    def _exchange(self, step: Step, called: Any, arguments: Any, result: Any) -> tuple[str | None, bool]:
         """Digest a tool's arguments and result. Gives the result's text, and whether it reports a failure."""
         payloads = self._payloads
         asked, _, arguments_cut = payloads.open(arguments)
+        if called != step.tool and isinstance(called, str) and short_name(called) != step.tool:
+            # What was cut from the name tells one call from another, as arguments do.
+            asked = f"{called} {asked or ''}"
         answer, failed, result_cut = payloads.open(result)
         step.arguments = None if asked is None else payloads.digest(asked)
         step.result = None if answer is None else payloads.digest(answer)
@@ -187,16 +214,10 @@ def token_count(value: Any) -> int:
     if type(value) is not int:
         try:
             value = 0 if value is None or isinstance(value, bool) else int(float(value))
-        except (TypeError, ValueError, OverflowError):
+        except (TypeError, ValueError, OverflowError) as error:
+            raise_if_interrupt(error)
             return 0
     return value if 0 <= value <= MAX_TOKENS else 0
-
-
-def short_name(value: Any) -> str | None:
-    """A name or an id, cut to a length that bounded state can hold."""
-    if isinstance(value, str):
-        return value[:MAX_NAME] or None
-    return str(value)[:MAX_NAME] if type(value) is int and value.bit_length() <= 128 else None
 
 
 _Copies = tuple[tuple[Field, Callable[[Any], Any]], ...]
@@ -206,6 +227,7 @@ _USAGE: Final[_Copies] = (
     ("cache_read_tokens", token_count),
     ("cache_write_tokens", token_count),
     ("model", short_name),
+    ("provider", short_name),
 )
 # The fields that go into each kind of Step under their own names, and what cleans each.
 _COPIED: Final[dict[int, _Copies]] = {

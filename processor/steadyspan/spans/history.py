@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, islice
 from typing import Any, TypeAlias
 
+from steadyspan.interrupts import raise_if_interrupt
+from steadyspan.spans.nesting import shallow_json
 from steadyspan.spans.payload import SEQUENCES, parse
 
 Message: TypeAlias = dict[str, Any]
@@ -73,8 +75,9 @@ def _last_turn(text: str, end: int, role: str, enclosed: bool) -> tuple[int, lis
             messages = parse(f"[{text[at:end].rstrip(', ')}]")
         elif enclosed:
             try:
-                messages = _decode_prefix("[" + text[at:])[0]
-            except ValueError:
+                messages = _decode_prefix(shallow_json("[" + text[at:]))[0]
+            except ValueError as error:
+                raise_if_interrupt(error)
                 continue
         else:
             messages = parse("[" + text[at:])

@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 
+from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.kernels.text import digest, identity
 from steadyspan.spans.envelopes import ENVELOPE_KEYS, Unwrapper
+from steadyspan.spans.nesting import MAX_DEPTH, shallow_json, shallow_value
 
 _JSON_STARTS = ("{", "[", '"')
 SEQUENCES = (list, tuple)
@@ -42,13 +44,14 @@ def parse(value: Any) -> Any:
     """A JSON string's value, or None if it is broken. What is not a string is already a value."""
     if not isinstance(value, str):
         return value
-    try:
-        return _decode(value)
-    except (ValueError, RecursionError):
-        try:  # Python's encoder writes NaN and lone surrogates, which only its own decoder takes back.
-            return json.loads(value)
-        except (ValueError, RecursionError):
-            return None
+    text = shallow_json(value)
+    # Python's encoder writes NaN and lone surrogates, which only its own decoder takes back.
+    for decode in _decode, json.loads:
+        try:
+            return decode(text)
+        except ValueError as error:
+            raise_if_interrupt(error)
+    return None
 
 
 class Payloads:
@@ -67,6 +70,8 @@ class Payloads:
         """The payload's text (None if unknown), whether it reports a failure, and whether it is cut short."""
         failed, layers = False, 0
         try:
+            if not isinstance(value, str):
+                value = shallow_value(value)
             while value is not None and (layers := layers + 1) <= _MAX_ENVELOPES:
                 if isinstance(value, str):
                     if self.is_placeholder(value):
@@ -74,9 +79,10 @@ class Payloads:
                     if not value.startswith(_JSON_STARTS):
                         break
                     try:
-                        value = _decode(value)
-                    except (ValueError, RecursionError) as error:
-                        return self.text(value), failed, "truncated" in str(error)
+                        value = _decode(shallow_json(value))
+                    except ValueError as error:
+                        raise_if_interrupt(error)
+                        return self._text(value), failed, "truncated" in str(error)
                 elif isinstance(value, dict):
                     if _is_ordinary(value):
                         value = _json(value)
@@ -92,12 +98,16 @@ class Payloads:
                     value = text
                 else:
                     break
-            return self.text(value) if layers else None, failed, False
-        except MALFORMED:
+            return self._text(value) if layers else None, failed, False
+        except MALFORMED as error:
+            raise_if_interrupt(error)
             return None, False, False
 
     def text(self, value: Any) -> str | None:
         """A value as text in which each image, sound or film is one word. None if a part was withheld."""
+        return self._text(value if isinstance(value, str) else shallow_value(value))
+
+    def _text(self, value: Any) -> str | None:
         if isinstance(value, str):
             return _DATA_URL.sub(self._data_url_word, value) if ";base64," in value else value
         if isinstance(value, bytes):
@@ -114,8 +124,8 @@ class Payloads:
             elif texts:
                 texts.append(_json(block))
             else:
-                return self.text(_json(value))
-        return self.text("\n".join(texts))
+                return self._text(_json(value))
+        return self._text("\n".join(texts))
 
     def media_word(self, media: str | bytes) -> str | None:
         """One word that stands for this medium, or None if the instrumentation withheld it."""
@@ -150,7 +160,9 @@ def media_of(block: Any) -> str | bytes | None:
     else:
         return None
     holder = block
-    while isinstance(block, dict):
+    for _ in range(MAX_DEPTH):
+        if not isinstance(block, dict):
+            break
         block = next((block[key] for key in _MEDIA_KEYS if block.get(key)), None)
     if isinstance(block, str | bytes):
         return block
@@ -179,5 +191,6 @@ def _json(value: Any) -> str:
     """Keys are sorted, as a model does not always write the same arguments in the same order."""
     try:
         return _encode.encode(value).decode()
-    except (TypeError, ValueError):  # Lone surrogates, or keys that are not strings.
+    except (TypeError, ValueError) as error:  # Lone surrogates, or keys that are not strings.
+        raise_if_interrupt(error)
         return ascii(value)

@@ -1,23 +1,18 @@
 """Picks a span's dialect and reads it as a step."""
 
 from functools import cache
-from itertools import takewhile
-from typing import Any, Final, NamedTuple
+from typing import Final, NamedTuple
 
+from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.settings import Settings
-from steadyspan.spans.dialect import MAX_NAME, MAX_TOKENS, Dialect
+from steadyspan.spans.dialect import Dialect
 from steadyspan.spans.history import Events
 from steadyspan.spans.payload import MALFORMED, Payloads
 from steadyspan.spans.sources import Values
-from steadyspan.spans.step import MODEL, OTHER, Step
-from steadyspan.spans.table import Field, Table, built_in, load
+from steadyspan.spans.step import OTHER, Step
+from steadyspan.spans.table import Table, built_in, load
 
 _MAX_SCOPES: Final = 1024
-_QUICK_FIELDS: Final[tuple[Field, ...]] = (
-    "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "response_id", "agent",
-    "finish_reason",
-)  # fmt: skip
-_TOOL_FIELDS: Final = frozenset({"tool", "delegate", "arguments", "result", "mcp"})
 
 
 class _Scope(NamedTuple):
@@ -34,7 +29,6 @@ class Reader:
         self._own = [Dialect(table, payloads) for table in load(settings.dialects)]
         self._shipped = _shipped(payloads)  # type: ignore[arg-type]  # mypy thinks a class unhashable.
         self._scopes: dict[str, _Scope] = {}
-        self._shortcuts: dict[str, tuple[Any, ...]] = {}
         tables = [dialect.table for dialect in self._own + self._shipped]
         sources = [source for table in tables for field in table.fields for source in table.sources(field)]
 
@@ -51,35 +45,12 @@ class Reader:
 
         `error` is None unless the span's status is ERROR, and then it is the status message.
         """
-        # Most spans are model calls with no content. For those, this is `Dialect.read` without its calls.
-        try:
-            (kind_key, model_kinds, is_plain, input_key, output_key, read_key, write_key, id_key, agent_key,
-             finish_key, model_key, requested_key, finish_flags) = self._shortcuts[scope]  # fmt: skip
-            if attributes[kind_key] in model_kinds and error is None and not events and is_plain(attributes):
-                input_tokens, output_tokens = attributes[input_key], attributes[output_key]
-                cache_read, cache_write = attributes.get(read_key, 0), attributes.get(write_key, 0)
-                model = attributes.get(model_key if model_key in attributes else requested_key)
-                response_id, agent = attributes.get(id_key), attributes.get(agent_key)
-                if (
-                    type(input_tokens) is type(output_tokens) is type(cache_read) is type(cache_write) is int
-                    and 0 <= input_tokens | output_tokens | cache_read | cache_write <= MAX_TOKENS
-                    and (model is None or (type(model) is str and 0 < len(model) <= MAX_NAME))
-                    and (
-                        response_id is None or (type(response_id) is str and 0 < len(response_id) <= MAX_NAME)
-                    )
-                    and (agent is None or (type(agent) is str and 0 < len(agent) <= MAX_NAME))
-                ):
-                    reasons = attributes.get(finish_key)
-                    flags = finish_flags[tuple(reasons) if type(reasons) is list else reasons]
-                    return Step(MODEL, input_tokens, output_tokens, cache_read, cache_write, model,
-                                response_id, agent, flags)  # fmt: skip
-        except (KeyError, TypeError):
-            pass
         if (dialect := self.dialect(scope, attributes)) is None:
             return None
         try:
             return dialect.read(name, attributes, events, error)
-        except MALFORMED:
+        except MALFORMED as fault:
+            raise_if_interrupt(fault)
             return Step(OTHER)
 
     def role(self, name: str, scope: str, attributes: Values, parent: str = "") -> Step | None:
@@ -101,7 +72,7 @@ class Reader:
         if known := self._scopes.get(scope):
             return known
         if len(self._scopes) >= _MAX_SCOPES:
-            self._scopes, self._shortcuts = {}, {}
+            self._scopes = {}
         # A table comes after the one that it extends, so the last to name a scope knows it best.
         own = [d for d in reversed(self._own) if not d.table.scopes or _claims(d.table, scope)]
         claimants = [d for d in own + self._shipped[::-1] if _claims(d.table, scope)]
@@ -114,7 +85,6 @@ class Reader:
             for key in dialect.table.markers:
                 by_key.setdefault(key, dialect)
         known = self._scopes[scope] = _Scope(by_key, (claimants or self._shipped)[0])
-        self._shortcuts[scope] = _shortcut(*known)
         return known
 
 
@@ -129,27 +99,3 @@ def _claims(table: Table, scope: str) -> bool:
 
 def _markers(table: Table) -> tuple[str, ...]:
     return table.kind_keys + table.markers
-
-
-def _shortcut(by_key: dict[str, Dialect], likely: Dialect) -> tuple[Any, ...]:
-    """The usual key of each plain field, and a test that a span has no other key that would matter."""
-    kind_key = likely.table.kind_keys[0] if likely.table.kind_keys else ""
-    dialect = by_key.get(kind_key, likely)
-    table = dialect.table
-
-    def plain(field: Field, rank: int = 0) -> str | None:
-        leading = table.fields.get(field, ())[: rank + 1]
-        keys = [key for key in leading if isinstance(key, str)]
-        return keys[rank] if len(keys) > rank else None
-
-    usual = [*map(plain, _QUICK_FIELDS), plain("model"), plain("model", 1)]
-    fields = table.fields.keys() - _TOOL_FIELDS
-    unusual = {key for field in fields for source in table.sources(field) for key in source.telltales()}
-    unusual -= set(usual)
-    unusual |= set(takewhile(lambda key: key != kind_key, by_key))
-    model_kinds = {value for value, kind in table.kinds.items() if kind == "model"}
-    if any(rule.when == "model" for rule in table.rules):
-        model_kinds = set()
-    reasons = ("stop", "tool_calls", "tool_call", "tool-calls", "tool_use", "end_turn", "length")
-    finish_flags = {key: dialect.finish_flags(key) for reason in reasons for key in (None, reason, (reason,))}
-    return (kind_key, model_kinds, unusual.isdisjoint, *usual, finish_flags)

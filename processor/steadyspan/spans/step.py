@@ -44,7 +44,7 @@ class Step(Struct, gc=False, array_like=True, omit_defaults=True):
     echoes: "tuple[Step, ...]" = ()  # The last turn's tool calls, as this turn's input shows them.
     node: str | None = None  # In a search tree: this turn's node,
     parent_node: str | None = None  # and the node that it grows from.
-    provider: str | None = None  # Who served the model, as the span names it.
+    provider: str | None = None  # As the span names it, then "@" and the server's host if it shows one.
 
     def is_plain(self) -> bool:
         """Whether nothing but tokens and names is known of this model call."""

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.settings import SettingsError
 from steadyspan.spans.envelopes import UNWRAPPERS
 
@@ -17,7 +18,7 @@ Kind = Literal["model", "tool", "agent", "other"]
 Field = Literal[
     "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "model", "response_id",
     "finish_reason", "compacted", "input", "output", "agent", "tool", "delegate", "arguments", "result",
-    "status", "error_type", "mcp", "node", "parent_node",
+    "status", "error_type", "mcp", "node", "parent_node", "total_tokens", "provider", "server",
 ]  # fmt: skip
 Gap = Literal["tokens", "content", "tools", "tool_content", "limit", "cut", "errors", "root"]
 
@@ -77,6 +78,7 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     markers: tuple[str, ...] = ()
     rules: tuple[Rule, ...] = ()
     fields: dict[Field, tuple[str | Source, ...]] = {}
+    input_excludes_cache: bool = False
     unwrap: tuple[str, ...] = ()
     placeholders: tuple[str, ...] = ()
     handoffs: tuple[str, ...] = ()
@@ -141,6 +143,7 @@ def _parse(file: Path, shipped: bool = False) -> Table:
             raise ValueError(f"it is larger than {MAX_TABLE_BYTES:,} bytes")
         return msgspec.convert(yaml.load(text, loader), Table)
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
+        raise_if_interrupt(error)
         raise SettingsError(f"cannot read dialect {file}: {error}".replace("`$.", "`")) from None
 
 
@@ -150,7 +153,7 @@ def _extended(table: Table, known: dict[str, Table]) -> Table:
     base = known[table.extends]
     merged: dict[str, Any] = {}
     for name, own in msgspec.structs.asdict(table).items():
-        if isinstance(own, dict):
+        if isinstance(own, dict | bool):
             merged[name] = getattr(base, name) | own
         elif isinstance(own, tuple) and name != "scopes":
             merged[name] = tuple(dict.fromkeys(own + getattr(base, name)))
