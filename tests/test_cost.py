@@ -1,6 +1,13 @@
+from datetime import UTC, datetime
+
 import genai_prices
 import pytest
+from genai_prices.data import providers
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+from opentelemetry.sdk.trace import TracerProvider
 
+from steadyspan import StabilityProcessor
 from steadyspan.diagnosis.cost import Prices
 from steadyspan.diagnosis.verdict import RunReport, Usage, Verdict
 from steadyspan.settings import Settings
@@ -23,6 +30,103 @@ def test_calls_cost_what_the_library_says_of_each(model, tokens, calls):
     assert LISTED.of(model, usage) == pytest.approx(float(listed) * calls)
 
 
+def library_price(model, provider, **tokens):
+    noon = datetime.now(UTC).replace(hour=12)
+    usage = genai_prices.Usage(**tokens)
+    return float(
+        genai_prices.calc_price(usage, model, provider_id=provider, genai_request_timestamp=noon).total_price
+    )
+
+
+def spellings(clause):
+    """Names that a model's clause spells out. The model's id is not always one that it matches."""
+    for kind, value in vars(clause).items():
+        if isinstance(value, list):
+            yield from (name for inner in value for name in spellings(inner))
+        elif kind != "regex":
+            yield value
+
+
+def sizes(model):
+    """A usual request, and one on each side of each of the model's thresholds."""
+    prices = vars(model.get_prices(datetime.now(UTC))).values()
+    starts = {tier.start for price in prices for tier in getattr(price, "tiers", ())}
+    return [5000, *starts, *(start + 1 for start in starts)]
+
+
+@pytest.mark.parametrize("provider", providers, ids=lambda provider: provider.id)
+def test_every_pair_in_the_list_gets_the_library_s_price(provider):
+    borrowed = [other for other in providers if other.id in (provider.fallback_model_providers or ())]
+    priced = 0
+    for model in (model for source in (provider, *borrowed) for model in source.models):
+        for name in {model.id, *spellings(model.match)}:
+            for size in sizes(model):
+                one = {
+                    "input_tokens": size,
+                    "output_tokens": 70,
+                    "cache_read_tokens": 3000,
+                    "cache_write_tokens": 900,
+                }
+                try:
+                    expected = library_price(name, provider.id, **one)
+                except LookupError:
+                    continue
+                usage = Usage(3, **{key: 3 * count for key, count in one.items()})
+                assert LISTED.of(name, usage, provider.id) == pytest.approx(3 * expected), (name, size)
+                priced += 1
+    assert priced
+
+
+SONNET, BEDROCK_SONNET = "claude-sonnet-4-5-20250929", "us.anthropic.claude-sonnet-4-5-20250929-v1:0"
+OSS = "openai/gpt-oss-120b"
+
+
+@pytest.mark.parametrize(
+    ("attributes", "model", "provider", "listed_as"),
+    [
+        ({"gen_ai.system": "aws.bedrock"}, BEDROCK_SONNET, "aws", None),
+        ({"gen_ai.system": "aws.bedrock"}, "nova-pro-v1:0", "aws", "amazon.nova-pro-v1:0"),
+        ({"gen_ai.system": "strands-agents"}, BEDROCK_SONNET, "aws", None),
+        ({"gen_ai.system": "strands-agents"}, "gpt-4o", "openai", None),
+        ({"gen_ai.system": "gcp.vertex.agent"}, "openai/gpt-4o", "openai", "gpt-4o"),
+        ({"gen_ai.provider.name": "gcp.vertex_ai"}, "gemini-2.5-pro", "google", None),
+        ({"gen_ai.provider.name": "gcp.gen_ai"}, "gemini-2.5-pro", "google", None),
+        ({"gen_ai.provider.name": "azure.ai.openai"}, "phi-4", "azure", None),
+        ({"gen_ai.system": "az.ai.inference"}, "phi-4", "azure", None),
+        ({"gen_ai.provider.name": "x_ai"}, "grok-4", "x-ai", None),
+        ({"gen_ai.provider.name": "mistral_ai"}, "mistral-large-latest", "mistral", None),
+        ({"gen_ai.provider.name": "Groq"}, OSS, "groq", None),
+        ({"gen_ai.provider.name": "groq"}, f"groq/{OSS}", "groq", OSS),
+        ({"gen_ai.provider.name": "openai", "server.address": "api.groq.com"}, OSS, "groq", None),
+        ({"gen_ai.provider.name": "openai", "server.address": "proxy.internal"}, SONNET, "anthropic", None),
+        ({"gen_ai.provider.name": "anthropic", "server.address": "bedrock-runtime.eu-west-1.amazonaws.com"},
+         SONNET, "aws", None),
+        ({"gen_ai.openai.api_base": "https://me:key@api.groq.com/openai/v1/?key=1"}, OSS, "groq", None),
+        ({"openinference.span.kind": "LLM", "llm.provider": "aws", "llm.system": "anthropic"},
+         SONNET, "aws", None),
+        ({"openinference.span.kind": "LLM", "llm.system": "groq"}, OSS, "groq", None),
+        ({"ai.operationId": "ai.streamText.doStream", "ai.model.provider": "groq.chat"}, OSS, "groq", None),
+        ({"gen_ai.system": "amazon-bedrock"}, BEDROCK_SONNET, "aws", None),
+        ({"gen_ai.system": "bedrock.anthropic.messages"}, SONNET, "aws", None),
+        ({}, f"bedrock/{BEDROCK_SONNET}", "aws", BEDROCK_SONNET),
+    ],
+)  # fmt: skip
+def test_a_span_is_priced_by_its_provider(attributes, model, provider, listed_as):
+    reader = InMemoryMetricReader()
+    tracers = TracerProvider(shutdown_on_exit=False)
+    tracers.add_span_processor(StabilityProcessor(meter_provider=MeterProvider([reader])))
+    call = {"gen_ai.request.model": model, "gen_ai.usage.input_tokens": 900, "gen_ai.usage.output_tokens": 70}
+    tracers.get_tracer("app").start_span("chat", attributes=call | attributes).end()
+    (scope,) = reader.get_metrics_data().resource_metrics[0].scope_metrics
+    totals = {metric.name: metric.data.data_points[0].value for metric in scope.metrics}
+    expected = library_price(listed_as or model, provider, input_tokens=900, output_tokens=70)
+    assert totals["steadyspan.cost.spent"] == pytest.approx(expected)
+
+
+def test_a_provider_s_unlisted_model_does_not_get_its_maker_s_price():
+    assert LISTED.of("gpt-4o", Usage(1, 1000, 100), "groq") is None
+
+
 def test_a_provider_prefix_and_letter_case_are_understood():
     usage = Usage(1, 1000, 100)
     assert LISTED.of("openai/GPT-4o", usage) == LISTED.of("gpt-4o", usage) > 0
@@ -38,7 +142,7 @@ def test_calls_without_token_counts_have_no_cost():
 
 
 def test_own_prices_come_first_even_when_free():
-    assert OWN.of("gpt-4o", Usage(1, 1000, 100)) == 0
+    assert OWN.of("gpt-4o", Usage(1, 1000, 100)) == OWN.of("gpt-4o", Usage(1, 1000, 100), "azure") == 0
 
 
 def test_cached_tokens_are_part_of_the_input():

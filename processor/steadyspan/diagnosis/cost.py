@@ -1,13 +1,12 @@
 """Dollars for tokens, from the user's prices or else the list prices that genai-prices ships."""
 
+import math
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
 from steadyspan.diagnosis.verdict import RunReport, Usage
 from steadyspan.settings import Price, Settings
-
-_TIER_WIDTH = 4000  # Long-context prices begin at multiples of this: 32k, 100k, 128k, 200k, 272k.
 
 
 class Prices:
@@ -20,16 +19,21 @@ class Prices:
         """What `usage` cost, or None if the model or the token counts are unknown."""
         if not model or not (usage.input_tokens or usage.output_tokens):
             return None
-        price = self._own.get(model.lower()) or _list_price(model, tier(usage))
+        own = self._own.get(model.lower())
+        price, fee = (own, 0.0) if own else _list_price(provider, model, tier(usage))
         if price is None:
             return None
         fresh = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
         return (
-            fresh * price.input
-            + usage.cache_read_tokens * (price.input if price.cache_read is None else price.cache_read)
-            + usage.cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
-            + usage.output_tokens * price.output
-        ) / 1e6
+            fee * (usage.calls or 1)
+            + (
+                fresh * price.input
+                + usage.cache_read_tokens * (price.input if price.cache_read is None else price.cache_read)
+                + usage.cache_write_tokens * (price.input if price.cache_write is None else price.cache_write)
+                + usage.output_tokens * price.output
+            )
+            / 1e6
+        )
 
     def of_run(self, report: RunReport) -> tuple[float, float] | None:
         """Dollars spent and wasted on those of the run's models that have a price, or None if none has."""
@@ -45,33 +49,34 @@ def wasted_share(report: RunReport) -> float:
 
 
 def tier(usage: Usage) -> int:
-    """Usages of one model and one tier have the same rates, so their sum costs what they do apart.
+    """The least size of a request that has the same rates as the mean call of `usage`.
 
-    Long-context prices apply to a request, not to a sum of them, so this goes by the mean call.
+    Long-context prices apply to a request, not to a sum of them. Usages of one model and one tier have the
+    same rates, so their sum costs what they do apart.
     """
-    return int((usage.input_tokens - 1) // (_TIER_WIDTH * (usage.calls or 1))) if usage.input_tokens else 0
+    size = math.ceil(round(usage.input_tokens / (usage.calls or 1), 6))
+    # Those prices begin at or above round numbers: 200,000, 200,001 or 524,289.
+    return max(size - size % 4000, size - (size - 1) % 4000, size - (size - 1) % 2**15)
 
 
 @lru_cache(maxsize=4096)
-def _list_price(model: str, tier: int) -> Price | None:
-    import genai_prices
+def _list_price(provider: str | None, model: str, tier: int) -> tuple[Price | None, float]:
+    """The rates for tokens, and the fee for a request."""
     from genai_prices.types import calc_unit_price
 
-    try:
-        listed = genai_prices.calc_price(
-            genai_prices.Usage(),
-            model,
-            provider_id="litellm",  # Reads "provider/model" as well as a bare name.
-            # A fixed hour, so that an off-peak discount does not make a report depend on when it is run.
-            genai_request_timestamp=datetime.now(UTC).replace(hour=12),
-        ).model_price
-    except LookupError:
-        return None
+    from steadyspan.diagnosis.providers import find_model
 
-    def rate(price: Any) -> float | None:
-        return None if price is None else float(calc_unit_price(price, 1, tier * _TIER_WIDTH + 1, 1))
+    if (found := find_model(provider, model)) is None:
+        return None, 0.0
+    # A fixed hour, so that an off-peak discount does not make a report depend on when it is run.
+    listed = found.get_prices(datetime.now(UTC).replace(hour=12))
 
-    if (per_input := rate(listed.input_mtok)) is None:
-        return None
-    per_output = rate(listed.output_mtok) or 0.0
-    return Price(per_input, per_output, rate(listed.cache_read_mtok), rate(listed.cache_write_mtok))
+    def rate(price: Any) -> float:
+        return float(calc_unit_price(price, 1, tier, 1))
+
+    cached = (
+        None if price is None else rate(price) for price in (listed.cache_read_mtok, listed.cache_write_mtok)
+    )
+    return Price(rate(listed.input_mtok), rate(listed.output_mtok), *cached), rate(
+        listed.requests_kcount
+    ) / 1000

@@ -16,6 +16,7 @@ from opentelemetry import metrics, trace
 
 from steadyspan.diagnosis.cost import Prices, tier, wasted_share
 from steadyspan.diagnosis.verdict import Model, RunReport, Usage
+from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.settings import Settings
 
 if TYPE_CHECKING:
@@ -120,7 +121,8 @@ class RunMetrics:
                 self._count(report)
             if self._events:
                 _emit_evaluation(self._events, report)
-        except Exception:
+        except Exception as error:
+            raise_if_interrupt(error)
             if not self._warned:
                 self._warned = True
                 _log.exception("steadyspan could not record a run's metrics; repeats are not logged")
@@ -182,7 +184,7 @@ class RunMetrics:
 
 def _add(total: Usage, usage: Usage, share: Any) -> None:
     """Add a share of `usage`. Fractions of a token are kept, so that sums price as their parts do."""
-    total.calls += usage.calls * share
+    total.calls += (usage.calls or 1) * share
     total.input_tokens += usage.input_tokens * share
     total.output_tokens += usage.output_tokens * share
     total.cache_read_tokens += usage.cache_read_tokens * share
