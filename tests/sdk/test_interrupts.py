@@ -7,9 +7,10 @@ import signal
 import sys
 import threading
 from functools import partial
+from importlib.metadata import version
 
 import pytest
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
@@ -93,6 +94,30 @@ def test_a_timeout_as_a_span_starts_does_not_wait_for_its_end(alarm, monkeypatch
     monkeypatch.setattr("steadyspan.sdk.hooks.ref", alarm(time_out))
     with pytest.raises(TimeoutError):
         app.tracer.start_span("chat")
+
+
+@pytest.mark.parametrize("hook", ["on_start", "_on_ending", "on_end"])
+def test_a_timeout_as_a_hook_is_entered_arrives(alarm, hook):
+    app, send = App(), alarm(time_out)
+
+    def on_entry(frame, *_):
+        if frame.f_code is getattr(StabilityProcessor, hook).__code__:
+            send()
+
+    before = sys.gettrace()
+    sys.settrace(on_entry)
+    with pytest.raises(TimeoutError):
+        app.chat()
+    sys.settrace(before)
+
+
+@pytest.mark.skipif(version("opentelemetry-sdk") < "1.46", reason="the SDK does not catch it")
+def test_the_sdk_still_logs_another_processors_fault(caplog):
+    app, other = App(), SpanProcessor()
+    other.on_end = time_out
+    app.provider.add_span_processor(other)
+    app.chat()
+    assert [(record.funcName, record.exc_info[0]) for record in caplog.records] == [("on_end", TimeoutError)]
 
 
 def test_a_timeout_while_a_span_is_read_arrives(alarm, monkeypatch):

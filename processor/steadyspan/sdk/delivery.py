@@ -1,9 +1,13 @@
 """Gets an application's timeout, which was raised inside the processor, out to the application."""
 
+import logging
 import sys
-from traceback import walk_stack
+from functools import cache
+from traceback import walk_stack, walk_tb
 from types import FrameType
-from typing import Final
+from typing import Any, Final
+
+from steadyspan.interrupts import is_interrupt
 
 _SDK_METHODS: Final = {"Span.start", "Span.end", "TracerProvider.force_flush", "TracerProvider.shutdown"}
 
@@ -24,3 +28,24 @@ def raise_after_sdk(error: BaseException) -> None:
             raise error
 
     sys.setprofile(raise_on_return)
+
+
+@cache
+def rescue_from_sdk_log() -> None:
+    """A timeout can strike as a hook is entered, before any `try` of ours. The SDK then only logs it.
+
+    So take it from the logger's method. A filter would not run where that log is silenced.
+    """
+    logger = logging.getLogger("opentelemetry.sdk.trace")
+    log = logger.exception
+
+    def log_or_raise(*arguments: Any, **keywords: Any) -> None:
+        error = sys.exception()
+        frames = walk_tb(error.__traceback__ if error else None)
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in frames)
+        if error and any(name.startswith("steadyspan.") for name in modules) and is_interrupt(error):
+            raise_after_sdk(error)
+        else:
+            log(*arguments, **{"stacklevel": 2, **keywords})
+
+    logger.exception = log_or_raise  # type: ignore[method-assign]

@@ -15,7 +15,7 @@ from opentelemetry.trace import SpanContext
 from steadyspan.diagnosis.engine import Engine
 from steadyspan.diagnosis.verdict import RunReport, Verdict
 from steadyspan.interrupts import is_interrupt, origin
-from steadyspan.sdk.delivery import raise_after_sdk
+from steadyspan.sdk.delivery import raise_after_sdk, rescue_from_sdk_log
 from steadyspan.sdk.fallback import PublicHooks, fields_are_known
 from steadyspan.sdk.hooks import Hooks
 from steadyspan.sdk.langfuse_filter import let_verdicts_through
@@ -69,6 +69,7 @@ class StabilityProcessor(SpanProcessor):
         self._engine = Engine(self.settings, on_run)
         self._hooks = Hooks(self._engine, self._fault, on_verdict)
         self._sdk = self._hooks if fields_are_known() else PublicHooks(self._hooks, self._fault)
+        rescue_from_sdk_log()
         if hasattr(os, "register_at_fork"):
             after_fork = weakref.WeakMethod(self._engine.after_fork)
             os.register_at_fork(after_in_child=lambda: (reset := after_fork()) and reset())
