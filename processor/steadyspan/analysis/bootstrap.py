@@ -12,6 +12,7 @@ Table: TypeAlias = NDArray[np.float64]
 
 _DRAWS = 2000
 _CELLS = 2_000_000  # Weights held at a time.
+_PLENTY = 20  # Units. So many all move one way by chance less than once in 500,000 times.
 
 
 class Differences(NamedTuple):
@@ -55,6 +56,8 @@ def differences(a: Table, b: Table, *, paired: bool, error_rate: float) -> Diffe
 
 def can_tell(a: Table, b: Table, *, paired: bool, error_rate: float) -> NDArray[np.bool_]:
     """For each measure, whether the plainest change would be found: from 0 to 1 wherever it is known."""
+    if all(np.all(np.sum(~np.isnan(side), axis=0) >= _PLENTY) for side in (a, b)):
+        return np.full(a.shape[1], True)
     return differences(a * 0, b * 0 + 1, paired=paired, error_rate=error_rate).real
 
 
