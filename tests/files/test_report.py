@@ -117,7 +117,7 @@ def test_content_is_quoted_when_asked_for(command, requests, save, run):
 
 
 def test_names_stay_text(requests, save, run):
-    path = save(rewritten(requests[1:2], "run_sql", "=[red]x[/]\x1b[2J\x9b</script>:smile:"))
+    path = save(rewritten(requests[1:2], "analyst", "=[red]x[/]\x1b[2J\x9b</script>:smile:"))
     for command in "report", "explain":
         text = run(command, path).stdout
         assert "=[red]x[/]" in text and ":smile:" in text
