@@ -9,6 +9,16 @@ import steadyspan
 
 PACKAGE = Path(steadyspan.__file__).parent
 EXTRAS = {"crewai", "langchain", "langchain_core", "langgraph"}
+OFFLINE = {  # The frameworks would otherwise report to their makers.
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "ANONYMIZED_TELEMETRY": "false",
+    "CREWAI_DISABLE_TELEMETRY": "true",
+    "CREWAI_DISABLE_TRACKING": "true",
+    "CREWAI_DISABLE_VERSION_CHECK": "true",
+    "CREWAI_TRACING_ENABLED": "false",
+    "HF_HUB_OFFLINE": "1",
+    "LANGSMITH_TRACING": "false",
+}
 MODULES = sorted(
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
     for path in PACKAGE.rglob("*.py")
@@ -17,7 +27,9 @@ MODULES = sorted(
 
 
 @pytest.mark.parametrize("name", MODULES)
-def test_a_module_needs_no_package_but_its_own_extra(name):
+def test_a_module_needs_no_package_but_its_own_extra(name, monkeypatch):
+    for switch, value in OFFLINE.items():
+        monkeypatch.setenv(switch, value)
     try:
         assert importlib.import_module(name).__name__ == name
     except ModuleNotFoundError as error:
