@@ -263,9 +263,8 @@ def test_it_pushes_back_when_full(server, backend):
         waiting = [pool.submit(server.http, large) for _ in range(4)]
         until(lambda: len(held) == 4)
         reply, error = server.http(stuck()), server.grpc(stuck())
-        ready = server.http(path="/readyz")
+        until(lambda: server.http(stuck()).status == 503 and server.http(path="/readyz").data == b"full\n")
         release.set()
-    assert (ready.status, ready.data) == (503, b"full\n")
     assert (reply.status, reply.headers["Retry-After"], error.code()) == (503, "1", StatusCode.UNAVAILABLE)
     assert [future.result().status for future in waiting] == [200] * 4
     assert server.http(stuck()).status == 200
