@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from itertools import compress, pairwise
+from operator import is_
 from typing import Any, TypeVar
 
-from steadyspan.guard.history import MODEL, SYSTEM, USER, History
-from steadyspan.kernels.selection import KEPT, PREFERRED, select
+from steadyspan.guard.history import History
+from steadyspan.guard.thinking import has_signed_thinking, without_signed_thinking
+from steadyspan.kernels.selection import KEPT, select
 
 _Message = TypeVar("_Message")
 
@@ -27,11 +29,12 @@ class BudgetTooSmall(ValueError):
 def decimate(
     messages: Iterable[_Message], token_budget: int, *, count_tokens: Callable[[_Message], int] | None = None
 ) -> list[_Message]:
-    """The messages that are most worth keeping within `token_budget`: the same objects, in their order.
+    """The messages that are most worth keeping within `token_budget`, in their order.
 
-    The system prompt, the task and the latest turn always stay, and a tool call stays or goes with its
-    result. Messages may be OpenAI's, Anthropic's, LangChain's or the GenAI conventions'. `count_tokens`
-    gives one message's tokens; without it they are estimated. Raises `BudgetTooSmall`.
+    The system prompt, the task, the latest compaction and the latest turn always stay, and a tool call stays
+    or goes with its result. They are the same objects, except for copies without the signed thinking that
+    Claude would now refuse. `count_tokens` gives one message's tokens; without it they are estimated.
+    Raises `BudgetTooSmall`.
     """
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise TypeError(f"messages must be a list of messages, not {type(messages).__name__}")
@@ -44,7 +47,14 @@ def decimate(
     if sum(history.costs) <= token_budget:
         return given
 
-    claims = _claims(history.kinds)
+    # Only the first thinking has a chance of keeping all that came before it. It is worth that chance,
+    # because with a fixed thinking budget Claude wants a tool loop to open with thinking.
+    first = next((index for index in history.thoughts if has_signed_thinking(given[index])), None)
+    if first is not None and first != history.thoughts[-1]:
+        given[first + 1 :] = without_signed_thinking(given[first + 1 :])
+        history = History(given, count_tokens)
+
+    claims = history.settle(preferred=first)
     needed = sum(compress(history.costs, claims.translate(_IS_KEPT)))
     if needed > token_budget:
         raise BudgetTooSmall(token_budget, needed)
@@ -52,7 +62,8 @@ def decimate(
     kept: list[_Message] = []
     for start, end in compress(pairwise([*history.starts, len(given)]), claims.translate(_IS_KEPT)):
         kept += given[start:end]
-    return kept
+    is_intact = first is None or (first < len(kept) and all(map(is_, kept, given[: first + 1])))
+    return kept if is_intact else without_signed_thinking(kept)
 
 
 def estimate_tokens(message: Any) -> int:
@@ -61,18 +72,3 @@ def estimate_tokens(message: Any) -> int:
 
 
 _IS_KEPT = bytes(claim == KEPT for claim in range(256))
-_IF_SYSTEM = bytes(KEPT * (kind == SYSTEM) for kind in range(256))
-
-
-def _claims(turn_kinds: list[int]) -> bytearray:
-    kinds = bytearray(turn_kinds)
-    claims = kinds.translate(_IF_SYSTEM)
-    last_request, last_reply, task = kinds.rfind(USER), kinds.rfind(MODEL), kinds.find(USER)
-    # Examples or context can come first, and then the task is the last thing said before the first reply.
-    after_examples = kinds.rfind(USER, 0, max(0, kinds.find(MODEL)))
-    latest = max(last_request, last_reply)
-    wanted = (last_request, PREFERRED), (last_reply, PREFERRED)
-    for turn, claim in (*wanted, (task, KEPT), (after_examples, KEPT), (latest, KEPT)):
-        if turn >= 0:
-            claims[turn] = claim
-    return claims

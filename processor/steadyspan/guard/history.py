@@ -1,11 +1,12 @@
 """Lays a list of messages out as turns, which are kept or dropped whole."""
 
-from collections.abc import Callable, Iterable, Sequence
+from bisect import bisect
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, Final
 
 from steadyspan.guard.messages import fields_of, plain
-from steadyspan.kernels.selection import FROM_CALL, FROM_SPEAKER, FROM_TOOL
+from steadyspan.kernels.selection import FROM_CALL, FROM_SPEAKER, FROM_TOOL, KEPT, PREFERRED
 from steadyspan.kernels.text import utf8
 from steadyspan.spans.history import Message
 from steadyspan.spans.messages import (
@@ -46,22 +47,26 @@ _JOINS: Final = [
     [kind == _RESULT or (_ITEM in (last, kind) and {last, kind} <= {MODEL, _ITEM}) for kind in range(5)]
     for last in range(5)
 ]
+_IF_SYSTEM: Final = bytes(KEPT * (kind == SYSTEM) for kind in range(256))
+_OWN_IDS: Final = ("id", "call_id")
+_LINKING_KEYS: Final = frozenset({"caller", "extras", "async", "async_"})  # Most calls have none.
 _as_text: Final = Payloads((), ()).text
 
 
 class History:
-    """`starts`, `kinds` and `costs` go by turn. `texts` and `layout` are for the selection kernel."""
-
-    __slots__ = ("_asked", "_last_kind", "_ties", "costs", "kinds", "layout", "starts", "texts")
+    """`starts` and `costs` go by turn. `texts` and `layout` are for the selection kernel."""
 
     def __init__(self, messages: Sequence[Any], count_tokens: Callable[[Any], int] | None = None) -> None:
         self.starts: list[int] = []
-        self.kinds: list[int] = []
         self.costs: list[int] = []
         self.texts: list[bytes] = []
         self.layout: list[int] = []
-        self._asked: dict[Any, int] = {}  # The turn of each call, by its id.
-        self._ties: dict[int, int] = {}  # Turns that answer a call of an earlier one, and that turn.
+        self.thoughts: list[int] = []  # The messages that may hold thinking, by index.
+        self._kinds = bytearray()
+        self._asked: dict[Any, int] = {}  # The turn of each call or other part of a reply, by its id.
+        self._ties: dict[int, int] = {}  # Turns that refer to an earlier one, and that turn.
+        self._in_force: dict[Any, int] = {}  # Turns that later requests depend on, by the reason.
+        self._must_alternate = False
         self._last_kind: int | None = None
         for index, message in enumerate(messages):
             try:
@@ -70,8 +75,27 @@ class History:
             except (AttributeError, TypeError, RecursionError) as error:
                 raise TypeError(f"messages[{index}] cannot be read: {error}") from None
             self.costs[-1] += tokens if count_tokens is None else _checked(count_tokens(message), index)
-        if self._ties:
-            self._join_tied_turns()
+
+    def settle(self, preferred: int | None) -> bytearray:
+        """Join the turns that cannot part, and give each turn's claim to stay. `preferred` is a message."""
+        kinds = self._kinds
+        claims = kinds.translate(_IF_SYSTEM)
+        last_request, last_reply = kinds.rfind(USER), kinds.rfind(MODEL)
+        task = kinds.find(USER)
+        # Examples or context can come first, and then the task is the last thing said before the first reply.
+        after_examples = kinds.rfind(USER, 0, max(0, kinds.find(MODEL)))
+        wanted = last_request, last_reply, -1 if preferred is None else bisect(self.starts, preferred) - 1
+        needed = task, after_examples, max(last_request, last_reply), *self._in_force.values()
+        for claim, turns in (PREFERRED, wanted), (KEPT, needed):
+            for turn in turns:
+                if turn >= 0:
+                    claims[turn] = max(claims[turn], claim)
+        # Claude takes a later system message only between a request and a reply, which alternation ensures.
+        if self._must_alternate or 0 <= task < kinds.rfind(SYSTEM):
+            for turn in range(1, len(kinds)):
+                if kinds[turn] == USER and kinds[turn - 1] == MODEL:
+                    self._ties.setdefault(turn, turn - 1)
+        return self._join_tied_turns(claims) if self._ties else claims
 
     def _add_text(self, index: int, message: Message) -> int:
         """Take in a message whose content is a string, and estimate its tokens. 0 for any other."""
@@ -86,6 +110,10 @@ class History:
             self._answer(turn, message.get("tool_call_id"))
         elif "tool_calls" in message or "function_call" in message:
             tokens += self._add_calls(turn, message, message.get("tool_calls") or ())
+        if kind == MODEL:
+            self._must_alternate |= message["role"] == "model"
+            if "thinking_blocks" in message:
+                self.thoughts.append(index)
         return tokens
 
     def _add_blocks(self, index: int, message: Message) -> int:
@@ -94,18 +122,27 @@ class History:
         kind = _KINDS.get(role, USER) if role else _ITEM
         answers = [message.get("tool_call_id")] if kind == _RESULT else []
         written: list[tuple[int, Any]] = []
+        others: list[Message] = []
+        may_think = "thinking_blocks" in message
         for block_type, block in parts_of(message):
             if block_type in TEXT_TYPES:
                 text = first_of(block, TEXT_KEYS) or block.get("summary")
                 written.append((FROM_TOOL if kind == _RESULT else FROM_SPEAKER, text))
-            elif block_type in RESULT_TYPES or (not role and block_type.endswith("_output")):
+                may_think |= block_type in ("thinking", "reasoning")
+            elif block_type in RESULT_TYPES or (block_type or "").endswith("_output"):
                 answers.append(first_of(block, ID_KEYS))
-                written.append((FROM_TOOL, first_of(block, RESULT_KEYS)))
+                written.append((FROM_TOOL, first_of(block, RESULT_KEYS) or block.get("tools")))
             elif block_type not in CALL_TYPES:
                 written.append((FROM_TOOL, block))
-        if isinstance(message.get("content"), dict):
-            written.append((FROM_TOOL, message["content"]))
-        if answers and kind != MODEL:
+                others.append(block.get("value") or block if block_type == "non_standard" else block)
+                may_think = True
+            elif not _LINKING_KEYS.isdisjoint(block):
+                others.append(block)
+        if isinstance(content := message.get("content"), dict):
+            written.append((FROM_TOOL, content))
+        # What the provider ran itself comes in the middle of a reply.
+        is_served = not role and (message.get("execution") == "server" or message["type"] == "program_output")
+        if answers and kind != MODEL and not is_served:
             kind = _RESULT
 
         turn = self._turn_of(index, kind)
@@ -113,9 +150,29 @@ class History:
             [self._write(turn, source, value) for source, value in written if value]
         )
         tokens += self._add_calls(turn, message, calls_of(message))
+        for block in others:
+            self._link(turn, block)
         for call_id in answers:
             self._answer(turn, call_id)
+        if kind == MODEL:
+            # Gemini, and Bedrock with its blocks that have no type, want the two sides to take turns.
+            first = content[0] if content and isinstance(content, SEQUENCES) else None
+            self._must_alternate |= role == "model" or (isinstance(first, dict) and "type" not in first)
+            if may_think:
+                self.thoughts.append(index)
         return tokens
+
+    def _link(self, turn: int, block: Message) -> None:
+        """Whatever a block's type, tie it to the blocks whose ids it names, and note if it lasts."""
+        for named in _named_ids(block):
+            self._answer(turn, named)
+        for own in filter(None, map(block.get, _OWN_IDS)):
+            self._asked[own] = turn
+        if block.get("async") or block.get("async_"):  # Its result may be yet to come.
+            self._in_force[block.get("call_id")] = turn
+        elif (block_type := block.get("type")) in ("compaction", "configuration_update"):
+            # Each field holds until a later block has it. A compaction that failed has no summary.
+            self._in_force |= {(block_type, key): turn for key, value in block.items() if value}
 
     def _add_calls(self, turn: int, message: Message, calls: Iterable[Any]) -> int:
         tokens, legacy = 0, message.get("function_call")
@@ -131,6 +188,8 @@ class History:
         return tokens
 
     def _answer(self, turn: int, call_id: Any) -> None:
+        if self._in_force:
+            self._in_force.pop(call_id, None)
         if call_id is not None and (asked := self._asked.get(call_id, turn)) < self._ties.get(turn, turn):
             self._ties[turn] = asked
 
@@ -138,7 +197,7 @@ class History:
         last, self._last_kind = self._last_kind, kind
         if last is None or not _JOINS[last][kind]:
             self.starts.append(index)
-            self.kinds.append(kind if kind < MODEL else MODEL)
+            self._kinds.append(kind if kind < MODEL else MODEL)
             self.costs.append(0)
         return len(self.starts) - 1
 
@@ -152,8 +211,8 @@ class History:
         self.layout += turn, source, len(data)
         return len(data) // BYTES_A_TOKEN + media * MEDIUM_TOKENS
 
-    def _join_tied_turns(self) -> None:
-        """Make one turn of everything from a call to its result."""
+    def _join_tied_turns(self, claims: bytearray) -> bytearray:
+        """Make one turn of everything between two that are tied, with the strongest of their claims."""
         opens, earliest = [False] * len(self.starts), len(self.starts)
         for turn in reversed(range(len(opens))):
             earliest = min(earliest, self._ties.get(turn, turn))
@@ -161,11 +220,21 @@ class History:
         joined = [count - 1 for count in accumulate(opens)]
         self.layout[::3] = [joined[turn] for turn in self.layout[::3]]
         self.starts = [start for start, is_first in zip(self.starts, opens, strict=True) if is_first]
-        kinds, costs = [MODEL] * len(self.starts), [0] * len(self.starts)
-        for turn, kind, cost in zip(joined, self.kinds, self.costs, strict=True):
-            kinds[turn] = min(kinds[turn], kind)
+        strongest, costs = bytearray(len(self.starts)), [0] * len(self.starts)
+        for turn, claim, cost in zip(joined, claims, self.costs, strict=True):
+            strongest[turn] = max(strongest[turn], claim)
             costs[turn] += cost
-        self.kinds, self.costs = kinds, costs
+        self.costs = costs
+        return strongest
+
+
+def _named_ids(block: Message) -> Iterator[str]:
+    """Such as a `tool_use_id`, an `approval_request_id`, or the id of the program that made a call."""
+    for key, value in block.items():
+        if key in ("caller", "extras") and isinstance(value, dict):
+            yield from _named_ids(value)
+        elif key.endswith("_id") and key not in _OWN_IDS and isinstance(value, str):
+            yield value
 
 
 def _checked(tokens: Any, index: int) -> int:

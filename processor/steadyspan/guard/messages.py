@@ -21,6 +21,8 @@ def plain(message: object) -> Message:
     fields = fields_of(message)
     if isinstance(fields, dict) and fields.get("type") in _LANGCHAIN_ROLES:
         fields = {**fields.get("data", fields), "role": _LANGCHAIN_ROLES[fields["type"]]}
+        if str((fields.get("response_metadata") or {}).get("model_provider")).startswith("google"):
+            fields["role"] = "model"  # Gemini's name for it, as Gemini's rules apply.
     if not isinstance(fields, dict) or not (fields.get("role") or fields.get("type")):
         raise TypeError(f"a message needs a role, and this {type(message).__name__} has none")
     for key in ("content", "parts", "tool_calls"):
