@@ -5,10 +5,14 @@ from scripted_model import Reply, ScriptedModel  # isort: skip (it turns off the
 import asyncio
 import importlib
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from threading import Lock, Thread
 
 import incident
 import pytest
-from crewai import Agent, Crew, Task
+from crewai import LLM, Agent, Crew, Task
+from crewai.events import crewai_event_bus
+from crewai.events.types.llm_events import LLMCallCompletedEvent, LLMCallType
 from crewai.tools import tool
 
 from steadyspan import Tripped
@@ -163,3 +167,60 @@ def test_the_examples(example, run, printed, capsys):
     with ScriptedModel(incident.script(run)):
         importlib.import_module(example).investigate()
     assert printed in capsys.readouterr().out
+
+
+def report(llm, **fields):
+    """Send the event that CrewAI's class for that provider sends."""
+    event = LLMCallCompletedEvent(
+        response="So", call_type=LLMCallType.LLM_CALL, call_id="1", model=llm.model, **fields
+    )
+    crewai_event_bus.emit(llm, event).result()
+
+
+def test_bedrocks_tokens_are_counted_with_its_cache():
+    usage = {"inputTokens": 900, "outputTokens": 5, "cacheReadInputTokens": 80, "cacheWriteInputTokens": 20}
+    with guarded() as run:
+        report(LLM(incident.MODEL, api_key="none"), usage=usage)
+    assert (run.verdict.input_tokens, run.verdict.output_tokens) == (1000, 5)
+
+
+def test_a_price_follows_the_provider():
+    def evidence(provider):
+        llm = LLM(incident.MODEL, api_key="none")
+        llm.model, llm.provider = "openai/gpt-oss-120b", provider
+        with guarded(cost_budget=0.001) as run:
+            report(llm, usage={"prompt_tokens": 10**6, "completion_tokens": 1})
+        return run.verdict.evidence
+
+    assert evidence("groq") != evidence("openrouter")
+
+
+def test_an_incomplete_response_is_cut_only_if_it_reached_the_limit():
+    def pattern(finish_reason, tokens):
+        with guarded() as run:
+            for _ in range(9):
+                llm = LLM(incident.MODEL, api_key="none", api="responses", max_tokens=50)
+                report(
+                    llm,
+                    usage={"prompt_tokens": 900, "completion_tokens": tokens},
+                    finish_reason=finish_reason,
+                )
+        return run.verdict.pattern
+
+    assert pattern("incomplete", 50) == pattern("length", 50) != pattern("incomplete", 10)
+
+
+def test_a_listener_may_wait_for_another_task_of_the_block():
+    first, finished = Lock(), []
+
+    def listener(verdict):
+        if not first.acquire(blocking=False):
+            return
+        other = Thread(target=copy_context().run, args=(crew("healthy").kickoff,), daemon=True)
+        other.start()
+        other.join(30)
+        finished.append(not other.is_alive())
+
+    with ScriptedModel(by_task), guarded(token_budget=1, on_trip=listener):
+        crew("healthy").kickoff()
+    assert finished == [True]

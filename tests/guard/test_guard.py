@@ -282,3 +282,12 @@ def test_no_text_reaches_the_verdict():
         guard.record_turn(1000, 50, "hunter2 is the password")
         guard.record_tool("log_in", "hunter2", "hunter2", error=ValueError("hunter2"))
     assert guard.state == "unstable" and "hunter2" not in repr(guard.verdict)
+
+
+def test_a_price_follows_the_provider():
+    def cost(provider):
+        guard = Guard(cost_budget=100)
+        guard.record_turn(100_000, 1000, model="openai/gpt-oss-120b", provider=provider)
+        return guard.dollars_spent
+
+    assert 0 < cost("groq") != cost("openrouter") > 0

@@ -5,15 +5,19 @@ from scripted_model import Reply, ScriptedModel  # isort: skip (it turns off the
 import asyncio
 import importlib
 import operator
+import re
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import incident
 import pytest
 from langchain.agents import create_agent
 from langchain.tools import ToolRuntime
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
@@ -21,6 +25,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, Send, interrupt
 
+from guard.providers import signature
 from steadyspan import SettingsError, Tripped, decimate
 from steadyspan.guard import estimate_tokens
 from steadyspan.guard.langgraph import GuardCallback, Steering, guarded, steer
@@ -230,3 +235,94 @@ def test_the_examples(example, run, printed, capsys):
     with ScriptedModel(incident.script(run)):
         importlib.import_module(example).investigate()
     assert printed in capsys.readouterr().out
+
+
+class Canned(BaseChatModel):
+    """Gives replies as other providers' packages word them."""
+
+    answer: Callable
+    provider: str = "anthropic"
+    model: str = "ours"
+    _llm_type: ClassVar = "canned"
+
+    def _generate(self, messages, *_, **__):
+        return ChatResult(generations=[ChatGeneration(message=self.answer(messages))])
+
+    def _get_ls_params(self, **_):
+        return {"ls_provider": self.provider, "ls_model_name": self.model}
+
+    def bind_tools(self, tools, **_):
+        return self
+
+
+def spending(details, **model):
+    usage = {"input_tokens": 10**6, "output_tokens": 0, "total_tokens": 10**6, "input_token_details": details}
+    graph = create_agent(Canned(answer=lambda _: AIMessage("Hello.", usage_metadata=usage), **model))
+    prices, trips = {"ours": {"input": 1, "output": 1, "cache_read": 0.1, "cache_write": 2}}, []
+    guarded(graph, cost_budget=0.001, prices=prices, on_trip=trips.append).invoke(QUESTION)
+    return float(re.search(r"\$([\d.]+) spent", trips[0].evidence)[1])
+
+
+@pytest.mark.parametrize(
+    "details",
+    [
+        {"cache_read": 500_000, "cache_creation": 200_000},
+        {"priority_cache_read": 500_000, "priority_cache_creation": 200_000, "priority": 500_000},
+        {
+            "cache_read": 500_000,
+            "cache_creation": 0,
+            "ephemeral_5m_input_tokens": 150_000,
+            "ephemeral_1h_input_tokens": 50_000,
+        },
+    ],
+)
+def test_cached_tokens_are_priced_under_any_of_their_names(details):
+    assert spending(details) == 0.75
+
+
+def test_a_price_follows_the_provider():
+    assert (
+        len({spending({}, model="openai/gpt-oss-120b", provider=name) for name in ("groq", "openrouter")})
+        == 2
+    )
+
+
+@pytest.mark.parametrize(
+    "about",
+    [
+        {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}},
+        {"stopReason": "max_tokens"},
+        {"done_reason": "length"},
+    ],
+)
+def test_replies_cut_at_the_length_limit_are_seen_however_that_is_said(about):
+    def pattern(about):
+        model, verdicts = Canned(answer=lambda _: AIMessage("So", response_metadata=about)), []
+        graph = StateGraph(MessagesState).add_node(
+            "writer", lambda _: [model.invoke("Go") for _ in range(9)] and {}
+        )
+        guarded(graph.add_edge(START, "writer").compile(), on_trip=id, on_finish=verdicts.append).invoke(
+            QUESTION
+        )
+        return verdicts[0].pattern
+
+    assert pattern(about) == pattern({"finish_reason": "length"}) != pattern({})
+
+
+@pytest.mark.parametrize("history_budget", [None, 1, 200, 400])
+@pytest.mark.parametrize("way", ["invoke", "astream"])
+def test_steering_never_sends_thinking_after_a_history_that_it_was_not_signed_for(history_budget, way):
+    prompts = []
+
+    def answer(messages):
+        prompts.append(contents := [message.content for message in messages])
+        for index, content in enumerate(contents):
+            if isinstance(content, list) and content:
+                assert content[0]["signature"] == signature(contents[:index])
+        thinking = {"type": "thinking", "thinking": "Once more.", "signature": signature(contents)}
+        call = {"id": str(len(prompts)), "name": "read_page", "args": {"title": next(iter(incident.PAGES))}}
+        return AIMessage([thinking], tool_calls=[call] * (len(prompts) < 12))
+
+    agent = create_agent(Canned(answer=answer), TOOLS, middleware=[Steering(history_budget=history_budget)])
+    WAYS[way](guarded(agent, on_trip=id))
+    assert len(prompts) == 12 and "brought nothing new" in prompts[-2][-1]

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import signal
+import subprocess
+import sys
 from contextlib import suppress
 from threading import Event, Thread
 
@@ -63,3 +65,16 @@ def test_an_exception_from_a_signal_handler_gets_out_and_frees_the_lock():
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
     assert usable_from_another_thread(guard)
+
+
+def test_no_step_imports_a_module_whose_lock_a_forked_child_would_wait_for():
+    program = """
+import sys
+from steadyspan import Guard
+guard, before = Guard(cost_budget=5, on_trip=id), set(sys.modules)
+for _ in range(10):
+    guard.record_turn(1000, 50, "Again.", model="gpt-4o", provider="openai")
+    guard.record_tool("run_sql", {"query": "SELECT 1"}, error=True)
+print(*set(sys.modules) - before)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []

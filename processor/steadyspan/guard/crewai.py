@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from threading import RLock
 from typing import Any, Final
 
 from crewai.events import crewai_event_bus
@@ -14,11 +13,19 @@ from crewai.hooks.dispatch import HookAborted, InterceptionPoint, get_scoped_hoo
 from crewai.types.usage_metrics import UsageMetrics
 
 from steadyspan.diagnosis.verdict import Verdict
-from steadyspan.guard.guard import Guard, Listener, Tripped
+from steadyspan.guard.guard import Guard, Listener, Tripped, checked_listener
 from steadyspan.guard.watch import Watch, shortened
+from steadyspan.locks import SafeLock
 from steadyspan.settings import Settings, settings_from
 
 _TOOL_ERRORS: Final = ("Error executing tool", "I encountered an error")
+# CrewAI passes Bedrock's usage on unread. It means the same as Anthropic's, which CrewAI does read.
+_BEDROCK_COUNTS: Final = {
+    "inputTokens": "input_tokens",
+    "outputTokens": "output_tokens",
+    "cacheReadInputTokens": "cache_read_input_tokens",
+    "cacheWriteInputTokens": "cache_creation_input_tokens",
+}
 _EVENT_WAIT_SECONDS: Final = 2.0
 _active: ContextVar["_Hooks | None"] = ContextVar("steadyspan.crewai", default=None)
 
@@ -39,7 +46,7 @@ def guarded(
     an agent that is not stable is told so. With `history_budget`, its messages are decimated before each
     call. The block's value has the `verdict`. Other keywords are those of `Settings`.
     """
-    hooks = _Hooks(Watch(settings_from(settings, keywords), on_trip, on_warning), nudge, history_budget)
+    hooks = _Hooks(settings_from(settings, keywords), on_trip, on_warning, nudge, history_budget)
     scope = {point: get_scoped_hooks(point) for point in InterceptionPoint}
     scope[InterceptionPoint.PRE_MODEL_CALL].append(partial(hooks.run, hooks.before_model))
     scope[InterceptionPoint.PRE_TOOL_CALL].append(partial(hooks.run, hooks.before_tool))
@@ -66,25 +73,36 @@ class _Stop(Tripped, HookAborted):  # type: ignore[misc]
 def _on_event(source: Any, event: Any) -> None:
     """The bus calls this on a thread of its own, in a copy of the caller's context."""
     if hooks := _active.get():
-        hooks.events.append(event)
+        hooks.events.append((source, event))
 
 
 class _Hooks:
     """Only CrewAI's events carry usage, and only its hooks can stop a run, so the hooks read the events."""
 
-    def __init__(self, watch: Watch, nudge: bool, history_budget: int | None) -> None:
-        self.watch = watch
-        self.events: deque[Any] = deque()
+    def __init__(
+        self,
+        settings: Settings,
+        on_trip: Listener | None,
+        on_warning: Listener | None,
+        nudge: bool,
+        history_budget: int | None,
+    ) -> None:
+        self.watch = Watch(
+            settings, self._deferred("on_trip", on_trip), self._deferred("on_warning", on_warning)
+        )
+        self.events: deque[tuple[Any, Any]] = deque()  # Each with the LLM that it is from.
+        self._news: list[tuple[Listener, Verdict]] = []
         self._nudge, self._history_budget = nudge, history_budget
         self._guards: dict[str | None, Guard] = {}  # By task id.
         self._nudges: list[dict[str, str]] = []  # That may still be in a history.
         self._awaited = 0  # Model calls whose events have not been read.
-        self._lock = RLock()
+        self._lock = SafeLock()
 
     def run(self, hook: Callable[[Any], None], context: Any) -> None:
         try:
             self.catch_up()
             hook(context)
+            self._tell()
         except Tripped as tripped:
             raise _Stop(tripped.verdict) from None
         except Exception as error:
@@ -97,7 +115,8 @@ class _Hooks:
         with self._lock:
             while self.events:
                 self._awaited = max(0, self._awaited - 1)
-                self._record(self.events.popleft())
+                self._record(*self.events.popleft())
+        self._tell()
 
     def before_model(self, context: Any) -> None:
         self.watch.check()
@@ -123,6 +142,17 @@ class _Hooks:
         guard = self._guard(context)
         guard.record_tool(context.tool_name, context.tool_input, result, error=failed, agent=_role(context))
 
+    def _deferred(self, name: str, listener: Listener | None) -> Listener | None:
+        """Steps are recorded under the lock, and a listener must not run under it."""
+        checked = checked_listener(name, listener)
+        return None if checked is None else lambda verdict: self._news.append((checked, verdict))
+
+    def _tell(self) -> None:
+        with self._lock:
+            news, self._news = self._news, []
+        for listener, verdict in news:
+            listener(verdict)
+
     def _guard(self, context: Any) -> Guard:
         """Each crew has its own, and so has each task that runs beside the others."""
         task, crew = context.task, context.crew
@@ -131,21 +161,26 @@ class _Hooks:
         self._guards[task_id] = guard
         return guard
 
-    def _record(self, event: Any) -> None:
+    def _record(self, llm: Any, event: Any) -> None:
         guard = self._guards.get(event.task_id) or self.watch.guard((None, None))
         if isinstance(event, LLMCallFailedEvent):
             guard.record_turn(error=event.error or True, agent=event.agent_role)
             return
-        usage = UsageMetrics.from_provider_dict(event.usage) or UsageMetrics()
+        counts = {_BEDROCK_COUNTS.get(key, key): count for key, count in (event.usage or {}).items()}
+        usage = UsageMetrics.from_provider_dict(counts) or UsageMetrics()
+        # Of the Responses API, CrewAI passes on only the status, which a content filter can also cause.
+        limit = getattr(llm, "max_completion_tokens", None) or getattr(llm, "max_tokens", None)
+        is_cut = event.finish_reason == "incomplete" and limit and usage.completion_tokens >= limit
         guard.record_turn(
             usage.prompt_tokens,
             usage.completion_tokens,
             event.response if isinstance(event.response, str) else "",
             agent=event.agent_role,
             model=event.model,
+            provider=getattr(llm, "provider", None),
             cache_read_tokens=usage.cached_prompt_tokens,
             cache_write_tokens=usage.cache_creation_tokens,
-            finish_reason=event.finish_reason,
+            finish_reason="length" if is_cut else event.finish_reason,
             messages=[event.messages] if isinstance(event.messages, str) else event.messages,
         )
 

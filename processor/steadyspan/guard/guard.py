@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import wraps
-from threading import RLock
 from typing import Any, Final, ParamSpec, Self, TypeAlias, TypeVar, cast
 
 import msgspec
@@ -19,6 +18,7 @@ from steadyspan.guard import steps
 from steadyspan.guard.speakers import Speakers
 from steadyspan.guard.steps import Content, Failure
 from steadyspan.kernels.stability import Readings, new_team, plain_turn, rule_book
+from steadyspan.locks import SafeLock
 from steadyspan.runs import sequence
 from steadyspan.settings import Settings, SettingsError, settings_from
 from steadyspan.spans.dialect import MAX_TOKENS, short_name
@@ -56,13 +56,17 @@ class _Tree:
         self.team = new_team(settings.token_budget)
         self.prices = Prices(settings) if settings.cost_budget else None
         self.dollars = 0.0
-        self._locks: dict[int, RLock] = {}
+        self._locks: dict[int, SafeLock] = {}
         self.nudges: deque[str] = deque(maxlen=_MAX_NUDGES)
+        # No step may import: a child that is forked meanwhile would hang on the module's lock.
+        steps.standard()
+        if self.prices:
+            self.prices.of("loads the price list", Usage(input_tokens=1))
 
     @property
-    def lock(self) -> RLock:
+    def lock(self) -> SafeLock:
         """One for each process, as a forked child lacks the thread that may have held its parent's."""
-        return self._locks.get(process := os.getpid()) or self._locks.setdefault(process, RLock())
+        return self._locks.get(process := os.getpid()) or self._locks.setdefault(process, SafeLock())
 
     def issue(self, finding: Finding) -> str:
         """Remember a nudge, which may come back in a prompt and must not pass for news from the user."""
@@ -73,7 +77,7 @@ class _Tree:
         """Count a turn against the cost budget, and return whether it could be priced."""
         if self.prices is None or not (step.input_tokens or step.output_tokens):
             return True
-        cost = self.prices.of(step.model, Usage.of(step))
+        cost = self.prices.of(step.model, Usage.of(step), step.provider)
         self.dollars += cost or 0
         if self.is_overspent():
             self.team.token_budget = 0  # The kernel knows only tokens.
@@ -142,6 +146,7 @@ class Guard:
         agent: str | None = None,
         at: float | None = None,
         model: str | None = None,
+        provider: str | None = None,
         cache_read_tokens: int | None = None,
         cache_write_tokens: int | None = None,
         finish_reason: str | None = None,
@@ -163,6 +168,7 @@ class Guard:
             and (agent is None or agent == self._speakers.sequence.agent)
             and (at is None or (type(at) in _NUMBERS and 0 <= at < steps.MAX_SECONDS))
             and (model is None or type(model) is str)
+            and (provider is None or type(provider) is str)
             and type(input_tokens) is int
             and type(output_tokens) is int
             and type(cached := cache_read_tokens or 0) is int
@@ -186,7 +192,7 @@ class Guard:
             listeners = (None, agent or speakers.sequence.agent)
             prompt += [message for listener, message in self._unheard if listener in listeners]
             prompt = [message for message in prompt if message.get("content") not in self._tree.nudges]
-            step = steps.model_step(tokens, model, prompt, text, finish_reason, error, compacted)
+            step = steps.model_step(tokens, model, provider, prompt, text, finish_reason, error, compacted)
             self._unheard = tuple([item for item in self._unheard if item[0] not in listeners])
             is_priced = self._tree.pay(step)
             last_at = now if self._at is None else self._at

@@ -1,22 +1,27 @@
 """Stops, nudges and decimates LangGraph agents. Needs the `langgraph` extra."""
 
+import fnmatch
 import time
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from typing import Any, Final, TypeVar
 from uuid import UUID
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.callbacks import BaseCallbackHandler
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.runnables import ensure_config
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from steadyspan.guard.guard import Guard, Listener, checked_listener
+from steadyspan.guard.thinking import has_signed_thinking
 from steadyspan.guard.watch import Watch, shortened
 from steadyspan.settings import Settings, settings_from
+from steadyspan.spans.messages import first_of
 
 _Graph = TypeVar("_Graph")
+_NUDGE: Final = "steadyspan_nudge"
+_STOP_KEYS: Final = ("reason", "finish_reason", "stop_reason", "stopReason", "done_reason")
 
 
 def guarded(graph: _Graph, settings: Settings | None = None, **keywords: Any) -> _Graph:
@@ -31,10 +36,18 @@ def guarded(graph: _Graph, settings: Settings | None = None, **keywords: Any) ->
 
 def steer(messages: Iterable[Any], *, nudge: bool = True, history_budget: int | None = None) -> list[Any]:
     """The prompt for a model call in a node: decimated to `history_budget`, then with any nudge added."""
-    prompt = shortened(messages, history_budget)
+    prompt = shortened(_with_past_nudges(messages), history_budget)
     if nudge and (advice := _current_scope().nudge()):
-        prompt.append(HumanMessage(advice))
+        prompt.append(HumanMessage(advice, response_metadata={_NUDGE: advice}))
     return prompt
+
+
+def _with_past_nudges(messages: Iterable[Any]) -> Iterator[Any]:
+    """Signed thinking is refused unless the nudge that it answered is still before it."""
+    for message in messages:
+        if isinstance(message, AIMessage) and (advice := message.response_metadata.get(_NUDGE)):
+            yield HumanMessage(advice)
+        yield message
 
 
 class Steering(AgentMiddleware):  # type: ignore[misc]
@@ -74,6 +87,15 @@ class _Scope:
 
     def nudge(self) -> str | None:
         return self.watch.guard(self.lane).nudge(self.agent)
+
+    def record_reply(self, response: Any) -> None:
+        generation = next((first for group in response.generations for first in group), None)
+        message = getattr(generation, "message", None)
+        for last in self.call["messages"][-1:]:
+            advice = getattr(last, "response_metadata", {}).get(_NUDGE)
+            if advice and message and has_signed_thinking(message):
+                message.response_metadata[_NUDGE] = advice
+        self.record_turn(**_reply(generation, response.llm_output or {}))
 
     def record_turn(self, **reply: Any) -> None:
         guard, node = self.watch.guard(self.lane), self.node or self
@@ -119,7 +141,10 @@ class GuardCallback(BaseCallbackHandler):  # type: ignore[misc]
         self._open(run, is_node=any(tag.startswith("graph:step:") for tag in run.get("tags") or ()))
 
     def on_chat_model_start(self, serialized: Any, messages: list[list[Any]], **run: Any) -> None:
-        self._open(run, messages=messages[0], model=(run.get("metadata") or {}).get("ls_model_name"))
+        about = run.get("metadata") or {}
+        self._open(
+            run, messages=messages[0], model=about.get("ls_model_name"), provider=about.get("ls_provider")
+        )
 
     def on_llm_start(self, serialized: Any, prompts: list[str], **run: Any) -> None:
         self.on_chat_model_start(serialized, [prompts[:1]], **run)
@@ -129,7 +154,7 @@ class GuardCallback(BaseCallbackHandler):  # type: ignore[misc]
         self._open(run, name=name, arguments=input_str if run.get("inputs") is None else run["inputs"])
 
     def on_llm_end(self, response: Any, **run: Any) -> None:
-        self._close(run, lambda scope: scope.record_turn(**_reply(response)))
+        self._close(run, lambda scope: scope.record_reply(response))
 
     def on_llm_error(self, error: BaseException, **run: Any) -> None:
         self._close(run, lambda scope: scope.record_turn(error=error) if _is_failure(error) else None)
@@ -181,24 +206,25 @@ def _is_failure(error: BaseException) -> bool:
     return isinstance(error, Exception) and not isinstance(error, GraphBubbleUp)
 
 
-def _reply(response: Any) -> dict[str, Any]:
-    generation = next((first for group in response.generations for first in group), None)
+def _reply(generation: Any, output: dict[str, Any]) -> dict[str, Any]:
     message = getattr(generation, "message", None)
-    usage = getattr(message, "usage_metadata", None) or {}
-    totals, cache = (
-        (response.llm_output or {}).get("token_usage") or {},
-        usage.get("input_token_details") or {},
-    )
+    usage, totals = getattr(message, "usage_metadata", None) or {}, output.get("token_usage") or {}
+    details = usage.get("input_token_details") or {}
     about = {
         **(getattr(generation, "generation_info", None) or {}),
         **getattr(message, "response_metadata", {}),
     }
-    reason = about.get("finish_reason") or about.get("stop_reason")
+    reason = first_of(about.get("incomplete_details") or about, _STOP_KEYS)
+
+    def cached(pattern: str) -> int:
+        return sum(details[key] or 0 for key in fnmatch.filter(details, pattern))
+
+    # OpenAI's counts begin with the service tier, and Claude's writes are split by how long they last.
     return {
         "input_tokens": usage.get("input_tokens", totals.get("prompt_tokens")),
         "output_tokens": usage.get("output_tokens", totals.get("completion_tokens")),
-        "cache_read_tokens": cache.get("cache_read"),
-        "cache_write_tokens": cache.get("cache_creation"),
+        "cache_read_tokens": cached("*cache_read"),
+        "cache_write_tokens": cached("*cache_creation") or cached("ephemeral_*"),
         "text": message.content if message else generation and generation.text,
         "finish_reason": reason if isinstance(reason, str) else None,
     }

@@ -21,6 +21,7 @@ MAX_SECONDS: Final = 1e11  # Today's time in milliseconds is above this.
 def model_step(
     tokens: dict[str, Any],
     model: str | None,
+    provider: str | None,
     prompt: list[Message],
     text: Content | None,
     finish_reason: str | None,
@@ -36,6 +37,8 @@ def model_step(
             values[_TOKEN_KEYS[name]] = count
     if model is not None:
         values["gen_ai.request.model"] = checked_name("model", model)
+    if provider is not None:
+        values["gen_ai.provider.name"] = checked_name("provider", provider)
     if prompt:
         values["gen_ai.input.messages"] = prompt
     if text is not None:
@@ -44,7 +47,7 @@ def model_step(
         values["gen_ai.response.finish_reasons"] = (checked_name("finish_reason", finish_reason),)
     if compacted:
         values["gen_ai.conversation.compacted"] = True
-    return _standard().read("chat", values, *_failure(error))
+    return standard().read("chat", values, *_failure(error))
 
 
 _TOKEN_KEYS: Final = {
@@ -62,7 +65,7 @@ def tool_step(name: str, arguments: Any, result: Any, error: Failure) -> Step:
         "gen_ai.tool.call.arguments": arguments,
         "gen_ai.tool.call.result": _dumped(result),
     }
-    return _standard().read("execute_tool", values, *_failure(error))
+    return standard().read("execute_tool", values, *_failure(error))
 
 
 def message(role: str, text: Content) -> Message:
@@ -125,5 +128,5 @@ def _wrong(what: str, wanted: str, value: object) -> TypeError:
 
 
 @cache
-def _standard() -> Dialect:
+def standard() -> Dialect:
     return Dialect(built_in()[0], Payloads)
