@@ -16,17 +16,17 @@ import numpy as np
 
 from harness import Row, data_folder, race, show
 from steadyspan.analysis import load, terminal
-from steadyspan.analysis.blame_eval import BlameScores
+from steadyspan.analysis.evaluation.blame import BlameScores
 from steadyspan.analysis.inject.cases import Injector, distribution
 from steadyspan.analysis.inject.transcript import successes
 from steadyspan.analysis.labels import Label, read_labels
-from steadyspan.diagnosis.attribution import Trail, suspects
-from steadyspan.diagnosis.replay import Replay, replay
-from steadyspan.diagnosis.signs import TRUST, WEIGHTS
-from steadyspan.kernels.trail import FEATURES, LATE, SIGNS
-from steadyspan.otlp.files import Inputs
+from steadyspan.attribution.candidates import Trail, suspects
+from steadyspan.attribution.features import TRUST, WEIGHTS
+from steadyspan.dialects.step import Record
+from steadyspan.inputs.files import Inputs
+from steadyspan.kernels.candidates import FEATURES, LATE, SIGNS
+from steadyspan.runs.replay import Replay, replay
 from steadyspan.settings import Settings
-from steadyspan.spans.step import Record
 
 FOLDS, SPLITS, CASES_PER_RUN = 5, 5, 3
 # Where a fault is planted says nothing of where real runs go wrong, so only real failures fit these.

@@ -14,8 +14,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from harness import Row, data_folder, race, show
 from steadyspan import Settings, StabilityProcessor
 from steadyspan.analysis import load
-from steadyspan.otlp.files import Inputs
-from steadyspan.spans.reader import Reader
+from steadyspan.dialects.reader import Reader
+from steadyspan.inputs.files import Inputs
 
 WINDOW = 5  # Turns timed on each side of turn 10 and of turn 500.
 

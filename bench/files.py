@@ -16,10 +16,10 @@ from playwright.sync_api import sync_playwright
 from harness import Row, data_folder, race, show
 from steadyspan import Settings
 from steadyspan.analysis.enrich import enrich
-from steadyspan.analysis.report import write_report
+from steadyspan.analysis.report.formats import write_report
 from steadyspan.cli import main
-from steadyspan.otlp.files import Inputs
-from steadyspan.otlp.output import replacing
+from steadyspan.inputs.files import Inputs
+from steadyspan.output import replacing
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 NOWHERE = Path(os.devnull)

@@ -2,7 +2,7 @@
 
     python bench/fit.py [DATA]
 
-The output goes into ckernels/energy.c and diagnosis/patterns.py. It takes a few minutes.
+The output goes into ckernels/energy.c and patterns/diagnose.py. It takes a few minutes.
 """
 
 from pathlib import Path
@@ -14,10 +14,10 @@ from harness import data_folder
 from steadyspan import Settings
 from steadyspan.analysis.labels import read_labels
 from steadyspan.analysis.load import records
-from steadyspan.diagnosis.replay import replay
+from steadyspan.inputs.files import Inputs
 from steadyspan.kernels.native import ffi, lib
 from steadyspan.kernels.stability import Monitor
-from steadyspan.otlp.files import Inputs
+from steadyspan.runs.replay import replay
 
 SETTINGS = Settings()
 FALSE_ALARMS, WARNINGS = 0.0105, 0.025

@@ -15,11 +15,11 @@ from msgspec.structs import replace
 
 from harness import data_folder
 from steadyspan import Settings
-from steadyspan.analysis.evaluate_runs import Labelled
+from steadyspan.analysis.evaluation.labelled import Labelled
 from steadyspan.analysis.labels import read_labels
-from steadyspan.diagnosis.replay import replay
-from steadyspan.otlp.files import Inputs
-from steadyspan.spans.step import MODEL, Record
+from steadyspan.dialects.step import MODEL, Record
+from steadyspan.inputs.files import Inputs
+from steadyspan.runs.replay import replay
 
 DOMAINS = {"swebench": "software engineering", "terminal": "terminal", "tau": "customer service"}
 WITHIN_TURNS = 6

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from steadyspan.otlp.files import Inputs
+from steadyspan.inputs.files import Inputs
 
 Message = dict[str, Any]
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from steadyspan.otlp.convert import to_protobuf
-from steadyspan.otlp.files import Inputs
-from steadyspan.otlp.gateway.protocol import TRACES
+from steadyspan.gateway.protocol import TRACES
+from steadyspan.inputs.convert import to_protobuf
+from steadyspan.inputs.files import Inputs
 
 BATCH = 512  # As the SDK's batch processor sends them.
 TURNS = 10

@@ -15,11 +15,11 @@ from typing import NamedTuple
 from harness import data_folder
 from steadyspan import Settings
 from steadyspan.analysis import load
-from steadyspan.analysis.evaluate_runs import LEVELS, Labelled, course, first_alarm
-from steadyspan.analysis.evaluate_scores import score, token_cap, turn_cap
+from steadyspan.analysis.evaluation.labelled import LEVELS, Labelled, course, first_alarm
+from steadyspan.analysis.evaluation.scores import score, token_cap, turn_cap
 from steadyspan.analysis.labels import read_labels
-from steadyspan.diagnosis.replay import replay
-from steadyspan.otlp.files import Inputs
+from steadyspan.inputs.files import Inputs
+from steadyspan.runs.replay import replay
 
 CAP_FALSE_ALARMS = 0.01
 

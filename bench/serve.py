@@ -29,8 +29,8 @@ import grpc
 
 from harness import Row, data_folder, show
 from otlp_traffic import Content, Traffic, captured, requests_of, run_of, traffic
-from steadyspan.otlp.gateway.judge import Judge
-from steadyspan.otlp.gateway.protocol import PROTOBUF, TRACES
+from steadyspan.gateway.annotator import Judge
+from steadyspan.gateway.protocol import PROTOBUF, TRACES
 from steadyspan.settings import Settings
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from harness import data_folder
 from steadyspan import Settings
-from steadyspan.analysis.compare import Trial, compare, trials
 from steadyspan.analysis.labels import read_labels
-from steadyspan.otlp.files import Inputs
+from steadyspan.analysis.report.compare import Trial, compare, trials
+from steadyspan.inputs.files import Inputs
 
 SPLITS = 200
 

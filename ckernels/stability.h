@@ -5,7 +5,7 @@
 #include "energy.h"
 #include "growth.h"
 
-/* Step flags. The first six must equal those of spans/step.py. */
+/* Step flags. The first six must equal those of dialects/step.py. */
 #define SS_LENGTH_LIMIT 1
 #define SS_COMPACTED 2
 #define SS_FOLLOW_UP 4

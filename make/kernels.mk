@@ -13,7 +13,7 @@ test-all: test-kernels
 
 test-kernels: build fuzz
 	for compiler in $(CC) clang aarch64-linux-gnu-gcc; do $$compiler $(STRICT) -fPIC -shared $(KERNELS) -o build/strict.so || exit 1; done
-	for path in portable avx2; do STEADYSPAN_SIMD=$$path $(BIN)/pytest -q tests/kernels tests/spans/test_captures.py || exit 1; done
+	for path in portable avx2; do STEADYSPAN_SIMD=$$path $(BIN)/pytest -q tests/kernels tests/dialects/test_captures.py || exit 1; done
 
 fuzz: $(FUZZERS) $(READERS)
 

@@ -18,7 +18,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from steadyspan import StabilityProcessor
-from steadyspan.otlp.convert import to_json
+from steadyspan.inputs.convert import to_json
 
 PREFIX = "steadyspan."
 STATES = ("stable", "warning", "unstable")

@@ -8,9 +8,9 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 
 from steadyspan import StabilityProcessor
-from steadyspan.diagnosis.cost import Prices
-from steadyspan.diagnosis.verdict import RunReport, Usage, Verdict
+from steadyspan.metrics.prices import Prices
 from steadyspan.settings import Settings
+from steadyspan.verdict import RunReport, Usage, Verdict
 
 LISTED = Prices(Settings())
 OWN = Prices(

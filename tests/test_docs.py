@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from steadyspan import Settings
-from steadyspan.diagnosis.patterns import PATTERNS
-from steadyspan.diagnosis.verdict import OUR_KEYS, STATES
+from steadyspan.patterns.diagnose import PATTERNS
+from steadyspan.verdict import OUR_KEYS, STATES
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from cases.writing import Writer
 from scripted import Script, worst
 from steadyspan import Settings
-from steadyspan.analysis.evaluate_runs import Course
-from steadyspan.analysis.evaluate_scores import score, token_cap, turn_cap
+from steadyspan.analysis.evaluation.labelled import Course
+from steadyspan.analysis.evaluation.scores import score, token_cap, turn_cap
 from steadyspan.analysis.labels import Label
 from steadyspan.cli import main
 

@@ -12,10 +12,10 @@ from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metr
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 
-from steadyspan.diagnosis.cost import Prices
-from steadyspan.diagnosis.verdict import RunReport, Suspect, Usage, Verdict
-from steadyspan.sdk.metrics import MAX_NAME_LENGTH, MAX_NAMES, MAX_SERIES, OTHER, RunMetrics
+from steadyspan.metrics.prices import Prices
+from steadyspan.metrics.runs import MAX_NAME_LENGTH, MAX_NAMES, MAX_SERIES, OTHER, RunMetrics
 from steadyspan.settings import Settings
+from steadyspan.verdict import RunReport, Suspect, Usage, Verdict
 
 try:
     from opentelemetry.sdk.logs import LoggerProvider, export
@@ -189,8 +189,8 @@ def test_a_fault_is_logged_once_and_never_raised(meters, caplog):
 def test_recording_loads_no_prices_and_a_provider_may_come_later():
     script = """
 import sys
-from steadyspan.diagnosis.verdict import *
-from steadyspan.sdk.metrics import RunMetrics
+from steadyspan.verdict import *
+from steadyspan.metrics.runs import RunMetrics
 from steadyspan.settings import Settings
 run_metrics = RunMetrics(Settings())
 run_metrics.record(RunReport(trace_id=1, root_id=None, service=None, agent=None, start_ns=0, end_ns=0,

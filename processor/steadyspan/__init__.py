@@ -3,11 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from steadyspan.diagnosis.verdict import Suspect, Verdict
 from steadyspan.kernels.drift import drift
 from steadyspan.sdk.install import install
 from steadyspan.sdk.processor import StabilityProcessor
 from steadyspan.settings import Settings, SettingsError
+from steadyspan.verdict import Suspect, Verdict
 
 if TYPE_CHECKING:
     from steadyspan.guard import BudgetTooSmall, Guard, Tripped, decimate

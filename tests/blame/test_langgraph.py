@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from blame.commands import inject, scores, steadyspan
-from steadyspan.otlp.convert import to_json
+from steadyspan.inputs.convert import to_json
 
 (QUESTION,) = shop.ANSWERS
 LIVE = ("--agent", "inject_langgraph:trial")

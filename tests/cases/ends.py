@@ -14,7 +14,7 @@ from cases import otlp
 from scripted import PREFIX, STATES, Call, text_of
 from steadyspan import Guard, Settings
 from steadyspan.cli import main
-from steadyspan.otlp.gateway.judge import Judge
+from steadyspan.gateway.annotator import Judge
 
 
 def gateway(script):

@@ -4,7 +4,7 @@ import random
 import pytest
 
 from files.traces import pair, renumbered, spans_of
-from steadyspan.analysis.compare import Trial, compare
+from steadyspan.analysis.report.compare import Trial, compare
 
 
 def sample(chance, tasks=40, repeats=2, storms=0.1, spend=1.0, known=True):

@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from files.traces import marked_requests, marks, pair, request_of, spans_of
 from steadyspan import StabilityProcessor
 from steadyspan.analysis import enrich, load
-from steadyspan.otlp.files import Inputs, zstd
+from steadyspan.inputs.files import Inputs, zstd
 
 
 def parsed(text):

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from steadyspan.otlp import files
 
 from files.traces import PATTERNS, bare_requests, request_of, rewritten, spans_of
 from steadyspan.analysis import load
-from steadyspan.otlp import files
-from steadyspan.otlp.convert import to_json, to_protobuf
-from steadyspan.otlp.files import Inputs, zstd
-from steadyspan.otlp.json_spans import BadRequest
+from steadyspan.inputs.convert import to_json, to_protobuf
+from steadyspan.inputs.files import Inputs, zstd
+from steadyspan.inputs.otlp_json import BadRequest
 
 
 def lines(requests, end=b"\n", **style):

@@ -10,9 +10,9 @@ import pytest
 from files.traces import PATTERNS, renumbered, spans_of
 from steadyspan import Settings
 from steadyspan.analysis import load
-from steadyspan.analysis.turns import turns
+from steadyspan.analysis.report.turns import turns
+from steadyspan.inputs.files import Inputs
 from steadyspan.kernels import VECTOR_PATH
-from steadyspan.otlp.files import Inputs
 
 
 def test_explain_marks_the_onset_before_the_alarm(requests, save, run):

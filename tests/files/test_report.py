@@ -9,8 +9,8 @@ import pytest
 from files.traces import PATTERNS, pair, renumbered, request_of, rewritten, spans_of, with_secret
 from steadyspan.analysis import load, page, terminal
 from steadyspan.analysis.labels import read_labels
-from steadyspan.analysis.summary import Run, Summary
-from steadyspan.otlp.files import InputError, Inputs
+from steadyspan.analysis.report.summary import Run, Summary
+from steadyspan.inputs.files import InputError, Inputs
 
 OUTPUTS = [["report", "--format", form] for form in ("text", "json", "csv", "html")]
 OUTPUTS += [["explain", "--failed"], ["explain", "--format", "json"]]

@@ -15,11 +15,11 @@ with atheris.instrument_imports(include=["steadyspan"]):
     from steadyspan import Settings
     from steadyspan.analysis.enrich import enrich
     from steadyspan.analysis.labels import read_labels
-    from steadyspan.diagnosis.replay import replay
-    from steadyspan.otlp.convert import to_protobuf
-    from steadyspan.otlp.files import InputError, Inputs
-    from steadyspan.spans.reader import Reader
-    from steadyspan.spans.step import Record
+    from steadyspan.dialects.reader import Reader
+    from steadyspan.dialects.step import Record
+    from steadyspan.inputs.convert import to_protobuf
+    from steadyspan.inputs.files import InputError, Inputs
+    from steadyspan.runs.replay import replay
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from scripted import Script

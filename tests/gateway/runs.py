@@ -5,11 +5,11 @@ from itertools import count
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from gateway.otlp import marks_of, plain, request_of, span, spans_in
-from steadyspan.diagnosis.replay import replay
-from steadyspan.otlp.gateway.judge import Judge
+from steadyspan.dialects.reader import Reader
+from steadyspan.dialects.step import Record
+from steadyspan.gateway.annotator import Judge
+from steadyspan.runs.replay import replay
 from steadyspan.settings import Settings
-from steadyspan.spans.reader import Reader
-from steadyspan.spans.step import Record
 
 ROOT = 1
 SECRET = "hunter2secret"

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import grpc
 
-from steadyspan.otlp.gateway.protocol import PROTOBUF, SIGNALS, TRACES
+from steadyspan.gateway.protocol import PROTOBUF, SIGNALS, TRACES
 
 COMMAND = [str(Path(sys.executable).with_name("steadyspan")), "serve"]
 

@@ -6,9 +6,9 @@ import tracemalloc
 import pytest
 
 from gateway.otlp import pairs, request_of, span, spans_in
+from steadyspan.inputs.convert import to_json, to_protobuf
+from steadyspan.inputs.otlp_json import BadRequest
 from steadyspan.kernels.wire import MAX_CONTAINERS, TooManyError
-from steadyspan.otlp.convert import to_json, to_protobuf
-from steadyspan.otlp.json_spans import BadRequest
 
 MIB = 1 << 20
 

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 from gateway.otlp import marks_of, pairs, request_of, span, spans_in
 from gateway.runs import ROOT, Gateway, Script, expected, words
-from steadyspan.otlp.gateway import judge
-from steadyspan.otlp.gateway.judge import RETRY_WINDOW
-from steadyspan.otlp.gateway.trace import MAX_FRAGMENTS
-from steadyspan.spans.reader import Reader
+from steadyspan.dialects.reader import Reader
+from steadyspan.gateway import judge
+from steadyspan.gateway.annotator import RETRY_WINDOW
+from steadyspan.gateway.trace import MAX_FRAGMENTS
 
 
 def states(marks):

@@ -7,8 +7,8 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from gateway.otlp import marks_of, spans_in
 from gateway.runs import Gateway, replayed
-from steadyspan.otlp.convert import to_protobuf
-from steadyspan.otlp.files import Inputs
+from steadyspan.inputs.convert import to_protobuf
+from steadyspan.inputs.files import Inputs
 
 
 def single_spans(request):

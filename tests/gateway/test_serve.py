@@ -25,22 +25,22 @@ from gateway.otlp import marks_of, plain, request_of, span, spans_in
 from gateway.runs import SECRET, Script
 from gateway.servers import Answer, Backend, Server, until
 from steadyspan.cli import main
-from steadyspan.kernels.wire import WireError
-from steadyspan.otlp.convert import to_json
-from steadyspan.otlp.files import zstd
-from steadyspan.otlp.gateway.next_hop import NextHop
-from steadyspan.otlp.gateway.protocol import (
+from steadyspan.gateway.exporter import Exporter
+from steadyspan.gateway.protocol import (
     LOGS,
     METRICS,
     PROTOBUF,
     STATUS_DETAILS,
     TRACES,
+    ExportError,
     Reason,
-    Refusal,
     retry_delay,
 )
-from steadyspan.otlp.gateway.receivers import listen_http
-from steadyspan.otlp.gateway.relay import MAX_REQUESTS, Relay
+from steadyspan.gateway.receivers import listen_http
+from steadyspan.gateway.relay import MAX_REQUESTS, Relay
+from steadyspan.inputs.convert import to_json
+from steadyspan.inputs.files import zstd
+from steadyspan.kernels.wire import WireError
 
 MIB = 1 << 20
 trace_ids = count(1)
@@ -178,7 +178,7 @@ def test_a_failure_is_retryable_unless_the_data_is_at_fault(server, backend, ans
 
 
 def test_a_wish_to_slow_down_is_passed_back(server, backend):
-    advice = Refusal(Reason.THROTTLED, "slow down", 7).status().SerializeToString()
+    advice = ExportError(Reason.THROTTLED, "slow down", 7).status().SerializeToString()
     headers = (("Retry-After", "7"), (STATUS_DETAILS, advice))
     backend.answer = lambda _: Answer(429, StatusCode.RESOURCE_EXHAUSTED, headers=headers)
     reply, error = server.http(stuck()), server.grpc(stuck())
@@ -295,7 +295,7 @@ def test_health_checks_are_answered_while_a_request_is_marked():
         raise WireError("answered" if checked.wait(10) else "blocked")
 
     async def run():
-        runner, port = await listen_http(Relay(mark, NextHop({}), MIB, None), "127.0.0.1", 0, None, bytes)
+        runner, port = await listen_http(Relay(mark, Exporter({}), MIB, None), "127.0.0.1", 0, None, bytes)
         async with aiohttp.ClientSession(
             f"http://127.0.0.1:{port}", headers={"Content-Type": PROTOBUF}
         ) as web:

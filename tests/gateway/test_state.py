@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from gateway.runs import ROOT, SECRET, Gateway, Script, expected
-from steadyspan.otlp.gateway import state
+from steadyspan.gateway import state
 
 # Written by the first release from `before_the_restart`. Users keep such files, so never write it again.
 VERSION_1 = Path(__file__).with_name("state-v1.msgpack")

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from steadyspan.otlp.gateway import log
-from steadyspan.otlp.gateway.protocol import TRACES
-from steadyspan.otlp.gateway.target import Export, target_for
+from steadyspan.gateway import log
+from steadyspan.gateway.protocol import TRACES
+from steadyspan.gateway.target import Export, target_for
 
 
 @pytest.fixture

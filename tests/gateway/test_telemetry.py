@@ -8,10 +8,10 @@ import yaml
 
 from gateway.otlp import request_of
 from gateway.runs import Script
-from steadyspan.otlp.gateway import telemetry as module
-from steadyspan.otlp.gateway.judge import Judge
-from steadyspan.otlp.gateway.protocol import LOGS, METRICS, TRACES, Reason, Refusal
-from steadyspan.otlp.gateway.relay import Relay
+from steadyspan.gateway import telemetry as module
+from steadyspan.gateway.annotator import Judge
+from steadyspan.gateway.protocol import LOGS, METRICS, TRACES, ExportError, Reason
+from steadyspan.gateway.relay import Relay
 from steadyspan.settings import Settings
 
 
@@ -21,7 +21,7 @@ class Hop:
 
     async def send(self, signal, request):
         if self.refusal:
-            raise Refusal(self.refusal, "as told")
+            raise ExportError(self.refusal, "as told")
         self.got[signal].append(signal.request.FromString(request))
         return signal.response()
 

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from gateway.otlp import request_of, span
 from gateway.servers import Backend, Server
-from steadyspan.otlp.gateway.receivers import Tls
+from steadyspan.gateway.receivers import Tls
 
 pytestmark = pytest.mark.slow
 REQUEST = request_of([span(1, 1)])

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from steadyspan import Guard, StabilityProcessor
 from steadyspan.analysis import load
-from steadyspan.otlp.files import Inputs
+from steadyspan.inputs.files import Inputs
 
 
 def through_the_processor(tracer, spans):

@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from scripted_model import ScriptedModel
 
-from steadyspan.otlp.convert import to_json
+from steadyspan.inputs.convert import to_json
 
 example, folder = importlib.import_module(sys.argv[1]), Path(sys.argv[2])
 exporter = InMemorySpanExporter()

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from steadyspan import Settings
 from steadyspan.analysis import load
 from steadyspan.cli import main
-from steadyspan.otlp.files import Inputs
+from steadyspan.inputs.files import Inputs
 
 pytestmark = pytest.mark.slow
 

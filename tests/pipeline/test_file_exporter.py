@@ -6,7 +6,7 @@ from pipeline.programs import Stack, address, receiver, until
 from pipeline.traffic import agent_run, post, request
 from steadyspan import Settings
 from steadyspan.analysis import load
-from steadyspan.otlp.files import Inputs
+from steadyspan.inputs.files import Inputs
 
 pytestmark = pytest.mark.slow
 

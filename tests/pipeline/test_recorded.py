@@ -13,7 +13,7 @@ import pytest
 from pipeline.backends import DASHBOARD, PANELS, Dashboard, Jaeger, SpanFile, get
 from pipeline.programs import CONFIG, STEADYSPAN, Hop, Replicas, Stack, until
 from pipeline.traffic import post
-from steadyspan.otlp.files import Inputs
+from steadyspan.inputs.files import Inputs
 
 pytestmark = pytest.mark.slow
 with_jaeger = pytest.mark.parametrize("piped", ["one replica"], indirect=True, scope="module")

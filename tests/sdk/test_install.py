@@ -17,10 +17,10 @@ class App:
     def __init__(self):
         self.provider, self.exporter = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
         self.provider.add_span_processor(SimpleSpanProcessor(self.exporter))
-        self.tracer, self.heard = self.provider.get_tracer("app"), []
+        self.tracer, self.user_input = self.provider.get_tracer("app"), []
 
     def listener(self, verdict, _):
-        self.heard.append(verdict.pattern)
+        self.user_input.append(verdict.pattern)
 
     def run(self, first=lambda: None, midway=lambda: None):
         """The turns and the pattern of a run that spends 200 tokens."""
@@ -56,13 +56,13 @@ def test_a_second_call_keeps_the_processor_its_settings_and_the_run_in_flight(ap
 def test_it_finds_a_processor_that_was_added_by_hand(app):
     app.provider.add_span_processor(processor := StabilityProcessor(Settings(token_budget=150)))
     assert install(app.provider, on_verdict=app.listener) is processor
-    assert (app.run(), app.heard[-1]) == (OVER_BUDGET, "budget_exhaustion")
+    assert (app.run(), app.user_input[-1]) == (OVER_BUDGET, "budget_exhaustion")
 
 
 def test_a_whole_settings_object_replaces_earlier_settings_but_not_the_listener(app):
     install(app.provider, token_budget=10**6, on_verdict=app.listener)
     install(app.provider, settings=Settings(token_budget=150))
-    assert (app.run(), app.heard[-1]) == (OVER_BUDGET, "budget_exhaustion")
+    assert (app.run(), app.user_input[-1]) == (OVER_BUDGET, "budget_exhaustion")
 
 
 def test_a_bad_setting_is_raised_and_leaves_the_earlier_ones(app):
@@ -90,7 +90,7 @@ def test_the_applications_settings_outrank_the_automatic_processors(app, way, wh
     else:
         set_up()
         assert app.run() == OVER_BUDGET
-    assert app.heard[-1] == "budget_exhaustion"
+    assert app.user_input[-1] == "budget_exhaustion"
 
 
 def test_with_no_provider_yet_it_says_when_to_call_it(caplog):

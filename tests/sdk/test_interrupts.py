@@ -122,7 +122,7 @@ def test_the_sdk_still_logs_another_processors_fault(caplog):
 
 def test_a_timeout_while_a_span_is_read_arrives(alarm, monkeypatch):
     app = App()
-    monkeypatch.setattr("steadyspan.spans.reader.Reader.read", alarm(time_out))
+    monkeypatch.setattr("steadyspan.dialects.reader.Reader.read", alarm(time_out))
     with pytest.raises(TimeoutError):
         app.chat()
     assert app.exported == 1
@@ -131,7 +131,7 @@ def test_a_timeout_while_a_span_is_read_arrives(alarm, monkeypatch):
 @pytest.mark.parametrize("owner", ["provider", "processor"])
 def test_a_timeout_during_a_flush_arrives(alarm, monkeypatch, owner):
     app = App()
-    monkeypatch.setattr("steadyspan.diagnosis.engine.Engine.sweep", alarm(time_out))
+    monkeypatch.setattr("steadyspan.runs.engine.Engine.sweep", alarm(time_out))
     with pytest.raises(TimeoutError):
         getattr(app, owner).force_flush()
 

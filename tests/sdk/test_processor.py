@@ -336,14 +336,14 @@ def test_threads_that_share_an_agent_lose_no_turn():
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_child_forked_while_another_thread_is_judging_goes_on(monkeypatch):
     app, entered, release = App(), threading.Event(), threading.Event()
-    real = steadyspan.diagnosis.engine.plain_turn
+    real = steadyspan.runs.engine.plain_turn
 
     def slow(*arguments):
         if threading.current_thread() is not threading.main_thread():
             entered.set(), release.wait()
         return real(*arguments)
 
-    monkeypatch.setattr("steadyspan.diagnosis.engine.plain_turn", slow)
+    monkeypatch.setattr("steadyspan.runs.engine.plain_turn", slow)
     with app.span(AGENT) as root:
         options = {"attributes": chat(), "context": trace.set_span_in_context(root)}
         (thread := threading.Thread(target=app.step, kwargs=options)).start()

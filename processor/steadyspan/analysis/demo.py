@@ -17,7 +17,7 @@ from opentelemetry.trace import Span, StatusCode, Tracer
 from rich.text import Text
 
 from steadyspan.analysis import terminal
-from steadyspan.otlp.output import replacing
+from steadyspan.output import replacing
 from steadyspan.sdk.processor import StabilityProcessor
 from steadyspan.settings import Settings
 
@@ -167,7 +167,7 @@ def to_otlp(spans: Sequence[ReadableSpan]) -> bytes:
     """One line of OTLP/JSON."""
     from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 
-    from steadyspan.otlp.convert import to_json
+    from steadyspan.inputs.convert import to_json
 
     return to_json(encode_spans(spans).SerializeToString()) + b"\n"
 

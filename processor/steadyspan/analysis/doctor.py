@@ -6,13 +6,13 @@ from typing import Final, NamedTuple
 
 from steadyspan.analysis.load import PlainSpan
 from steadyspan.analysis.terminal import printable
+from steadyspan.dialects.dialect import Dialect
+from steadyspan.dialects.payload import parse
+from steadyspan.dialects.reader import Reader
+from steadyspan.dialects.step import AGENT, CUT, MODEL, TOOL, Step
+from steadyspan.dialects.table import Gap
 from steadyspan.kernels.text import digest
 from steadyspan.settings import Settings
-from steadyspan.spans.dialect import Dialect
-from steadyspan.spans.payload import parse
-from steadyspan.spans.reader import Reader
-from steadyspan.spans.step import AGENT, CUT, MODEL, TOOL, Step
-from steadyspan.spans.table import Gap
 
 _ATTRIBUTE_LIMIT: Final = 128  # The SDK's default.
 _LISTED: Final = 10
@@ -71,10 +71,10 @@ class Service:
         self._totals[kind] += 1
         self._totals["failed"] += step.kind in (MODEL, TOOL) and step.error is not None
         self._totals["model and tool"] += step.kind in (MODEL, TOOL)
-        self._totals["echoes"] += len(step.echoes)
+        self._totals["echoes"] += len(step.inferred_calls)
         for gap in _gaps_of(span, dialect, step):
             self._gaps[gap][dialect] += 1
-        if step.heard or step.said or step.echoes:
+        if step.user_input or step.output or step.inferred_calls:
             self._with_messages[span.span_id] = span.parent_id
         elif step.kind == MODEL and step.error is None and not _has_cut_messages(span, dialect):
             self._without_messages.append((span.span_id, span.parent_id, dialect))
@@ -166,7 +166,7 @@ def _gaps_of(span: PlainSpan, dialect: Dialect, step: Step) -> Iterator[Gap]:
         yield "tool_content"
     if step.kind != MODEL:
         return
-    if not step.echoes:
+    if not step.inferred_calls:
         yield "tools"
     if not span.parent_id:
         yield "root"

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import msgspec
 
+from steadyspan.analysis.annotate_json import encode_attributes, mark
 from steadyspan.analysis.load import Traces
-from steadyspan.diagnosis.replay import replay
-from steadyspan.diagnosis.verdict import OUR_KEYS
-from steadyspan.otlp.files import STDIN, InputError, Inputs
-from steadyspan.otlp.json_marks import encode_attributes, mark
-from steadyspan.otlp.output import replacing
+from steadyspan.inputs.files import STDIN, InputError, Inputs
+from steadyspan.output import replacing
+from steadyspan.runs.replay import replay
 from steadyspan.settings import Settings
+from steadyspan.verdict import OUR_KEYS
 
 _decode_marks = msgspec.msgpack.Decoder(dict[str, dict[int, bytes]]).decode
 

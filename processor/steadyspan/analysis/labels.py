@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from steadyspan.otlp.files import InputError
+from steadyspan.inputs.files import InputError
 
 _SUCCESS = ("success", "succeeded", "solved", "resolved", "pass", "passed", "true", "yes", "1")
 _FAILURE = ("failure", "failed", "unsolved", "unresolved", "fail", "false", "no", "0")

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from steadyspan.analysis.labels import Label
-from steadyspan.diagnosis.replay import JudgedStep, Replay, replay
-from steadyspan.diagnosis.verdict import RunReport
-from steadyspan.otlp.files import Batch, InputError, Inputs
-from steadyspan.otlp.json_spans import BadRequest, Span, plain, read_spans, refusing
+from steadyspan.dialects.failure import has_failed
+from steadyspan.dialects.payload import Payloads
+from steadyspan.dialects.reader import Reader
+from steadyspan.dialects.step import Record
+from steadyspan.inputs.files import Batch, InputError, Inputs
+from steadyspan.inputs.otlp_json import BadRequest, Span, plain, read_spans, refusing
+from steadyspan.runs.replay import JudgedStep, Replay, replay
 from steadyspan.settings import Settings
-from steadyspan.spans.failure import has_failed
-from steadyspan.spans.payload import Payloads
-from steadyspan.spans.reader import Reader
-from steadyspan.spans.step import Record
+from steadyspan.verdict import RunReport
 
 _T = TypeVar("_T")
 _MEMORY_KIB = 48 * 1024

@@ -44,7 +44,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (ValueError, OSError) as error:
             from steadyspan.analysis.terminal import printable
-            from steadyspan.otlp.files import InputError
+            from steadyspan.inputs.files import InputError
             from steadyspan.settings import SettingsError
 
             if isinstance(error, BrokenPipeError) or not isinstance(

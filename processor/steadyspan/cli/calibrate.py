@@ -42,9 +42,9 @@ def command(
 
     Use the file with --config or STEADYSPAN_CONFIG.
     """
-    from steadyspan.analysis.calibrate import calibrate
-    from steadyspan.analysis.evaluate_runs import Labelled, find_labels
-    from steadyspan.otlp.output import replacing_text
+    from steadyspan.analysis.evaluation.calibrate import calibrate
+    from steadyspan.analysis.evaluation.labelled import Labelled, find_labels
+    from steadyspan.output import replacing_text
 
     require_one(labels, label_attribute, settings)
     options.prepare_to_write(output, settings, may_replace="config")

@@ -56,10 +56,10 @@ def command(
 
     A holds the runs from before the change and B those from after it. Each is an OTLP file or a folder.
     """
-    from steadyspan.analysis.compare import compare, trials
-    from steadyspan.analysis.comparison_text import write_comparison
     from steadyspan.analysis.labels import read_labels
-    from steadyspan.otlp.output import replacing_text
+    from steadyspan.analysis.report.compare import compare, trials
+    from steadyspan.analysis.report.comparison_text import write_comparison
+    from steadyspan.output import replacing_text
 
     if len(labels) > 2:
         raise click.UsageError("Give --labels once for both sides, or twice: for A, then for B.")

@@ -52,11 +52,11 @@ def command(
 
     Shows false alarms, failures caught and tokens saved, beside a turn cap and a token cap.
     """
-    from steadyspan.analysis.blame_eval import BlameScores, wanted
-    from steadyspan.analysis.evaluate import evaluate
-    from steadyspan.analysis.evaluate_runs import Labelled, find_labels
-    from steadyspan.analysis.evaluate_text import write_evaluation
-    from steadyspan.otlp.output import replacing_text
+    from steadyspan.analysis.evaluation.blame import BlameScores, wanted
+    from steadyspan.analysis.evaluation.evaluate import evaluate
+    from steadyspan.analysis.evaluation.labelled import Labelled, find_labels
+    from steadyspan.analysis.evaluation.text import write_evaluation
+    from steadyspan.output import replacing_text
 
     require_one(labels, label_attribute, settings)
     options.prepare_to_write(output, settings)

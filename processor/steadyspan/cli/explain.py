@@ -26,7 +26,7 @@ def command(
 
     FILE is an OTLP file, a folder of them, or - for standard input.
     """
-    from steadyspan.analysis.explain import explain
+    from steadyspan.analysis.report.explain import explain
 
     if content and form != "text":
         raise click.UsageError("--content needs --format text.")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from steadyspan.otlp.files import Inputs
+    from steadyspan.inputs.files import Inputs
     from steadyspan.settings import Settings
 
 _PROBLEMS_SHOWN = 100
@@ -73,7 +73,7 @@ def prepare_to_write(output: Path, settings: "Settings", may_replace: str | None
 
     From here on, being told to stop unwinds as Ctrl-C does, which removes a half-written output.
     """
-    from steadyspan.otlp.files import STDIN, InputError, Inputs
+    from steadyspan.inputs.files import STDIN, InputError, Inputs
 
     for stop in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(stop) == signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
@@ -99,7 +99,7 @@ def reading(paths: Sequence[Path]) -> Iterator["Inputs"]:
     import sqlite3
 
     from steadyspan.analysis.terminal import ProgressBar, printable
-    from steadyspan.otlp.files import STDIN, Inputs
+    from steadyspan.inputs.files import STDIN, Inputs
 
     if not paths and sys.stdin.isatty():
         raise click.UsageError("Name a file or folder of OTLP traces, or pipe one in.")

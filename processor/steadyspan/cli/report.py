@@ -36,7 +36,7 @@ def command(
     FILE is an OTLP file, a folder of them, or - for standard input.
     """
     from steadyspan.analysis.labels import read_labels
-    from steadyspan.analysis.report import write_report
+    from steadyspan.analysis.report.formats import write_report
 
     form = form or next((name for name in _FORMATS if f".{name}" in output.suffixes), "text")
     if content and form != "html":

@@ -130,9 +130,9 @@ def command(
     A request is answered once the next hop has accepted it. The HTTP port also has /healthz, /readyz and
     /metrics.
     """
-    from steadyspan.otlp.gateway.receivers import Tls
-    from steadyspan.otlp.gateway.service import Options, serve
-    from steadyspan.otlp.gateway.target import Export
+    from steadyspan.gateway.receivers import Tls
+    from steadyspan.gateway.service import Options, serve
+    from steadyspan.gateway.target import Export
 
     tls = Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None
     if not tls and (tls_cert or tls_key or tls_client_ca):

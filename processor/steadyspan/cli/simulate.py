@@ -20,7 +20,7 @@ def command(counts: tuple[str, ...], form: str, settings: "Settings") -> None:
 
     Example: steadyspan simulate 1000 2000 4000 8000 16000 32000 64000 128000
     """
-    from steadyspan.analysis.simulate import simulate
+    from steadyspan.analysis.report.simulate import simulate
 
     piped = counts in ((), ("-",)) and not sys.stdin.isatty()
     text = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if piped else " ".join(counts)

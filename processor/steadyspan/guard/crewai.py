@@ -12,11 +12,11 @@ from crewai.events.types.llm_events import LLMCallCompletedEvent, LLMCallFailedE
 from crewai.hooks.dispatch import HookAborted, InterceptionPoint, get_scoped_hooks, scoped_hooks
 from crewai.types.usage_metrics import UsageMetrics
 
-from steadyspan.diagnosis.verdict import Verdict
 from steadyspan.guard.guard import Guard, Listener, Tripped, checked_listener
 from steadyspan.guard.watch import Watch, shortened
 from steadyspan.locks import SafeLock
 from steadyspan.settings import Settings, settings_from
+from steadyspan.verdict import Verdict
 
 _TOOL_ERRORS: Final = ("Error executing tool", "I encountered an error")
 # CrewAI passes Bedrock's usage on unread. It means the same as Anthropic's, which CrewAI does read.

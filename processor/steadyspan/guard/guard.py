@@ -11,19 +11,19 @@ from typing import Any, Final, ParamSpec, Self, TypeAlias, TypeVar, cast
 
 import msgspec
 
-from steadyspan.diagnosis.cost import Prices
-from steadyspan.diagnosis.patterns import Finding, diagnose
-from steadyspan.diagnosis.verdict import STATES, State, Usage, Verdict
+from steadyspan.dialects.dialect import MAX_TOKENS, short_name
+from steadyspan.dialects.history import Message
+from steadyspan.dialects.step import Step
 from steadyspan.guard import steps
 from steadyspan.guard.speakers import Speakers
 from steadyspan.guard.steps import Content, Failure
 from steadyspan.kernels.stability import Readings, new_team, plain_turn, rule_book
 from steadyspan.locks import SafeLock
+from steadyspan.metrics.prices import Prices
+from steadyspan.patterns.diagnose import Finding, diagnose
 from steadyspan.runs import sequence
 from steadyspan.settings import Settings, SettingsError, settings_from
-from steadyspan.spans.dialect import MAX_TOKENS, short_name
-from steadyspan.spans.history import Message
-from steadyspan.spans.step import Step
+from steadyspan.verdict import STATES, State, Usage, Verdict
 
 Listener: TypeAlias = Callable[[Verdict], object]
 _Entered: TypeAlias = "tuple[Guard, _Entered] | None"

@@ -5,11 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 from typing import Any, Final
 
-from steadyspan.guard.messages import fields_of, plain
-from steadyspan.kernels.selection import FROM_CALL, FROM_SPEAKER, FROM_TOOL, KEPT, PREFERRED
-from steadyspan.kernels.text import utf8
-from steadyspan.spans.history import Message
-from steadyspan.spans.messages import (
+from steadyspan.dialects.history import Message
+from steadyspan.dialects.messages import (
     ARGUMENT_KEYS,
     ASSISTANT_ROLES,
     CALL_TYPES,
@@ -24,7 +21,10 @@ from steadyspan.spans.messages import (
     first_of,
     parts_of,
 )
-from steadyspan.spans.payload import SEQUENCES, Payloads, media_of
+from steadyspan.dialects.payload import SEQUENCES, Payloads, media_of
+from steadyspan.guard.messages import fields_of, plain
+from steadyspan.kernels.selection import FROM_CALL, FROM_SPEAKER, FROM_TOOL, KEPT, PREFERRED
+from steadyspan.kernels.text import utf8
 
 # Kinds of message, of which the first three are also kinds of turn.
 # An item is a part of the model's reply that the Responses API lists on its own.

@@ -13,11 +13,11 @@ from langchain_core.runnables import ensure_config
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
+from steadyspan.dialects.messages import first_of
 from steadyspan.guard.guard import Guard, Listener, checked_listener
 from steadyspan.guard.thinking import has_signed_thinking
 from steadyspan.guard.watch import Watch, shortened
 from steadyspan.settings import Settings, settings_from
-from steadyspan.spans.messages import first_of
 
 _Graph = TypeVar("_Graph")
 _NUDGE: Final = "steadyspan_nudge"

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from steadyspan.spans.history import Message
-from steadyspan.spans.payload import SEQUENCES
+from steadyspan.dialects.history import Message
+from steadyspan.dialects.payload import SEQUENCES
 
 _LANGCHAIN_ROLES = {
     **{role: role for role in ("system", "human", "ai", "tool", "function")},

@@ -2,14 +2,14 @@
 
 from typing import Self
 
-from steadyspan.diagnosis.judge import note_trouble, verdict_of
-from steadyspan.diagnosis.patterns import Finding
-from steadyspan.diagnosis.verdict import Verdict
+from steadyspan.dialects.step import FOLLOW_UP, Step
 from steadyspan.kernels.stability import Rules
+from steadyspan.patterns.diagnose import Finding
 from steadyspan.runs.run import MAX_NAMES, NEW_JOB_NS, Tally
 from steadyspan.runs.sequence import Sequence, task_of
+from steadyspan.runs.totals import note_trouble, verdict_of
 from steadyspan.runs.usage import Usage
-from steadyspan.spans.step import FOLLOW_UP, Step
+from steadyspan.verdict import Verdict
 
 
 class Speakers:
@@ -36,7 +36,7 @@ class Speakers:
         self._rest(seconds)
         sequence, rested_from = self._resting.pop(agent, (None, seconds))
         is_recent = seconds - rested_from < NEW_JOB_NS / 1e9 or step.flags & FOLLOW_UP
-        if sequence and (step.heard is None or (is_recent and sequence.is_continued_by(step))):
+        if sequence and (step.user_input is None or (is_recent and sequence.is_continued_by(step))):
             sequence.readings.resumed |= sequence is not last
         else:
             self._end(sequence)

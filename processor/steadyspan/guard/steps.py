@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, Final
 
+from steadyspan.dialects.dialect import Dialect
+from steadyspan.dialects.history import Events, Message
+from steadyspan.dialects.messages import ASSISTANT_ROLES, role_of
+from steadyspan.dialects.payload import SEQUENCES, Payloads
+from steadyspan.dialects.step import Step
+from steadyspan.dialects.table import built_in
 from steadyspan.guard.messages import plain
-from steadyspan.spans.dialect import Dialect
-from steadyspan.spans.history import Events, Message
-from steadyspan.spans.messages import ASSISTANT_ROLES, role_of
-from steadyspan.spans.payload import SEQUENCES, Payloads
-from steadyspan.spans.step import Step
-from steadyspan.spans.table import built_in
 
 Failure = bool | str | BaseException | None
 Content = str | Sequence[Any]

@@ -3,8 +3,8 @@
 from copy import copy
 from typing import Any, Final
 
+from steadyspan.dialects.payload import SEQUENCES
 from steadyspan.guard.messages import fields_of, plain
-from steadyspan.spans.payload import SEQUENCES
 
 # Bedrock names a block by its one key. LiteLLM lists these blocks apart, under `thinking_blocks`.
 _NAMES: Final = ("thinking", "redacted_thinking", "reasoning")

@@ -5,10 +5,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from steadyspan.diagnosis.verdict import STATES, Verdict
 from steadyspan.guard.decimation import BudgetTooSmall, decimate
 from steadyspan.guard.guard import Guard, Listener, Tripped, checked_listener
 from steadyspan.settings import Settings
+from steadyspan.verdict import STATES, Verdict
 
 _Message = TypeVar("_Message")
 

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Final, TypeVar
 
 from msgspec import Struct
 
+from steadyspan.dialects.step import FOLLOW_UP, MODEL, Step
 from steadyspan.kernels.stability import Rules, new_team
 from steadyspan.runs.sequence import Sequence, task_of
 from steadyspan.runs.tree import Node
 from steadyspan.runs.usage import Model, Usage
-from steadyspan.spans.step import FOLLOW_UP, MODEL, Step
 
 if TYPE_CHECKING:
-    from steadyspan.diagnosis.attribution import Trail
-    from steadyspan.diagnosis.patterns import Finding
-    from steadyspan.diagnosis.verdict import RunReport, State
+    from steadyspan.attribution.candidates import Trail
+    from steadyspan.patterns.diagnose import Finding
+    from steadyspan.verdict import RunReport, State
 
 MAX_NAMES: Final = 64  # Of models, and of idle agents, in one run.
 MAX_OPEN: Final = 1024  # Invocations at work in one run.

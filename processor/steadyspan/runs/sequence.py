@@ -5,6 +5,7 @@ import zlib
 from functools import lru_cache
 from typing import Final, Self
 
+from steadyspan.dialects.step import CUT, FOLLOW_UP, MODEL, Step
 from steadyspan.kernels.stability import (
     AMENDS,
     ECHO,
@@ -18,7 +19,6 @@ from steadyspan.kernels.stability import (
     Team,
 )
 from steadyspan.kernels.text import Digest, utf8
-from steadyspan.spans.step import CUT, FOLLOW_UP, MODEL, Step
 
 _MAX_TOOL_NAMES: Final = 128
 USUAL_TURN_SECONDS: Final = 4
@@ -52,11 +52,11 @@ class Sequence(Monitor):
         elif not flags:
             self._turn_ended = end_seconds
             self.discount(end_seconds - start_seconds)
-        if step.echoes:
-            self._replay_echoes(step.echoes, end_seconds, flags == AMENDS)
+        if step.inferred_calls:
+            self._replay_echoes(step.inferred_calls, end_seconds, flags == AMENDS)
         tokens = step.input_tokens, step.output_tokens, step.cache_read_tokens + step.cache_write_tokens
         return self.turn(
-            span_id, tokens, step.flags | flags, step.error or b"", step.heard or b"", step.said or b""
+            span_id, tokens, step.flags | flags, step.error or b"", step.user_input or b"", step.output or b""
         )
 
     def tool_step(
@@ -98,7 +98,7 @@ class Sequence(Monitor):
             return task == self.task or bool(step.flags & FOLLOW_UP and self._has_grown(step))
         if step.kind != MODEL:
             return False
-        seen_whole = step.said is not None and not step.flags & CUT  # So there was no new message.
+        seen_whole = step.output is not None and not step.flags & CUT  # So there was no new message.
         return seen_whole or bool(self.readings.handoff) or self._has_grown(step)
 
     def awaits_tool(self) -> bool:
@@ -118,7 +118,7 @@ class Sequence(Monitor):
 
 def task_of(step: Step) -> int | None:
     """What an invocation was asked to do, judging by its first step."""
-    asked: Digest | None = step.heard if step.kind == MODEL else step.arguments
+    asked: Digest | None = step.user_input if step.kind == MODEL else step.arguments
     return None if asked is None else zlib.crc32(asked)
 
 

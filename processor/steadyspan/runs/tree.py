@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from steadyspan.spans.step import AGENT, MCP, TOOL, Step
+from steadyspan.dialects.step import AGENT, MCP, TOOL, Step
 
 if TYPE_CHECKING:
     from steadyspan.runs.run import Invocation, Run

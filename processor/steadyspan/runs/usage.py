@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from steadyspan.spans.step import Step
+from steadyspan.dialects.step import Step
 
 Model: TypeAlias = tuple[str | None, str | None]  # Its provider and its name.
 

@@ -12,8 +12,8 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanLimits, SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 
-from steadyspan.diagnosis.verdict import OUR_KEYS
 from steadyspan.sdk.hooks import Hooks
+from steadyspan.verdict import OUR_KEYS
 
 
 class _StandIn:

@@ -12,14 +12,14 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace import SpanContext, StatusCode
 
-from steadyspan.diagnosis.engine import Engine
-from steadyspan.diagnosis.verdict import STATES, Attributes, Verdict
+from steadyspan.dialects.failure import has_failed
+from steadyspan.dialects.reader import Reader
+from steadyspan.dialects.step import AGENT, MODEL, OTHER, Step
+from steadyspan.runs.engine import Engine
 from steadyspan.runs.run import Invocation
 from steadyspan.runs.tree import Node
 from steadyspan.sdk.lane import Lane, Lanes
-from steadyspan.spans.failure import has_failed
-from steadyspan.spans.reader import Reader
-from steadyspan.spans.step import AGENT, MODEL, OTHER, Step
+from steadyspan.verdict import STATES, Attributes, Verdict
 
 _ERROR: Final = StatusCode.ERROR
 _UNKNOWN: Final = Step(OTHER)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from operator import itemgetter
 from typing import Any, Final, NamedTuple
 
+from steadyspan.dialects.reader import Reader
+from steadyspan.dialects.step import Step
+from steadyspan.dialects.table import Field
 from steadyspan.runs.run import Invocation
 from steadyspan.runs.usage import Usage
-from steadyspan.spans.reader import Reader
-from steadyspan.spans.step import Step
-from steadyspan.spans.table import Field
 
 _VARYING: Final[tuple[Field, ...]] = (
     "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "response_id",

@@ -12,16 +12,16 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import SpanContext
 
-from steadyspan.diagnosis.engine import Engine
-from steadyspan.diagnosis.verdict import RunReport, Verdict
 from steadyspan.interrupts import is_interrupt, origin
+from steadyspan.metrics.runs import RunMetrics
+from steadyspan.runs.engine import Engine
 from steadyspan.sdk.delivery import raise_after_sdk, rescue_from_sdk_log
 from steadyspan.sdk.fallback import PublicHooks, fields_are_known
 from steadyspan.sdk.hooks import Hooks
 from steadyspan.sdk.langfuse_filter import let_verdicts_through
-from steadyspan.sdk.metrics import RunMetrics
 from steadyspan.sdk.pipeline import processors_in, relay_endings
 from steadyspan.settings import Settings, settings_from
+from steadyspan.verdict import RunReport, Verdict
 
 if TYPE_CHECKING:
     from opentelemetry.logs import LoggerProvider

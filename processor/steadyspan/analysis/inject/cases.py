@@ -14,8 +14,8 @@ from steadyspan.analysis.inject.faults import FAULTS, Fault, Site
 from steadyspan.analysis.inject.live import Agent, verified
 from steadyspan.analysis.inject.render import render
 from steadyspan.analysis.inject.transcript import Transcript, Turn
-from steadyspan.otlp.files import InputError, Inputs
-from steadyspan.otlp.output import replacing_text
+from steadyspan.inputs.files import InputError, Inputs
+from steadyspan.output import replacing_text
 from steadyspan.settings import Settings
 
 _log = logging.getLogger(__name__)

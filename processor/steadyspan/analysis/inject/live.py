@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 from steadyspan.analysis.inject.faults import Fault
 from steadyspan.analysis.inject.transcript import Call, Transcript, Turn
-from steadyspan.otlp.files import InputError
-from steadyspan.spans.payload import parse
+from steadyspan.dialects.payload import parse
+from steadyspan.inputs.files import InputError
 
 MAX_LIVE_TURNS = 200
 

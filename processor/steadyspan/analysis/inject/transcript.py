@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from steadyspan.analysis import load
 from steadyspan.analysis.labels import Label
-from steadyspan.diagnosis.replay import JudgedStep, replay
+from steadyspan.dialects.payload import Payloads
+from steadyspan.dialects.step import MODEL, Step
+from steadyspan.inputs.files import Inputs
 from steadyspan.kernels.text import utf8
-from steadyspan.otlp.files import Inputs
+from steadyspan.runs.replay import JudgedStep, replay
 from steadyspan.settings import Settings
-from steadyspan.spans.payload import Payloads
-from steadyspan.spans.step import MODEL, Step
 
 # An image or other medium stands in a text as its URL or base64, between two object replacement characters.
 MEDIUM = re.compile("\ufffc([^\ufffc]*)\ufffc")
@@ -94,7 +94,7 @@ def _turns(steps: list[JudgedStep]) -> list[Turn]:
                 turns[at] = replace(turns[at], calls=(*turns[at].calls, call))
             continue
         tokens = step.input_tokens, step.output_tokens
-        turn = Turn(_text(step.said), (), agent, _text(step.heard), step.model, *tokens, seconds)
+        turn = Turn(_text(step.output), (), agent, _text(step.user_input), step.model, *tokens, seconds)
         if previous and previous.record.parent_id == record.span_id and _number(previous) == _number(judged):
             # Two instrumentors recorded one call.
             turns[-1] = replace(
@@ -102,7 +102,9 @@ def _turns(steps: list[JudgedStep]) -> list[Turn]:
             )
             continue
         if at is not None:
-            turns[at] = replace(turns[at], calls=_as_written(turns[at].calls, list(map(_call, step.echoes))))
+            turns[at] = replace(
+                turns[at], calls=_as_written(turns[at].calls, list(map(_call, step.inferred_calls)))
+            )
         if step.error is None:
             latest[agent], previous = len(turns), judged
             turns.append(turn)

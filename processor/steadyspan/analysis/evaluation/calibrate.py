@@ -1,0 +1,128 @@
+"""Fits the two energy thresholds to a user's own solved runs."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import cache
+from typing import Any, Final, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from steadyspan.analysis.evaluation.labelled import LEVELS, Labelled, course, first_alarm
+from steadyspan.analysis.evaluation.scores import score
+from steadyspan.analysis.figures import plural
+from steadyspan.inputs.files import InputError
+from steadyspan.runs.replay import replay
+from steadyspan.settings import Settings
+from steadyspan.verdict import State
+
+_THRESHOLDS: Final = ("warning_energy", "unstable_energy")
+# From half of the default to 16 times it. Any lower, and one retry or one second look raises an alarm.
+_FACTORS: Final = [2 ** (step / 16) for step in range(-16, 65)]
+_DOUBT: Final = 0.05
+
+
+class Calibration(NamedTuple):
+    settings: Settings
+    measured: list[str]
+    doubts: list[str]  # What the runs cannot support.
+
+    def to_toml(self) -> str:
+        """The thresholds, with every other setting that is not at its default."""
+        values, defaults = (
+            msgspec.to_builtins(one, order="deterministic") for one in (self.settings, Settings())
+        )
+        kept = {
+            name: value for name, value in values.items() if name in _THRESHOLDS or value != defaults[name]
+        }
+        comments = "".join(f"# {line}\n" for line in self.measured + self.doubts)
+        return comments + msgspec.toml.encode(_without_nones(kept)).decode()
+
+
+def calibrate(traces: Labelled, settings: Settings, targets: dict[State, float]) -> Calibration:
+    """The lowest thresholds at which the expected false-alarm rate on new runs is within each target.
+
+    A threshold also shapes the energy's course, so each candidate is tried by judging the runs again.
+    """
+    solved = sum(not label.failed for _, label, _ in traces.each())
+    if not solved:
+        raise InputError("none of the labelled runs is solved, and only solved runs show false alarms")
+    fitted, doubts = _pinned(settings), []
+    for level in LEVELS:
+        target, name = targets[level], f"{level}_energy"
+        ladder = [round(getattr(Settings(), name) * factor, 2) for factor in _FACTORS]
+        # With fewer, even no false alarm at all does not show that the rate is under the target.
+        if solved < (needed := math.ceil(math.log(_DOUBT) / math.log1p(-target))):
+            current = getattr(settings, name)
+            ladder = [current, *(energy for energy in ladder if energy > current)]
+            doubts.append(
+                f"Too few runs for {target * 100:g}% false alarms on {LEVELS[level]}: that takes "
+                f"{needed:,} solved runs, not {solved:,}. So {name} was not allowed to fall."
+            )
+        false_alarms = _counter(traces, fitted, level)
+        # A new run is as likely as each of these to be the noisiest, so it counts as one more.
+        allowed = max(0, math.floor(target * (solved + 1) + 1e-9) - 1)
+        if (fewest := false_alarms(ladder[-1])) > allowed:
+            doubts.append(
+                f"No {name} reaches {target * 100:g}%: {plural(fewest, 'solved run')} of {solved:,} would be "
+                "flagged even at the highest. `steadyspan report` names the patterns."
+            )
+        fitted = _with_threshold(fitted, level, _lowest(ladder, false_alarms, max(allowed, fewest)))
+    return Calibration(fitted, _measured(traces, fitted), doubts)
+
+
+def _lowest(ladder: list[float], false_alarms: Callable[[float], int], allowed: int) -> float:
+    return ladder[bisect_left(ladder, True, key=lambda energy: false_alarms(energy) <= allowed)]
+
+
+def _pinned(settings: Settings) -> Settings:
+    """An agent with one threshold of its own keeps both, so that the two cannot cross."""
+    agents = dict(settings.agents)
+    for name, own in settings.agents.items():
+        if not own.keys().isdisjoint(_THRESHOLDS):
+            agents[name] = {key: getattr(settings, key) for key in _THRESHOLDS} | own
+    return replace(settings, agents=agents)
+
+
+def _with_threshold(settings: Settings, level: State, energy: float) -> Settings:
+    if level == "unstable":
+        return replace(settings, unstable_energy=energy, warning_energy=min(settings.warning_energy, energy))
+    return replace(settings, warning_energy=min(energy, settings.unstable_energy))
+
+
+def _counter(traces: Labelled, settings: Settings, level: State) -> Callable[[float], int]:
+    @cache
+    def false_alarms(energy: float) -> int:
+        tried = _with_threshold(settings, level, energy)
+        solved = (
+            replay(tried, trace, records) for trace, label, records in traces.each() if not label.failed
+        )
+        return sum(first_alarm(judged, level) is not None for judged in solved)
+
+    return false_alarms
+
+
+def _measured(traces: Labelled, settings: Settings) -> list[str]:
+    courses, alarms = [], []
+    for trace_id, label, records in traces.each():
+        judged = replay(settings, trace_id, records)
+        courses.append(course(label, judged))
+        alarms.append({level: first_alarm(judged, level) for level in LEVELS})
+    lines = [f"Fitted to {plural(len(courses), 'run')}. On those, with 95% intervals:"]
+    for level in LEVELS:
+        false_alarms, caught, saved = score(courses, [found[level] for found in alarms]).cells()
+        energy = getattr(settings, f"{level}_energy")
+        lines.append(
+            f"  {LEVELS[level]} at {energy:g}: false alarms {false_alarms}, caught {caught}, saved {saved}"
+        )
+    return lines
+
+
+def _without_nones(table: dict[str, Any]) -> dict[str, Any]:
+    """TOML has no null."""
+    return {
+        key: _without_nones(value) if isinstance(value, dict) else value
+        for key, value in table.items()
+        if value is not None
+    }

@@ -1,0 +1,46 @@
+"""A comparison, for a terminal or as JSON."""
+
+from typing import TextIO
+
+import msgspec
+from rich.text import Text
+
+from steadyspan.analysis import terminal
+from steadyspan.analysis.figures import plural
+from steadyspan.analysis.report.compare import Comparison, Measure
+
+_STYLES = {"better": "green", "worse": "bold red", "too few tasks": "yellow"}
+_TITLES = {"tokens": "tokens a run", "wasted_tokens": "wasted tokens a run", "success": "success rate"}
+
+
+def write_comparison(comparison: Comparison, form: str, out: TextIO) -> None:
+    if form == "json":
+        out.write(msgspec.json.format(msgspec.json.encode(comparison)).decode() + "\n")
+        return
+    console, confidence = terminal.console(out), f"{(1 - comparison.error_rate) * 100:g}%"
+    tasks = comparison.paired_tasks
+    pairing = f"paired on {plural(tasks, 'task')}" if tasks else "not paired, as few or no tasks are shared"
+    sizes = f"A: {plural(comparison.runs_a, 'run')}, B: {plural(comparison.runs_b, 'run')}"
+    console.print(f"{sizes}; {pairing}\n", style="bold")
+    table = terminal.table("Measure", "A>", "B>", "B - A>", f"{confidence} interval>", "Noise>", "Finding")
+    for measure in comparison.measures:
+        table.add_row(
+            _TITLES.get(measure.name, measure.name),
+            *(_figure(measure, level, "") + "%" * measure.is_rate for level in (measure.a, measure.b)),
+            _figure(measure, measure.difference, "+"),
+            f"{_figure(measure, measure.low, '+')} to {_figure(measure, measure.high, '+')}",
+            "-" if measure.noise is None else "±" + _figure(measure, measure.noise, ""),
+            Text(measure.finding, _STYLES.get(measure.finding, "")),
+        )
+    notes = [f"Rates differ by percentage points. The intervals hold together {confidence} of the time."]
+    if any(measure.noise is not None for measure in comparison.measures):
+        notes.append("Noise: how far two reruns of one system differ, from the repeated trials of a task.")
+    if comparison.runs_left_out:
+        notes.append(f"Left out: {plural(comparison.runs_left_out, 'run')} of tasks not run on both sides.")
+    console.print(table, "", *notes, sep="\n")
+    for warning in comparison.warnings:
+        console.print(warning, style="yellow", soft_wrap=True)
+
+
+def _figure(measure: Measure, value: float, sign: str) -> str:
+    return f"{value * 100:{sign}z.1f}" if measure.is_rate else f"{value:{sign}z,.0f}"

@@ -1,0 +1,136 @@
+"""The report of many runs, as text, JSON, CSV or a page. The aggregate leads."""
+
+import csv
+import itertools
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TextIO
+
+import msgspec
+
+from steadyspan.analysis import load, terminal
+from steadyspan.analysis.figures import dollars, plural, share, short
+from steadyspan.analysis.labels import Label
+from steadyspan.analysis.report.summary import Run, Summary, Tally
+from steadyspan.analysis.terminal import printable
+from steadyspan.inputs.files import Inputs
+from steadyspan.metrics.prices import Prices
+from steadyspan.output import replacing_text
+from steadyspan.settings import Settings
+from steadyspan.verdict import Suspect
+
+_TOP = 5
+_WASTE_COLUMNS = ("Wasted>", "of waste>", "Wasted $>", "In doubt>")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
+
+
+def write_report(
+    inputs: Inputs,
+    settings: Settings,
+    labels: Mapping[int, Label],
+    form: str,
+    output: Path,
+    *,
+    content: bool = False,
+) -> None:
+    prices = Prices(settings)
+    judged = (
+        (Run.of(report, prices), report, steps) for report, steps in load.runs(inputs, settings, labels)
+    )
+    with replacing_text(output) as out:
+        if form == "html":
+            from steadyspan.analysis.report.page import write_page
+
+            write_page(judged, settings, out, inputs if content else None)
+        else:
+            write = {"text": _write_text, "json": _write_json, "csv": _write_csv}[form]
+            write((run for run, _, _ in judged), out)
+
+
+def _write_text(runs: Iterable[Run], out: TextIO) -> None:
+    summary = Summary()
+    for run in runs:
+        summary.add(run)
+    console, total = terminal.console(out), summary.total
+    if total.runs:
+        states = ", ".join(f"{count:,} {state}" for state, count in reversed(summary.states.items()))
+        failed = f"; {total.failed_runs:,} failed" if total.failed_runs else ""
+        console.print(f"{plural(total.runs, 'run')}: {states}{failed}", style="bold")
+        spent = f"{total.input_tokens:,} input and {total.output_tokens:,} output tokens"
+        cost = "" if total.cost_usd is None else f", {dollars(total.cost_usd)}"
+        console.print(f"{plural(total.turns, 'turn')}, {spent}{cost}")
+        tokens = total.input_tokens + total.output_tokens
+        wasted, doubted = total.unstable_wasted_tokens, total.warning_wasted_tokens
+        cost = "" if total.cost_usd is None else f", {total.wasted_dollars}"
+        console.print(f"Wasted in unstable runs: {wasted:,} tokens ({share(wasted, tokens)}){cost}")
+        if doubted:
+            console.print(
+                f"In doubt, in runs that only warned: {doubted:,} tokens ({share(doubted, tokens)})"
+            )
+        console.print()
+        _print_tallies(out, "Pattern", summary.patterns.items(), total)
+    if fixes := summary.fixes:
+        console.print("Fix first", style="bold")
+    for rank, fix in enumerate(fixes[:_TOP], 1):
+        console.print(printable(f"{rank}. {fix.title}: {summary.weight(fix)}"), soft_wrap=True)
+        console.print(printable(f"   {fix.example.suggestion}"), style="cyan", soft_wrap=True)
+        console.print(f"   See: steadyspan explain FILE... --trace {fix.example.trace_id}\n", style="dim")
+    for title, tallies in ("Top agents", summary.agents), ("Top tools", summary.tools):
+        if tallies:
+            _print_tallies(out, title, itertools.islice(tallies.items(), _TOP), total)
+    for caveat in summary.caveats():
+        console.print(caveat, soft_wrap=True)
+
+
+def _print_tallies(out: TextIO, title: str, tallies: Iterable[tuple[str, Tally]], total: Tally) -> None:
+    failures = ["of failed>"] if total.failed_runs else []
+    table = terminal.table(title, "Runs>", "of runs>", "Unstable>", *failures, *_WASTE_COLUMNS)
+    for name, tally in tallies:
+        table.add_row(
+            printable(name),
+            f"{tally.runs:,}",
+            share(tally.runs, total.runs),
+            f"{tally.unstable_runs:,}",
+            *(share(tally.failed_runs, total.failed_runs) for _ in failures),
+            short(tally.unstable_wasted_tokens),
+            share(tally.unstable_wasted_tokens, total.unstable_wasted_tokens),
+            tally.wasted_dollars,
+            short(tally.warning_wasted_tokens),
+        )
+    terminal.console(out).print(table, "")
+
+
+def _write_json(runs: Iterable[Run], out: TextIO) -> None:
+    """An object with `summary` and `runs`, each run on a line of its own."""
+    summary = Summary()
+    with tempfile.SpooledTemporaryFile(2**23, "w+", encoding="utf-8") as entries:
+        for run in runs:
+            entries.write(f"{',' if summary.total.runs else ''}\n{msgspec.json.encode(run).decode()}")
+            summary.add(run)
+        aggregate = msgspec.json.format(msgspec.json.encode(summary.to_dict())).decode()
+        out.write(f'{{"summary": {aggregate},\n"runs": [')
+        entries.seek(0)
+        shutil.copyfileobj(entries, out)
+        out.write("\n]}\n")
+
+
+def _write_csv(runs: Iterable[Run], out: TextIO) -> None:
+    writer = csv.writer(out)
+    writer.writerow([*Run.__struct_fields__[:-1], *(f"suspect_{name}" for name in Suspect.__struct_fields__)])
+    for run in runs:
+        *fields, suspect = msgspec.to_builtins(run).values()
+        blamed = suspect.values() if suspect else [None] * len(Suspect.__struct_fields__)
+        writer.writerow([_cell(value) for value in (*fields, *blamed)])
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, tuple):
+        return " ".join(value)
+    if isinstance(value, str):
+        # A spreadsheet would run a name that looks like a formula, and this may be printed to a terminal.
+        return "'" * value.lstrip(" ").startswith(_FORMULA_STARTS) + printable(value)
+    return value

@@ -1,0 +1,244 @@
+"""Adds runs up: what goes wrong, where, what it costs, and which fix would save the most."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from steadyspan.analysis.figures import dollars, moment, plural, share, short
+from steadyspan.metrics.prices import Prices
+from steadyspan.verdict import STATES, RunReport, State, Suspect, Verdict
+
+_MAX_NAMES = 10_000  # Names come from spans, and some hold an id.
+_OTHERS = "(others)"
+
+
+class Run(Struct, kw_only=True):
+    """One entry of a report."""
+
+    trace_id: str
+    root_span_id: str | None
+    service: str | None
+    agent: str | None
+    start: datetime
+    seconds: float
+    failed: bool
+    state: State
+    pattern: str
+    confidence: float
+    recovered: bool
+    turns: int
+    input_tokens: int
+    output_tokens: int
+    wasted_tokens: int
+    cost_usd: float | None
+    wasted_usd: float | None
+    signals: tuple[str, ...]
+    evidence: str | None
+    suggestion: str | None
+    suspect: Suspect | None
+
+    @property
+    def severity(self) -> tuple[int, int, bool, int]:
+        return STATES.index(self.state), self.wasted_tokens, self.failed, self.turns
+
+    @classmethod
+    def of(cls, report: RunReport, prices: Prices) -> "Run":
+        cost, wasted = prices.of_run(report) or (None, None)
+        return cls(
+            trace_id=f"{report.trace_id:032x}",
+            root_span_id=None if report.root_id is None else f"{report.root_id:016x}",
+            service=report.service,
+            agent=report.agent,
+            start=moment(report.start_ns),
+            seconds=max(0, report.end_ns - report.start_ns) / 1e9,
+            failed=report.failed,
+            cost_usd=cost and round(cost, 8),
+            wasted_usd=wasted and round(wasted, 8),
+            **{name: getattr(report.verdict, name) for name in _VERDICT_FIELDS},
+        )
+
+
+_VERDICT_FIELDS = sorted(set(Run.__struct_fields__) & set(Verdict.__struct_fields__))
+
+
+class Tally(Struct, kw_only=True):
+    """Totals of some runs. The costs leave out models without a price, and are None if all are such."""
+
+    runs: int = 0
+    unstable_runs: int = 0
+    failed_runs: int = 0
+    priced_runs: int = 0
+    turns: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    wasted_tokens: int = 0
+    cost_usd: float | None = None
+    wasted_usd: float | None = None
+    # A warning is often no trouble at all, so only the waste of unstable runs is claimed or ranked first.
+    unstable_wasted_tokens: int = 0
+    unstable_wasted_usd: float | None = None
+    warning_wasted_tokens: int = 0
+
+    def add(self, run: Run) -> None:
+        unstable = run.state == "unstable"
+        self.runs += 1
+        self.unstable_runs += unstable
+        self.failed_runs += run.failed
+        self.turns += run.turns
+        self.input_tokens += run.input_tokens
+        self.output_tokens += run.output_tokens
+        self.wasted_tokens += run.wasted_tokens
+        self.unstable_wasted_tokens += run.wasted_tokens * unstable
+        self.warning_wasted_tokens = self.wasted_tokens - self.unstable_wasted_tokens
+        if run.cost_usd is not None:
+            self.priced_runs += 1
+            self.cost_usd = _plus(self.cost_usd, run.cost_usd)
+            self.wasted_usd = _plus(self.wasted_usd, run.wasted_usd)
+            self.unstable_wasted_usd = _plus(self.unstable_wasted_usd, run.wasted_usd if unstable else 0)
+
+    @property
+    def wasted_dollars(self) -> str:
+        """In unstable runs, with a plus sign if some runs have no price."""
+        more = self.unstable_wasted_usd and self.priced_runs < self.runs
+        return dollars(self.unstable_wasted_usd) + ("+" if more else "")
+
+
+def _plus(total: float | None, usd: float | None) -> float:
+    return round((total or 0.0) + (usd or 0.0), 8)
+
+
+class Fix(Tally, kw_only=True):
+    """The runs with one pattern on one tool, or, where no tool is suspected, in one agent."""
+
+    pattern: str
+    tool: str | None
+    agent: str | None
+    example: Run  # The worst of them. Its suggestion stands for them all.
+
+    @property
+    def title(self) -> str:
+        where = f" on {self.tool}" if self.tool else f" in {self.agent}" if self.agent else ""
+        return self.pattern + where
+
+    @property
+    def run_count(self) -> str:
+        warned = self.runs - self.unstable_runs
+        if not self.unstable_runs:
+            return f"{plural(warned, 'run')} that only warned"
+        return plural(self.unstable_runs, "unstable run") + (
+            f", {warned:,} that only warned" if warned else ""
+        )
+
+
+class Summary:
+    """The aggregate of any number of runs, in bounded memory."""
+
+    def __init__(self) -> None:
+        self.total = Tally()
+        self.states = dict.fromkeys(STATES, 0)
+        self.partial_runs = 0
+        self._patterns: dict[str, Tally] = defaultdict(Tally)
+        self._agents: dict[str, Tally] = {}
+        self._tools: dict[str, Tally] = {}
+        self._fixes: dict[tuple[str, str | None, str | None], Fix] = {}
+
+    def add(self, run: Run) -> None:
+        self.total.add(run)
+        self.states[run.state] += 1
+        self.partial_runs += "partial" in run.signals
+        self._patterns[run.pattern].add(run)
+        if run.state == "stable":
+            return
+        suspect = run.suspect or Suspect()
+        agent = _count(self._agents, suspect.agent or run.agent, run)
+        tool = _count(self._tools, suspect.tool, run)
+        key = (run.pattern, tool, None if tool else agent)
+        fix = self._fixes.setdefault(key, Fix(pattern=run.pattern, tool=tool, agent=key[2], example=run))
+        fix.add(run)
+        if run.severity > fix.example.severity:
+            fix.example = run
+
+    @property
+    def patterns(self) -> dict[str, Tally]:
+        return _ranked(self._patterns.items())
+
+    @property
+    def agents(self) -> dict[str, Tally]:
+        """The suspects of runs that were not stable."""
+        return _ranked(self._agents.items())
+
+    @property
+    def tools(self) -> dict[str, Tally]:
+        return _ranked(self._tools.items())
+
+    @property
+    def fixes(self) -> list[Fix]:
+        return sorted(self._fixes.values(), key=_rank)
+
+    @property
+    def unexplained_failures(self) -> int:
+        """Runs that failed with no instability seen."""
+        return self._patterns.get("healthy", Tally()).failed_runs
+
+    def weight(self, tally: Fix) -> str:
+        """How much some runs matter, in a phrase."""
+        parts = [tally.run_count]
+        if tally.failed_runs:
+            parts.append(f"{share(tally.failed_runs, self.total.failed_runs)} of failures")
+        if tally.unstable_wasted_tokens:
+            cost = f" ({tally.wasted_dollars})" if tally.unstable_wasted_usd else ""
+            parts.append(f"{short(tally.unstable_wasted_tokens)} tokens wasted{cost}")
+        if tally.warning_wasted_tokens:
+            parts.append(f"{short(tally.warning_wasted_tokens)} tokens in doubt")
+        return ", ".join(parts)
+
+    def caveats(self) -> list[str]:
+        """What a reader must know so as not to be misled by the totals."""
+        total, notes = self.total, []
+        if not total.runs:
+            return ["No agent runs were found. `steadyspan doctor` says what these spans lack."]
+        if quiet := self.unexplained_failures:
+            notes.append(
+                f"{share(quiet, total.failed_runs)} of failed runs ({quiet:,} of {total.failed_runs:,}) are "
+                "unexplained: healthy means that no instability was seen, not that the answer was right."
+            )
+        if total.warning_wasted_tokens:
+            notes.append(
+                "Tokens in doubt are those of runs that only warned, which may have been at useful work."
+            )
+        if unpriced := total.runs - total.priced_runs:
+            notes.append(f"Costs (+) leave out {plural(unpriced, 'run')} with no known price or token count.")
+        if self.partial_runs:
+            notes.append(f"Spans were missing from {plural(self.partial_runs, 'run')}, judged on the rest.")
+        return notes
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **msgspec.structs.asdict(self.total),
+            "unexplained_failed_runs": self.unexplained_failures,
+            "partial_runs": self.partial_runs,
+            "states": self.states,
+            "patterns": self.patterns,
+            "agents": self.agents,
+            "tools": self.tools,
+            "fixes": self.fixes,
+        }
+
+
+def _count(tallies: dict[str, Tally], name: str | None, run: Run) -> str | None:
+    if name:
+        name = name if name in tallies or len(tallies) < _MAX_NAMES else _OTHERS
+        tallies.setdefault(name, Tally()).add(run)
+    return name
+
+
+def _rank(tally: Tally) -> tuple[int, int, int, int]:
+    return -tally.unstable_wasted_tokens, -tally.unstable_runs, -tally.warning_wasted_tokens, -tally.runs
+
+
+def _ranked(tallies: Iterable[tuple[str, Tally]]) -> dict[str, Tally]:
+    return dict(sorted(tallies, key=lambda item: (_rank(item[1]), item[0])))

@@ -1,0 +1,1 @@
+"""Finds who and what began a failure, and when."""

@@ -1,0 +1,158 @@
+"""Finds who, when and what for a run that failed."""
+
+import zlib
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, ClassVar, Final, NamedTuple
+
+from steadyspan.attribution.features import TRUST, WEIGHTS, read
+from steadyspan.dialects.step import CUT, LENGTH_LIMIT, MODEL, Step
+from steadyspan.kernels import trail as kernel
+from steadyspan.kernels.candidates import CUT_OFF, ECHO, Kept, take_call, take_turn
+from steadyspan.kernels.text import utf8
+from steadyspan.verdict import RunReport, Suspect
+
+SLOTS: Final = 24
+_SHOWN: Final = 3
+_WORTH_OF_WHO: Final = 0.25  # Of naming the right agent, where naming the right step is worth 1.
+_TROUBLE_BEGINS: Final = frozenset({"starts_loop", "error_returns"})
+_CIRCLING: Final = ("action.repetition", "coordination.delegation")
+
+
+class Lead(NamedTuple):
+    """A step that may have decided a failure."""
+
+    suspect: Suspect
+    evidence: str
+    confidence: float  # The chance that it did, given that the run failed.
+
+
+class Trail:
+    """What a run's steps leave for naming a suspect: nothing until one has content or fails, then 6 KB."""
+
+    __slots__ = ("_agents", "_kernel", "_slots", "_tools", "_weights")
+    weights: ClassVar[Any] = kernel.new_weights(WEIGHTS)
+
+    def __init__(self, slots: int = SLOTS) -> None:
+        self._slots = slots
+        self._kernel: Any = None
+
+    @classmethod
+    def weigh(cls, weights: Mapping[str, float]) -> None:
+        """Use other weights from now on, as cross-validation must."""
+        cls.weights = kernel.new_weights(weights)
+
+    def observe(self, step: Step, span_id: int, owner: int, agent: str | None, turn: int) -> None:
+        """Take in a tool step, or a model step that has content or an error. `owner` is its agent's span."""
+        if (trail := self._kernel) is None:
+            if not (
+                step.error
+                or step.user_input
+                or step.output
+                or step.arguments
+                or step.result
+                or step.inferred_calls
+            ):
+                return
+            trail = self._begin()
+        if step.kind != MODEL:
+            self._call(step, span_id, owner, agent, turn, 0)
+            return
+        for echo in step.inferred_calls:
+            self._call(echo, span_id, owner, agent, turn, ECHO)
+        error, heard, said = step.error or b"", step.user_input or b"", step.output or b""
+        slot = take_turn(
+            trail, span_id, owner, _number(agent), turn, CUT_OFF if step.flags & LENGTH_LIMIT else 0,
+            error, len(error), heard, len(heard), said, len(said),
+        )  # fmt: skip
+        self._agents[slot], self._tools[slot] = agent, None
+
+    def _begin(self) -> Any:
+        self._weights = self.weights  # The kernel points into them.
+        self._agents: list[str | None] = [None] * self._slots
+        self._tools: list[str | None] = [None] * self._slots
+        self._kernel = kernel.new_trail(self._weights, self._slots)
+        return self._kernel
+
+    def _call(self, step: Step, span_id: int, owner: int, agent: str | None, turn: int, flags: int) -> None:
+        error, arguments, result = step.error or b"", step.arguments or b"", step.result or b""
+        slot = take_call(
+            self._kernel, span_id, owner, _number(agent), turn, _number(step.tool),
+            flags | CUT_OFF if step.flags & CUT else flags,
+            error, len(error), arguments, len(arguments), result, len(result),
+        )  # fmt: skip
+        if slot >= 0:
+            self._agents[slot], self._tools[slot] = agent, step.tool
+
+    def turns(self) -> list[Kept]:
+        """The turns that are kept, in order."""
+        return [] if self._kernel is None else sorted(kernel.kept_turns(self._kernel))
+
+    def suspect(self, owner: int | None = None, onset: Suspect | None = None) -> Suspect | None:
+        """The likeliest cause of a failure now: of the whole run, or of the work under one agent span.
+
+        An unstable pattern's `onset` stands, unless the trail shows where that trouble began.
+        """
+        if not (ranked := self._ranked(owner)):
+            return onset
+        best, chance = ranked[0]
+        found = self._lead(best, chance).suspect
+        if onset is None:
+            return found
+        if chance >= 0.5 and best.signs & _TROUBLE_BEGINS:
+            return onset if (onset.agent, onset.turn) == (found.agent, found.turn) else found
+        # In a team, talk that goes in circles tends to follow a fault and not to be one.
+        circling = (
+            onset.tool is None and onset.error_type in _CIRCLING and len({t.agent for t, _ in ranked}) > 1
+        )
+        return found if circling and (found.tool or found.error_type != "unknown") else onset
+
+    def leads(self) -> list[Lead]:
+        """The run's likeliest turns, best first."""
+        return [self._lead(turn, chance) for turn, chance in self._ranked(None)]
+
+    def _ranked(self, owner: int | None) -> list[tuple[Kept, float]]:
+        """Each turn with its chance. Between turns that are close, the likelier agent's comes first."""
+        turns = [turn for turn in self.turns() if owner in (None, turn.owner)]
+        by_agent = kernel.dropped_odds(self._kernel) if turns else {}
+        for turn in turns:
+            by_agent[turn.agent] = by_agent.get(turn.agent, 0) + turn.odds
+        turns.sort(key=lambda turn: turn.odds + _WORTH_OF_WHO * by_agent[turn.agent], reverse=True)
+        total = sum(by_agent.values())
+        return [(turn, turn.odds / total) for turn in turns]
+
+    def _lead(self, turn: Kept, chance: float) -> Lead:
+        """A fault is the model's, unless it is the tool's."""
+        reading, tool = read(turn.signs), self._tools[turn.slot]
+        span_id = (
+            turn.call_span_id if tool and reading.error_type.startswith("environment.") else turn.span_id
+        )
+        span = f"{span_id:016x}" if span_id else None
+        suspect = Suspect(self._agents[turn.slot], tool, turn.turn, span, reading.error_type)
+        return Lead(suspect, reading.evidence.format(call=tool or "The model call"), round(TRUST * chance, 3))
+
+
+def suspects(report: RunReport) -> list[Lead]:
+    """The three likeliest causes, supposing that the run failed. A failed run's verdict has the first."""
+    verdict = report.verdict
+    leads = report.trail.leads() if report.trail else []
+    onset = verdict.suspect if verdict.state == "unstable" else None
+    if leads and (onset is None or leads[0].suspect == onset):
+        return leads[:_SHOWN]
+    if onset is None:
+        evidence = "With no content and no error, the spans show no more than where the run ended or slowed."
+        return (
+            [Lead(verdict.suspect, evidence, round(1 / max(verdict.turns, 1), 3))] if verdict.suspect else []
+        )
+    # The onset competes as a turn that is as likely as the best of the others.
+    others = [lead for lead in leads if (lead.suspect.agent, lead.suspect.turn) != (onset.agent, onset.turn)]
+    odds = max((lead.confidence / TRUST for lead in leads), default=1.0)
+    first = Lead(onset, verdict.evidence or "", TRUST * odds)
+    return [
+        lead._replace(confidence=round(lead.confidence / (1 + odds), 3)) for lead in [first, *others][:_SHOWN]
+    ]
+
+
+@lru_cache(maxsize=4096)
+def _number(name: str | None) -> int:
+    return zlib.crc32(utf8(name)) if name else 0

@@ -1,1 +1,0 @@
-"""Turns what the kernels measured into a verdict."""

@@ -1,0 +1,1 @@
+"""Says what a span or a message means: raw spans in, steps out."""

@@ -1,0 +1,238 @@
+"""Reads a span by one table."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import filterfalse
+from typing import Any, Final
+
+from steadyspan.dialects.envelopes import UNWRAPPERS
+from steadyspan.dialects.history import Events, Message
+from steadyspan.dialects.messages import Tail, reply
+from steadyspan.dialects.names import called_name, function_name, host_name, name_in_span
+from steadyspan.dialects.names import short_name as short_name
+from steadyspan.dialects.payload import MALFORMED, SEQUENCES, Payloads, any_of, parse
+from steadyspan.dialects.sources import Getter, Plan, Plans, Values, last_event, messages_at, value_at
+from steadyspan.dialects.step import (
+    AGENT,
+    COMPACTED,
+    CONTROL_FLOW,
+    CUT,
+    FOLLOW_UP,
+    HANDOFF,
+    LENGTH_LIMIT,
+    MCP,
+    MODEL,
+    OTHER,
+    TOOL,
+    Step,
+)
+from steadyspan.dialects.table import Field, Table
+from steadyspan.interrupts import raise_if_interrupt
+
+MAX_TOKENS: Final = 100_000_000
+KINDS: Final = {"model": MODEL, "tool": TOOL, "agent": AGENT, "other": OTHER}
+
+_LEADING_WORD = re.compile(r"[\w.]*")
+
+
+class Dialect:
+    """A table, compiled. It holds no state, so threads can share it."""
+
+    def __init__(self, table: Table, payloads: type[Payloads]) -> None:
+        self.table = table
+        self._plans = Plans(table)
+        self._any_case = {value.lower(): kind for value, kind in table.kinds.items()}
+        self._payloads = payloads([UNWRAPPERS[name] for name in table.unwrap], table.placeholders)
+        self._is_handoff = any_of(table.handoffs).fullmatch
+
+    def role(self, name: str, attributes: Values, parent: str | None = None) -> Step:
+        """What kind of step the span is, and whose. Its parent's name is given only while it is open."""
+        plan = self._plans.of(attributes, ())
+        return self._role(name, parent, plan, partial(value_at, attributes, ()))[0]
+
+    def _role(self, name: str, parent: str | None, plan: Plan, get: Getter) -> tuple[Step, Any]:
+        """Also gives the whole text from which a tool's name was taken."""
+        kind, agent, tool = "unmarked", None, None
+        for key in plan.kind_keys:
+            if isinstance(value := get(key), str):
+                kind = self.table.kinds.get(value) or self._any_case.get(value.strip().lower(), "other")
+                break
+        for rule, pattern in plan.rules.get(kind, ()):
+            if rule.open and (parent is None or rule.parent not in (None, parent)):
+                continue
+            if match := pattern.fullmatch(name):
+                named = match.groupdict()
+                kind, agent, tool = rule.kind, named.get("agent"), named.get("tool")
+                break
+        step, at = Step(KINDS.get(kind, OTHER)), plan.places
+        if step.kind == OTHER:
+            return step, None
+        step.agent = short_name("agent" in at and get(at["agent"])) or name_in_span(agent)
+        if step.kind == TOOL:
+            if declared := "tool" in at and get(at["tool"]):
+                tool, step.tool = declared, called_name(declared)
+            else:
+                step.tool = name_in_span(tool := tool or name)
+            if "delegate" in at:
+                step.delegate = called_name(get(at["delegate"]))
+            if "mcp" in at and get(at["mcp"]):
+                step.flags |= MCP
+            if step.tool and self._is_handoff(step.tool):
+                step.flags |= HANDOFF
+        return step, tool
+
+    def read(self, name: str, attributes: Values, events: Events, error: str | None) -> Step:
+        """Everything that the span shows."""
+        plan = self._plans.of(attributes, events)
+        at = plan.places
+        get: Getter = attributes.get if plan.plain else partial(value_at, attributes, events)
+        step, called = self._role(name, None, plan, get)
+        for field, clean in _COPIED[step.kind]:
+            if field in at:
+                setattr(step, field, clean(get(at[field])))
+        if step.cache_read_tokens or step.cache_write_tokens:
+            self._count_cache(step, token_count(get(at["total_tokens"])) if "total_tokens" in at else 0)
+        if step.model and "server" in at and (host := host_name(get(at["server"]))):
+            step.provider = f"{step.provider or ''}@{host}"
+        result, failed = None, False
+        if step.kind == MODEL:
+            self._turn(step, plan, get, attributes, events)
+        elif step.kind == TOOL and ("arguments" in at or "result" in at or called != step.tool):
+            arguments = get(at["arguments"]) if "arguments" in at else None
+            result, failed = self._exchange(
+                step, called, arguments, get(at["result"]) if "result" in at else None
+            )
+        error_type = get(at["error_type"]) if "error_type" in at else None
+        if error is not None or error_type or ("status" in at and get(at["status"]) in ("error", "failure")):
+            failed = True
+        if failed or events:
+            exception = last_event(events, "exception")
+            if self._is_control_flow(error_type, exception.get("exception.type"), error):
+                step.flags |= CONTROL_FLOW
+            elif failed:
+                # A status message can run on into a stack trace, which is alike for unlike errors.
+                message = (error or "").partition("Traceback (most recent call last)")[0].rstrip()
+                step.error = self._failure(exception.get("exception.message"), result, message, error_type)
+        return step
+
+    def _count_cache(self, step: Step, total: int) -> None:
+        """Make cached tokens part of the input, where the counts or the table show that they are not."""
+        cached = step.cache_read_tokens + step.cache_write_tokens
+        whole = step.input_tokens + cached
+        if (
+            cached > step.input_tokens
+            or total == whole + step.output_tokens
+            or self.table.input_excludes_cache
+        ):
+            step.input_tokens = min(whole, MAX_TOKENS)
+
+    def _turn(self, step: Step, plan: Plan, get: Getter, attributes: Values, events: Events) -> None:
+        at = plan.places
+        if "compacted" in at and get(at["compacted"]) in (True, "true"):
+            step.flags |= COMPACTED
+        for source in plan.inputs:
+            try:
+                if self._hear(step, messages_at(source, attributes, events, "user")):
+                    break
+            except MALFORMED as error:
+                raise_if_interrupt(error)
+                continue
+        else:
+            step.flags |= CUT if any(source.layout == "json" for source in plan.inputs) else 0
+        reasons = get(at["finish_reason"]) if "finish_reason" in at else None
+        for source in plan.outputs:
+            try:
+                messages = messages_at(source, attributes, events, "assistant")
+                step.output, compacted, reason = reply(messages, self._payloads)
+            except MALFORMED as error:
+                raise_if_interrupt(error)
+                continue
+            step.flags |= COMPACTED if compacted else 0
+            reasons = reasons or reason
+            if step.output is not None:
+                break
+        if reasons:
+            step.flags |= self.finish_flags(reasons)
+
+    def finish_flags(self, reasons: Any) -> int:
+        """The flags for one finish reason, a list of them, or that list as JSON."""
+        if isinstance(reasons, str):
+            reasons = parse(reasons) if reasons.startswith("[") else (reasons,)
+        flags = 0
+        for reason in reasons if isinstance(reasons, SEQUENCES) else ():
+            if isinstance(reason, str) and reason.lower() in self.table.length_limits:
+                flags |= LENGTH_LIMIT
+            elif reason == "compaction":
+                flags |= COMPACTED
+        return flags
+
+    def _hear(self, step: Step, messages: Iterator[Message]) -> bool:
+        tail = Tail(messages, self._payloads)
+        step.user_input = tail.user_input
+        step.flags |= (FOLLOW_UP if tail.follow_up else 0) | (COMPACTED if tail.compacted else 0)
+        if tail.results:
+            step.inferred_calls = tuple([self._echo(step.agent, *exchange) for exchange in tail.exchanges()])
+        return tail.found
+
+    def _echo(self, agent: str | None, name: Any, arguments: Any, result: Any, marked: bool) -> Step:
+        echo = Step(TOOL, agent=agent, tool=function_name(name))
+        if echo.tool and self._is_handoff(echo.tool):
+            echo.flags = HANDOFF
+        text, failed = self._exchange(echo, name, arguments, result)
+        if failed or marked:
+            echo.error = self._failure(text)
+        return echo
+
+    def _exchange(self, step: Step, called: Any, arguments: Any, result: Any) -> tuple[str | None, bool]:
+        """Digest a tool's arguments and result. Gives the result's text, and whether it reports a failure."""
+        payloads = self._payloads
+        asked, _, arguments_cut = payloads.open(arguments)
+        if called != step.tool and isinstance(called, str) and short_name(called) != step.tool:
+            # What was cut from the name tells one call from another, as arguments do.
+            asked = f"{called} {asked or ''}"
+        answer, failed, result_cut = payloads.open(result)
+        step.arguments = None if asked is None else payloads.digest(asked)
+        step.result = None if answer is None else payloads.digest(answer)
+        if arguments_cut or result_cut:
+            step.flags |= CUT
+        return answer, failed
+
+    def _is_control_flow(self, *texts: Any) -> bool:
+        """Each text is a class name, perhaps with its module before it or its arguments after it."""
+        words = (_LEADING_WORD.match(text) for text in texts if isinstance(text, str))
+        return any(word and word[0].rpartition(".")[2] in self.table.control_flow for word in words)
+
+    def _failure(self, *texts: Any) -> bytes:
+        """The digest of the first text that says something."""
+        told = (text for text in texts if text and isinstance(text, str))
+        return self._payloads.digest(next(filterfalse(self._payloads.is_placeholder, told), ""))
+
+
+def token_count(value: Any) -> int:
+    """A count given as any number or as text. 0, which means unknown, if it is negative or absurd."""
+    if type(value) is not int:
+        try:
+            value = 0 if value is None or isinstance(value, bool) else int(float(value))
+        except (TypeError, ValueError, OverflowError) as error:
+            raise_if_interrupt(error)
+            return 0
+    return value if 0 <= value <= MAX_TOKENS else 0
+
+
+_Copies = tuple[tuple[Field, Callable[[Any], Any]], ...]
+_USAGE: Final[_Copies] = (
+    ("input_tokens", token_count),
+    ("output_tokens", token_count),
+    ("cache_read_tokens", token_count),
+    ("cache_write_tokens", token_count),
+    ("model", short_name),
+    ("provider", short_name),
+)
+# The fields that go into each kind of Step under their own names, and what cleans each.
+_COPIED: Final[dict[int, _Copies]] = {
+    MODEL: (*_USAGE, ("response_id", short_name), ("node", short_name), ("parent_node", short_name)),
+    TOOL: (("node", short_name),),
+    AGENT: _USAGE,
+    OTHER: (),
+}

@@ -1,0 +1,196 @@
+"""Reduces a tool's arguments or result, or a part of a message, to the text that is worth comparing."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from steadyspan.dialects.envelopes import ENVELOPE_KEYS, Unwrapper
+from steadyspan.dialects.nesting import MAX_DEPTH, shallow_json, shallow_value
+from steadyspan.interrupts import raise_if_interrupt
+from steadyspan.kernels.text import digest, identity
+
+_JSON_STARTS = ("{", "[", '"')
+SEQUENCES = (list, tuple)
+# What a value of the wrong shape raises. It costs the field that was being read, and no more.
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
+
+_MEDIA_TYPES = frozenset({
+    "blob", "uri", "file", "binary", "media", "image", "audio", "video", "document", "image_url", "image-url",
+    "audio-url", "video-url", "document-url", "image-data", "file-data", "input_image", "input_audio",
+    "input_file",
+})  # fmt: skip
+_MEDIA_HOLDERS = frozenset({"image", "audio", "video", "document", "inline_data", "file_data"})
+_MEDIA_KEYS = (
+    "content", "data", "bytes", "uri", "url", "file_id", "file_uri", "file_data", "base64", "source",
+    "image", "image_url", "input_audio", "file",
+)  # fmt: skip
+_MEDIA_SIGNS = frozenset({"mime_type", "mimeType", "mediaType", "media_type", "modality", "source", "detail"})
+_DATA_URL = re.compile(r"data:[\w.+/-]{1,100};base64,[\w+/=-]*", re.ASCII)
+_ERROR_TYPES = ("error-text", "error-json")
+_MAX_ENVELOPES = 8
+# An object with none of these keys is no envelope, failure, medium or text block. Most arguments are such.
+_is_ordinary = frozenset(
+    {*ENVELOPE_KEYS, *_MEDIA_HOLDERS, "error", "isError", "is_error", "status", "type", "text", "content"}
+).isdisjoint
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder(order="sorted", enc_hook=lambda v: dict(v) if hasattr(v, "keys") else str(v))
+
+
+def parse(value: Any) -> Any:
+    """A JSON string's value, or None if it is broken. What is not a string is already a value."""
+    if not isinstance(value, str):
+        return value
+    text = shallow_json(value)
+    # Python's encoder writes NaN and lone surrogates, which only its own decoder takes back.
+    for decode in _decode, json.loads:
+        try:
+            return decode(text)
+        except ValueError as error:
+            raise_if_interrupt(error)
+    return None
+
+
+class Payloads:
+    """Reads payloads with one dialect's unwrappers and placeholders.
+
+    A subclass can keep the text, by replacing `digest` and `media_word`.
+    """
+
+    digest = staticmethod(digest)
+
+    def __init__(self, unwrappers: Sequence[Unwrapper], placeholders: Sequence[str]) -> None:
+        self._unwrappers = unwrappers
+        self.is_placeholder = any_of(placeholders).fullmatch
+
+    def open(self, value: Any) -> tuple[str | None, bool, bool]:
+        """The payload's text (None if unknown), whether it reports a failure, and whether it is cut short."""
+        failed, layers = False, 0
+        try:
+            if not isinstance(value, str):
+                value = shallow_value(value)
+            while value is not None and (layers := layers + 1) <= _MAX_ENVELOPES:
+                if isinstance(value, str):
+                    if self.is_placeholder(value):
+                        return None, failed, False
+                    if not value.startswith(_JSON_STARTS):
+                        break
+                    try:
+                        value = _decode(shallow_json(value))
+                    except ValueError as error:
+                        raise_if_interrupt(error)
+                        return self._text(value), failed, "truncated" in str(error)
+                elif isinstance(value, dict):
+                    if _is_ordinary(value):
+                        value = _json(value)
+                        break
+                    failed = failed or _reports_failure(value)
+                    for unwrap in self._unwrappers:
+                        if (inner := unwrap(value)) is not value:
+                            value = inner
+                            break
+                    else:
+                        break
+                elif isinstance(value, SEQUENCES) and len(value) == 1 and (text := _block_text(value[0])):
+                    value = text
+                else:
+                    break
+            return self._text(value) if layers else None, failed, False
+        except MALFORMED as error:
+            raise_if_interrupt(error)
+            return None, False, False
+
+    def text(self, value: Any) -> str | None:
+        """A value as text in which each image, sound or film is one word. None if a part was withheld."""
+        return self._text(value if isinstance(value, str) else shallow_value(value))
+
+    def _text(self, value: Any) -> str | None:
+        if isinstance(value, str):
+            return _DATA_URL.sub(self._data_url_word, value) if ";base64," in value else value
+        if isinstance(value, bytes):
+            return self.media_word(value)
+        blocks = value if isinstance(value, SEQUENCES) else (value,)
+        texts = []
+        for block in blocks:
+            if (media := media_of(block)) is not None:
+                if not (word := self.media_word(media)):
+                    return None
+                texts.append(word)
+            elif (text := _block_text(block)) is not None:
+                texts.append(text)
+            elif texts:
+                texts.append(_json(block))
+            else:
+                return self._text(_json(value))
+        return self._text("\n".join(texts))
+
+    def media_word(self, media: str | bytes) -> str | None:
+        """One word that stands for this medium, or None if the instrumentation withheld it."""
+        if isinstance(media, str):
+            if not media or self.is_placeholder(media):
+                return None
+            if media.startswith("data:"):
+                media = media.partition(",")[2]
+        return identity(media)
+
+    def _data_url_word(self, match: re.Match[str]) -> str:
+        return self.media_word(match[0]) or ""
+
+
+def any_of(patterns: Sequence[str]) -> re.Pattern[str]:
+    """One expression that matches what any of these does, and nothing if there are none."""
+    return re.compile("|".join(f"(?:{pattern})" for pattern in patterns) or "(?!)", re.DOTALL)
+
+
+def media_of(block: Any) -> str | bytes | None:
+    """The bytes or the address in a media block: empty if they are left out, None for any other value."""
+    if not isinstance(block, dict):
+        return None
+    if isinstance(kind := block.get("type"), str):
+        # A row of a directory listing also has the type "file", but no key of a medium.
+        if kind not in _MEDIA_TYPES or not (len(block) <= 2 or not _MEDIA_SIGNS.isdisjoint(block)):
+            return None
+    elif len(block) == 1 and not _MEDIA_HOLDERS.isdisjoint(block):
+        (block,) = block.values()
+        if not isinstance(block, dict):
+            return None
+    else:
+        return None
+    holder = block
+    for _ in range(MAX_DEPTH):
+        if not isinstance(block, dict):
+            break
+        block = next((block[key] for key in _MEDIA_KEYS if block.get(key)), None)
+    if isinstance(block, str | bytes):
+        return block
+    return None if _MEDIA_SIGNS.isdisjoint(holder) else ""
+
+
+def _block_text(block: Any) -> str | None:
+    """The text of a content block. An object that merely has a `text` field is not one."""
+    if isinstance(block, dict) and (len(block) == 1 or block.get("type") in ("text", "input_text")):
+        text = block.get("text", block.get("content"))
+        return text if isinstance(text, str) else None
+    return None
+
+
+def _reports_failure(value: dict[str, Any]) -> bool:
+    return bool(
+        value.get("error")
+        or value.get("isError") is True
+        or value.get("is_error") is True
+        or value.get("status") in ("error", "ERROR", "Error")
+        or value.get("type") in _ERROR_TYPES
+    )
+
+
+def _json(value: Any) -> str:
+    """Keys are sorted, as a model does not always write the same arguments in the same order."""
+    try:
+        return _encode.encode(value).decode()
+    except (TypeError, ValueError) as error:  # Lone surrogates, or keys that are not strings.
+        raise_if_interrupt(error)
+        return ascii(value)

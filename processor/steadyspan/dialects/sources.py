@@ -1,0 +1,109 @@
+"""Finds a table's fields in a span."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Final, TypeAlias
+
+from msgspec import Struct
+
+from steadyspan.dialects import history
+from steadyspan.dialects.history import Events, Message
+from steadyspan.dialects.payload import parse
+from steadyspan.dialects.table import Field, Rule, Source, Table
+
+Values: TypeAlias = Mapping[str, Any]
+Place: TypeAlias = str | list[Source]  # A plain attribute's key, or the sources to try.
+Getter: TypeAlias = Callable[[Any], Any]  # From a Place to the value there.
+
+_MAX_SHAPES: Final = 256
+_KNOWN_WHILE_OPEN: Final = frozenset({"agent", "tool", "delegate", "mcp"})  # So never in an event.
+
+
+class Plan(Struct):
+    """All that a span's attribute keys decide. It lists only what such a span can have."""
+
+    kind_keys: list[str]
+    rules: dict[str, list[tuple[Rule, re.Pattern[str]]]]  # By `when`.
+    places: dict[Field, Place]
+    plain: bool  # Every place is a key, so the attributes' own `get` is a Getter.
+    inputs: list[Source]
+    outputs: list[Source]
+
+
+class Plans:
+    """A table lists many sources and a span has few of them, so each set of keys gets a plan of its own."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._keys = table.attribute_keys()
+        self._plans: dict[tuple[frozenset[str], bool], Plan] = {}
+
+    def of(self, attributes: Values, events: Events) -> Plan:
+        shape = self._keys.intersection(attributes), not events
+        if (plan := self._plans.get(shape)) is None:
+            if len(self._plans) >= _MAX_SHAPES:
+                self._plans = {}
+            plan = self._plans[shape] = _plan(self._table, *shape)
+        return plan
+
+
+def _plan(table: Table, present: frozenset[str], no_events: bool) -> Plan:
+    rules: dict[str, list[tuple[Rule, re.Pattern[str]]]] = {}
+    for rule in table.rules:
+        if rule.lacks not in present and (not rule.has or rule.has in present):
+            rules.setdefault(rule.when, []).append((rule, re.compile(rule.span or "(?s).*")))
+    live = {
+        field: [
+            source
+            for source in table.sources(field)
+            if present >= source.telltales()
+            and not (source.in_events() and (no_events or field in _KNOWN_WHILE_OPEN))
+        ]
+        for field in table.fields
+    }
+    inputs, outputs = live.pop("input", []), live.pop("output", [])
+    places: dict[Field, Place] = {
+        field: sources if sources[0].event or sources[0].path else sources[0].key
+        for field, sources in live.items()
+        if sources
+    }
+    plain = all(isinstance(place, str) for place in places.values())
+    return Plan([key for key in table.kind_keys if key in present], rules, places, plain, inputs, outputs)
+
+
+def value_at(attributes: Values, events: Events, place: Place) -> Any:
+    """The value at a key, or at the first source that has one."""
+    if isinstance(place, str):
+        return attributes.get(place)
+    for source in place:
+        value = _stored(source, attributes, events)
+        if value is not None and source.path:
+            value = history.follow(parse(value), source.path)
+        if value is not None:
+            return value
+    return None
+
+
+def _stored(source: Source, attributes: Values, events: Events) -> Any:
+    return (last_event(events, source.event, source.key) if source.event else attributes).get(source.key)
+
+
+def last_event(events: Events, wanted: str, key: str | None = None) -> Values:
+    """The attributes of the last event that has this name, and this key if one is given."""
+    for name, attributes in reversed(events):
+        if name == wanted and (key is None or key in attributes):
+            return attributes
+    return {}
+
+
+def messages_at(source: Source, attributes: Values, events: Events, role: str) -> Iterator[Message]:
+    """The messages at a source, newest first. Bare text is one message in the given role."""
+    if source.layout == "events":
+        return history.from_events(events)
+    if source.layout == "flattened":
+        return history.from_flattened(attributes, source.key)
+    value = _stored(source, attributes, events)
+    if source.layout == "json":
+        return (history.from_json if role == "user" else history.from_whole_json)(value, source.path)
+    content = history.blocks_or_text(history.follow(parse(value), source.path) if source.path else value)
+    return iter(() if content is None else [{"role": role, "content": content}])

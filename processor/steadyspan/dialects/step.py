@@ -1,0 +1,64 @@
+"""A span freed of its dialect and of its text."""
+
+from typing import Final
+
+from msgspec import Struct
+
+from steadyspan.kernels.text import Digest
+
+# Kinds of step. Plain integers, as an enum member costs a hot path three times as much to look up.
+OTHER: Final = 0  # A GenAI span that is none of the below: a chain, a workflow, an embedding.
+MODEL: Final = 1
+TOOL: Final = 2
+AGENT: Final = 3
+
+# Flags.
+LENGTH_LIMIT: Final = 1  # The reply stopped at the output limit.
+COMPACTED: Final = 2  # The history was compacted for this call.
+FOLLOW_UP: Final = 4  # The input already holds replies of the model.
+HANDOFF: Final = 8  # This tool passes the work to another agent.
+CUT: Final = 16  # A call's arguments or result, or a turn's input, were cut short.
+MCP: Final = 32  # A protocol span, which may record the same call as the tool span above it.
+CONTROL_FLOW: Final = 64  # The span's error is a pause or a handoff, not a failure.
+
+
+class Step(Struct, gc=False, array_like=True, omit_defaults=True):
+    """What the engine needs of one span. Zero tokens and None mean unknown. It holds names, never text."""
+
+    kind: int
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    model: str | None = None
+    response_id: str | None = None
+    agent: str | None = None  # The agent that this span names. For a tool span, the caller.
+    flags: int = 0
+    tool: str | None = None
+    delegate: str | None = None  # The agent that works under this tool span without a span of its own.
+    error: Digest | None = None  # Of the most specific text that says what went wrong. None on success.
+    user_input: Digest | None = None  # User messages that are new at this turn.
+    output: Digest | None = None  # The reply's text. Empty, not None, if the reply was seen but had none.
+    arguments: Digest | None = None
+    result: Digest | None = None
+    inferred_calls: "tuple[Step, ...]" = ()  # The last turn's tool calls, as this turn's input shows them.
+    node: str | None = None  # In a search tree: this turn's node,
+    parent_node: str | None = None  # and the node that it grows from.
+    provider: str | None = None  # As the span names it, then "@" and the server's host if it shows one.
+
+    def is_plain(self) -> bool:
+        """Whether nothing but tokens and names is known of this model call."""
+        return not (self.flags or self.error or self.user_input or self.output or self.inferred_calls)
+
+
+class Record(Struct, gc=False, array_like=True):
+    """An ended span from a file or from the wire, reduced to what can be kept until its run is whole."""
+
+    span_id: int
+    parent_id: int  # 0 for a local root: no parent, or a remote one.
+    name: str
+    start_ns: int
+    end_ns: int
+    step: Step | None  # None if it is not a GenAI span.
+    failed: bool = False  # Its status is ERROR, or the user's `failure_attribute` says so.
+    service: str | None = None

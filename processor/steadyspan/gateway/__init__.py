@@ -1,0 +1,1 @@
+"""The OTLP gateway that `steadyspan serve` runs."""

@@ -1,0 +1,183 @@
+"""Sends requests on. Nothing is queued or retried here: a failure goes back to the sender."""
+
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from io import BytesIO
+from typing import Any
+
+import aiohttp
+import grpc
+from google.protobuf.message import DecodeError
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
+from grpc import StatusCode
+from isal import igzip
+
+from steadyspan.gateway.protocol import (
+    PROTOBUF,
+    STATUS_DETAILS,
+    TRACES,
+    ExportError,
+    Reason,
+    Signal,
+    retry_delay,
+)
+from steadyspan.gateway.target import Target
+from steadyspan.gateway.workers import repacking
+
+_MAX_REPLY_BYTES = 4 << 20
+_MAX_QUOTED = 300
+# The content type alone proves nothing: Flask and Express send a bare "OK" as text/html.
+_PAGE = re.compile(rb"[\s\xef\xbb\xbf]*<[!?a-zA-Z]")
+
+# Beyond what OTLP calls retryable, a next hop that turns down our credentials is retryable here.
+# The fault is in our settings, not in the data, which should wait in the sender's queue.
+_HTTP_REASONS = {
+    **dict.fromkeys((301, 302, 303, 307, 308, 401, 403, 408, 502, 503, 504), Reason.UNAVAILABLE),
+    400: Reason.INVALID,
+    404: Reason.UNIMPLEMENTED,
+    413: Reason.TOO_LARGE,
+    429: Reason.THROTTLED,
+}
+_GRPC_REASONS = {
+    StatusCode.CANCELLED: Reason.UNAVAILABLE,
+    StatusCode.DEADLINE_EXCEEDED: Reason.UNAVAILABLE,
+    StatusCode.ABORTED: Reason.UNAVAILABLE,
+    StatusCode.OUT_OF_RANGE: Reason.UNAVAILABLE,
+    StatusCode.UNAVAILABLE: Reason.UNAVAILABLE,
+    StatusCode.DATA_LOSS: Reason.UNAVAILABLE,
+    StatusCode.UNAUTHENTICATED: Reason.UNAVAILABLE,
+    StatusCode.PERMISSION_DENIED: Reason.UNAVAILABLE,
+    StatusCode.INVALID_ARGUMENT: Reason.INVALID,
+    StatusCode.UNIMPLEMENTED: Reason.UNIMPLEMENTED,
+    StatusCode.RESOURCE_EXHAUSTED: Reason.TOO_LARGE,
+}
+
+
+class Exporter:
+    """Make it, use it and close it on one event loop."""
+
+    def __init__(self, targets: Mapping[Signal, Target]) -> None:
+        self._senders = {
+            signal: (_GrpcSender if target.grpc else _HttpSender)(signal, target)
+            for signal, target in targets.items()
+        }
+
+    async def send(self, signal: Signal, request: bytes, headers: Mapping[str, str] = {}) -> Any:
+        """The next hop's response, which may report a partial success. Raises ExportError.
+
+        `headers` take the place of the target's own of the same name.
+        """
+        if signal not in self._senders:
+            raise ExportError(Reason.UNIMPLEMENTED, f"steadyspan has no export URL for {signal.name}")
+        reply = await self._senders[signal].send(request, headers)
+        try:
+            return signal.response.FromString(reply)
+        except DecodeError:  # Some backends say "OK" or "{}". The status is what counts.
+            return signal.response()
+
+    async def close(self) -> None:
+        for sender in self._senders.values():
+            await sender.close()
+
+
+class _GrpcSender:
+    def __init__(self, signal: Signal, target: Target) -> None:
+        self._signal, self._target = signal, target
+        address = f"{target.url.host_subcomponent}:{target.url.port}"
+        options = [
+            ("grpc.max_receive_message_length", _MAX_REPLY_BYTES),
+            ("grpc.enable_http_proxy", False),
+            ("grpc.enable_retries", False),
+            # The default wait between attempts to connect grows to two minutes, and requests fail meanwhile.
+            ("grpc.initial_reconnect_backoff_ms", 100),
+            ("grpc.max_reconnect_backoff_ms", 1000),
+        ]
+        compression = grpc.Compression.Gzip if target.gzip else None
+        if target.url.scheme == "https":
+            target.tls()  # gRPC would find a bad certificate only when it connects.
+            files = (path.read_bytes() if path else None for path in (target.ca, target.key, target.cert))
+            credentials = grpc.ssl_channel_credentials(*files)
+            self._channel = grpc.aio.secure_channel(address, credentials, options, compression)
+        else:
+            self._channel = grpc.aio.insecure_channel(address, options, compression)
+        self._export: Any = self._channel.unary_unary(f"/{signal.service}/Export")
+
+    async def send(self, request: bytes, headers: Mapping[str, str]) -> bytes:
+        target = self._target
+        metadata = tuple({**target.headers, **headers}.items())
+        try:
+            reply: bytes = await self._export(request, timeout=target.timeout_seconds, metadata=metadata)
+        except grpc.aio.AioRpcError as error:
+            details = (error.trailing_metadata() or grpc.aio.Metadata()).get(STATUS_DETAILS)
+            delay = retry_delay(details) if isinstance(details, bytes) else None
+            reason = _GRPC_REASONS.get(error.code(), Reason.FAILED)
+            if reason is Reason.TOO_LARGE and delay is not None:
+                reason = Reason.THROTTLED
+            said = target.without_secrets(f"{error.code().name} {error.details()}")
+            raise _refusal(self._signal, reason, said, delay) from None
+        return reply
+
+    async def close(self) -> None:
+        await self._channel.close(None)
+
+
+class _HttpSender:
+    def __init__(self, signal: Signal, target: Target) -> None:
+        self._signal, self._target = signal, target
+        encoding = {"content-encoding": "gzip"} if target.gzip else {}
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=target.tls() if target.url.scheme == "https" else True),
+            headers={**target.headers, "content-type": PROTOBUF, **encoding},
+            timeout=aiohttp.ClientTimeout(total=target.timeout_seconds),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def send(self, request: bytes, headers: Mapping[str, str]) -> bytes:
+        target = self._target
+        if target.gzip:
+            request = await repacking.run(igzip.compress, request, 1)
+        body = aiohttp.BytesIOPayload(BytesIO(request))  # aiohttp warns about plain bytes over 1 MiB.
+        reply, post = b"", self._session.post
+        try:
+            async with post(target.url, data=body, headers=headers, allow_redirects=False) as response:
+                while len(reply) < _MAX_REPLY_BYTES and (chunk := await response.content.readany()):
+                    reply += chunk
+        except TimeoutError:
+            raise _refusal(self._signal, Reason.UNAVAILABLE, "no answer in time") from None
+        except aiohttp.ClientConnectorError as error:
+            raise _refusal(self._signal, Reason.UNAVAILABLE, str(error)) from None
+        except aiohttp.ClientError as error:  # Its message may quote the whole URL.
+            said = f"the answer broke off, or is not HTTP ({type(error).__name__})"
+            raise _refusal(self._signal, Reason.UNAVAILABLE, said) from None
+        said = f"HTTP {response.status}"
+        if 200 <= response.status < 300:
+            if _PAGE.match(reply) or (response.content_type == "text/html" and b"</" in reply):
+                said += " with a web page: the export URL is not an OTLP endpoint"
+                raise _refusal(self._signal, Reason.UNIMPLEMENTED, said)
+            return reply
+        with suppress(DecodeError):
+            said = f"{said} {target.without_secrets(Status.FromString(reply).message)}".strip()
+        reason = _HTTP_REASONS.get(response.status, Reason.FAILED)
+        raise _refusal(self._signal, reason, said, _seconds(response.headers.get("Retry-After", "")))
+
+    async def close(self) -> None:
+        await self._session.close()
+
+
+def _refusal(signal: Signal, reason: Reason, said: str, delay_seconds: float | None = None) -> ExportError:
+    if reason is Reason.UNIMPLEMENTED and signal is TRACES:
+        reason = Reason.UNAVAILABLE  # Our export URL is wrong. A hop may lack logs, but hardly traces.
+    message = f"the next hop did not take the {signal.name}: {said[:_MAX_QUOTED]!a}"
+    return ExportError(reason, message, delay_seconds if reason.retryable else None)
+
+
+def _seconds(retry_after: str) -> float | None:
+    try:
+        if retry_after.isdigit():
+            return int(retry_after)
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,159 @@
+"""Starts the gateway's parts, keeps its timers, and stops them in an order that loses nothing."""
+
+import asyncio
+import gc
+import os
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from steadyspan.gateway import state
+from steadyspan.gateway.annotator import Judge
+from steadyspan.gateway.exporter import Exporter
+from steadyspan.gateway.log import logger, warn
+from steadyspan.gateway.protocol import SIGNALS, TRACES, Signal
+from steadyspan.gateway.receivers import Tls, listen_grpc, listen_http
+from steadyspan.gateway.relay import Relay
+from steadyspan.gateway.target import Export, Target, seconds_in, target_for
+from steadyspan.gateway.telemetry import Telemetry
+from steadyspan.gateway.workers import judging
+from steadyspan.settings import Settings, SettingsError
+
+_TICK_SECONDS = 0.25
+_EXPIRIES_AT_ONCE = 500  # So that requests are not kept waiting.
+_PATIENCE_SECONDS = 10  # At most, at shutdown, with a next hop that takes no records.
+_ALLOCATIONS_PER_COLLECTION = 20_000  # At the default of 700, each request's own objects would set it off.
+_LOCAL = {"localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}
+
+
+@dataclass(frozen=True)
+class Options:
+    grpc: tuple[str, int] | None
+    http: tuple[str, int] | None
+    export: Export
+    tls: Tls | None
+    token: str | None
+    state_file: Path | None
+    max_request_bytes: int
+    max_log_bytes: int
+    forwarded_headers: tuple[str, ...]
+
+
+def serve(settings: Settings, options: Options) -> None:
+    """Run until SIGTERM or SIGINT. Raises SettingsError or OSError if it cannot start."""
+    targets = {kind: target for kind in SIGNALS if (target := target_for(kind, options.export))}
+    if TRACES not in targets:
+        raise SettingsError("say where spans go next, with --export URL or OTEL_EXPORTER_OTLP_ENDPOINT")
+    for target in targets.values():
+        _refuse_a_circle(target, options)
+    asyncio.run(_run(settings, options, targets))
+
+
+async def _run(settings: Settings, options: Options, targets: dict[Signal, Target]) -> None:
+    stop = asyncio.Event()
+    for number in signal.SIGTERM, signal.SIGINT:
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    variable = "OTEL_METRIC_EXPORT_INTERVAL"
+    metrics_seconds = seconds_in(variable, os.environ.get(variable, "").strip() or "60s")
+    if not metrics_seconds:
+        raise SettingsError(f"{variable} must be above 0")
+    timeout_seconds = targets[TRACES].timeout_seconds
+
+    async with AsyncExitStack() as stack:
+        exporter = Exporter(targets)
+        stack.push_async_callback(exporter.close)
+        telemetry = Telemetry(settings, exporter)
+        stack.callback(telemetry.close)
+        judge = Judge(settings, telemetry.runs.record, telemetry.log_expiry, options.max_log_bytes)
+        relay = Relay(
+            judge.mark, exporter, options.max_request_bytes, options.token, options.forwarded_headers
+        )
+        telemetry.watch(relay, judge)
+        if options.state_file:
+            state.restore(options.state_file, judge)
+        listening = await _listen(stack, options, relay, telemetry)
+        if options.state_file:
+            # Were it left, a crash would bring back runs that have ended since, to be counted again.
+            options.state_file.unlink(missing_ok=True)
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        logger.info("listening for %s; exporting to %s", listening, targets[TRACES].url.origin())
+
+        async def expire() -> None:
+            while not telemetry.is_backed_up and await judging.run(judge.expire, _EXPIRIES_AT_ONCE) > 0:
+                pass
+
+        timers = asyncio.gather(
+            _every(_TICK_SECONDS, expire),
+            _every(_TICK_SECONDS, telemetry.send_logs),
+            _every(metrics_seconds, telemetry.send_metrics),
+        )
+        await stop.wait()
+        relay.draining = True
+        logger.info("draining %d request(s)", relay.requests_in_flight)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_seconds + 1):
+                while relay.requests_in_flight:
+                    await asyncio.sleep(0.01)
+        timers.cancel()
+        with suppress(asyncio.CancelledError):
+            await timers
+        await _finish(options.state_file, judge, telemetry, min(timeout_seconds, _PATIENCE_SECONDS))
+    logger.info("stopped")
+
+
+async def _listen(stack: AsyncExitStack, options: Options, relay: Relay, telemetry: Telemetry) -> str:
+    """Open the ports. Nothing is accepted until all are, so a start that fails has changed nothing."""
+    relay.draining, places = True, []
+    if options.grpc:
+        server, port = await listen_grpc(relay, *options.grpc, options.tls)
+        stack.push_async_callback(server.stop, 1)
+        places.append(f"gRPC on {options.grpc[0]}:{port}")
+    if options.http:
+        runner, port = await listen_http(relay, *options.http, options.tls, telemetry.prometheus)
+        stack.push_async_callback(runner.cleanup)
+        places.append(f"HTTP on {options.http[0]}:{port}")
+    relay.draining = False
+    return " and ".join(places)
+
+
+async def _finish(path: Path | None, judge: Judge, telemetry: Telemetry, patience_seconds: float) -> None:
+    """Save the runs in flight or, with nowhere to save them, report them as they stand.
+
+    There is no deadline: it goes on for as long as the next hop keeps taking records.
+    """
+    saved, is_taking, dropped = False, True, telemetry.dropped
+    try:
+        if path:
+            await judging.run(state.save, path, judge)
+            saved = True
+    finally:
+        if not saved and judge.open:
+            logger.info("reporting %d trace(s) in flight as expired", len(judge.open))
+        while not saved and await judging.run(judge.expire, _EXPIRIES_AT_ONCE, 0) > 0:
+            if is_taking and telemetry.is_backed_up:
+                is_taking = await telemetry.send_logs(patience_seconds)
+        if not (is_taking and await telemetry.send_logs(patience_seconds)):
+            telemetry.give_up()
+        if lost := telemetry.dropped - dropped:
+            logger.warning("%d log record(s) with verdicts are lost: the next hop did not take them", lost)
+        await telemetry.send_metrics()
+
+
+async def _every(seconds: float, work: Callable[[], Awaitable[object]]) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            await work()
+        except Exception as error:
+            warn("timer", "a periodic task failed", failure=error)
+
+
+def _refuse_a_circle(target: Target, options: Options) -> None:
+    """Applications and the gateway read the same variables, so the gateway is easily pointed at itself."""
+    for host, port in filter(None, (options.grpc, options.http)):
+        same_host = target.url.host == host or {target.url.host, host} <= _LOCAL
+        if same_host and port == target.url.port:
+            raise SettingsError(f"the export URL {target.url.origin()} is steadyspan's own address")

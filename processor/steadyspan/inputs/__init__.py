@@ -1,0 +1,1 @@
+"""Says what a file or a request holds: bytes in, raw spans out."""

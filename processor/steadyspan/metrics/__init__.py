@@ -1,0 +1,1 @@
+"""Metrics of runs, and the prices of tokens."""

@@ -1,0 +1,224 @@
+"""Counts of runs, tokens and dollars as OpenTelemetry metrics, declared in semconv/registry/metrics.yaml.
+
+A run only adds to a few numbers here. Building attributes and pricing wait for the metric reader's thread.
+"""
+
+import itertools
+import logging
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from opentelemetry import metrics, trace
+
+from steadyspan.interrupts import raise_if_interrupt
+from steadyspan.metrics.prices import Prices, tier, wasted_share
+from steadyspan.settings import Settings
+from steadyspan.verdict import Model, RunReport, Usage
+
+if TYPE_CHECKING:
+    from opentelemetry.logs import Logger, LoggerProvider
+
+MAX_NAMES = 200  # Values of one label that come from spans.
+MAX_SERIES = 1000  # With the series that have lost their names, this stays under the SDK's limit of 2,000.
+MAX_NAME_LENGTH = 128
+OTHER = "_other"
+_MAX_UNPRICED = 10_000
+
+# Name: unit and description, in the order of a series' totals.
+_RUN_METRICS = {
+    "steadyspan.runs": ("{run}", "Runs that ended or expired."),
+    "steadyspan.tokens.input": ("{token}", "Input tokens of runs, cached ones included."),
+    "steadyspan.tokens.output": ("{token}", "Output tokens of runs."),
+    "steadyspan.tokens.wasted": ("{token}", "Tokens spent from the onset of trouble to recovery or the end."),
+    "steadyspan.tokens.unpriced": ("{token}", "Tokens of models without a price, which the costs leave out."),
+    "steadyspan.cost.spent": ("{USD}", "Dollars that runs cost."),
+    "steadyspan.cost.wasted": ("{USD}", "Dollars that wasted tokens cost."),
+}
+_RUNS, _INPUT, _OUTPUT, _WASTED, _UNPRICED, _COST, _WASTED_COST = range(len(_RUN_METRICS))
+_AGENT_METRICS = {"steadyspan.agents": ("{agent}", "Agent invocations within runs.")}
+
+_Labels: TypeAlias = tuple[str | bool | None, ...]
+_log = logging.getLogger("steadyspan")
+_serial = itertools.count(1)
+_alive: "weakref.WeakSet[RunMetrics]" = weakref.WeakSet()
+
+
+class _Series:
+    """Totals by label values. The first labels hold names from spans, of which there may be any number."""
+
+    def __init__(self, zeros: list[float], names: tuple[str, ...], closed: tuple[str, ...]) -> None:
+        self.keys = names + closed
+        self.totals: dict[_Labels, list[float]] = {}
+        self._zeros = zeros
+        self._seen: list[set[str]] = [set() for _ in names]
+
+    def at(self, labels: _Labels) -> list[float]:
+        """The totals to add to. Past a cap the names give way, but never the verdict or the count."""
+        if totals := self.totals.get(labels):
+            return totals
+        closed = labels[len(self._seen) :]
+        labels = (*map(_admit, labels, self._seen), *closed)
+        if len(self.totals) >= MAX_SERIES and labels not in self.totals:
+            labels = (OTHER,) * len(self._seen) + closed
+        return self.totals.setdefault(labels, self._zeros.copy())
+
+
+def _admit(name: str | bool | None, seen: set[str]) -> str | None:
+    if not name:
+        return None
+    # One lone surrogate would make the exporter drop the application's whole batch of metrics.
+    name = str(name)[:MAX_NAME_LENGTH].encode(errors="replace").decode()
+    if len(seen) < MAX_NAMES:
+        seen.add(name)
+    return name if name in seen else OTHER
+
+
+class RunMetrics:
+    """Thread-safe. A provider of None is the global one, which may be set later, or never."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        meter_provider: metrics.MeterProvider | None = None,
+        logger_provider: "LoggerProvider | None" = None,
+    ) -> None:
+        self._prices = Prices(settings)
+        self._events = _event_logger(logger_provider) if settings.evaluation_events else None
+        self._warned = False
+        self._reset()
+        _alive.add(self)
+        # A meter ignores the callbacks of a second instrument of the same name, so each user has its own.
+        serial = next(_serial)
+        scope = "steadyspan" if serial == 1 else f"steadyspan.{serial}"
+        meter = metrics.get_meter(scope, meter_provider=meter_provider)
+        for observe, declared in (self._observe_runs, _RUN_METRICS), (self._observe_agents, _AGENT_METRICS):
+            for column, (name, (unit, description)) in enumerate(declared.items()):
+                meter.create_observable_counter(name, [partial(observe, column)], unit, description)
+
+    def _reset(self) -> None:
+        # New counts get a new name. So replicas and forked workers never share a series, and none ever falls.
+        self._instance = os.urandom(6).hex()
+        self._lock = threading.RLock()  # Guards the three below. A finaliser may end a span while it is held.
+        who = ("steadyspan.service", "gen_ai.agent.name")
+        what = ("steadyspan.state", "steadyspan.pattern")
+        self._runs = _Series(
+            [0, 0, 0, 0, 0, 0.0, 0.0],
+            (*who, "steadyspan.suspect.tool"),
+            (*what, "steadyspan.suspect.error_type", "steadyspan.failed"),
+        )
+        self._agents = _Series([0], who, what)
+        # By series, model and tier: the series' totals, and the usage spent and wasted since the last export.
+        self._unpriced: dict[tuple[int, Model, int], tuple[list[float], Usage, Usage]] = {}
+
+    def record(self, report: RunReport) -> None:
+        """Count a run that has ended or expired. Never raises."""
+        try:
+            with self._lock:
+                self._count(report)
+            if self._events:
+                _emit_evaluation(self._events, report)
+        except Exception as error:
+            raise_if_interrupt(error)
+            if not self._warned:
+                self._warned = True
+                _log.exception("steadyspan could not record a run's metrics; repeats are not logged")
+
+    def _count(self, report: RunReport) -> None:
+        verdict, service = report.verdict, report.service
+        if suspect := verdict.suspect:
+            agent, tool, error_type = suspect.agent or report.agent, suspect.tool, suspect.error_type
+        else:
+            agent, tool, error_type = report.agent, None, None
+        totals = self._runs.at(
+            (service, agent, tool, verdict.state, verdict.pattern, error_type, report.failed)
+        )
+        totals[_RUNS] += 1
+        totals[_INPUT] += verdict.input_tokens
+        totals[_OUTPUT] += verdict.output_tokens
+        totals[_WASTED] += verdict.wasted_tokens
+        for labels, invocations in report.agents.items():
+            self._agents.at((service, *labels))[0] += invocations
+        for model, usage in report.usage.items():
+            key = (id(totals), model or (None, None), tier(usage))
+            if (waiting := self._unpriced.get(key)) is None:
+                if len(self._unpriced) >= _MAX_UNPRICED:
+                    totals[_UNPRICED] += usage.input_tokens + usage.output_tokens
+                    continue
+                waiting = self._unpriced[key] = (totals, Usage(), Usage())
+            _add(waiting[1], usage, 1)
+            if verdict.wasted_tokens:
+                _add(waiting[2], usage, wasted_share(report))
+
+    def _price(self) -> None:
+        with self._lock:
+            waiting, self._unpriced = self._unpriced, {}
+        for (_, (provider, model), _), (totals, spent, wasted) in waiting.items():
+            cost, wasted_cost = (self._prices.of(model, usage, provider) for usage in (spent, wasted))
+            with self._lock:
+                if cost is None:
+                    totals[_UNPRICED] += spent.input_tokens + spent.output_tokens
+                else:
+                    totals[_COST] += cost
+                    totals[_WASTED_COST] += wasted_cost or 0.0
+
+    def _observe_runs(self, column: int, _: metrics.CallbackOptions) -> Iterator[metrics.Observation]:
+        if column >= _UNPRICED:
+            self._price()
+        return self._observe(self._runs, column)
+
+    def _observe_agents(self, column: int, _: metrics.CallbackOptions) -> Iterator[metrics.Observation]:
+        return self._observe(self._agents, column)
+
+    def _observe(self, series: _Series, column: int) -> Iterator[metrics.Observation]:
+        with self._lock:
+            rows = series.totals.copy()
+        for labels, totals in rows.items():
+            if totals[column]:  # No series, rather than a cost of 0, for a model without a price.
+                known = {k: value for k, value in zip(series.keys, labels, strict=True) if value is not None}
+                yield metrics.Observation(totals[column], {**known, "steadyspan.instance": self._instance})
+
+
+def _add(total: Usage, usage: Usage, share: Any) -> None:
+    """Add a share of `usage`. Fractions of a token are kept, so that sums price as their parts do."""
+    total.calls += (usage.calls or 1) * share
+    total.input_tokens += usage.input_tokens * share
+    total.output_tokens += usage.output_tokens * share
+    total.cache_read_tokens += usage.cache_read_tokens * share
+    total.cache_write_tokens += usage.cache_write_tokens * share
+
+
+def _event_logger(provider: "LoggerProvider | None") -> "Logger":
+    try:
+        from opentelemetry.logs import get_logger
+    except ImportError:  # Before SDK 1.46.
+        from opentelemetry._logs import get_logger  # type: ignore[assignment]
+    return get_logger("steadyspan", logger_provider=provider)
+
+
+def _emit_evaluation(logger: "Logger", report: RunReport) -> None:
+    verdict = report.verdict
+    root = trace.NonRecordingSpan(trace.SpanContext(report.trace_id, report.root_id or 0, is_remote=False))
+    logger.emit(
+        event_name="gen_ai.evaluation.result",
+        timestamp=report.end_ns,
+        context=trace.set_span_in_context(root),
+        attributes={
+            "gen_ai.evaluation.name": "steadyspan.stability",
+            "gen_ai.evaluation.score.label": verdict.state,
+            **({"gen_ai.evaluation.explanation": verdict.evidence} if verdict.evidence else {}),
+            **verdict.to_attributes(),
+        },
+    )
+
+
+def _after_fork() -> None:
+    for run_metrics in _alive:
+        run_metrics._reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,1 +1,0 @@
-"""OTLP files and the gateway."""

@@ -1,1 +1,0 @@
-"""`steadyspan serve`: an OTLP hop that adds verdicts to the spans that pass through it."""

@@ -1,0 +1,68 @@
+"""Writes a file so that it is either whole or as it was before."""
+
+import gzip
+import io
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO, TextIO
+
+from steadyspan.inputs.files import STDIN, InputError, zstd
+
+_BUFFER = 2**18
+_COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
+    ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),
+    ".zst": lambda file: zstd.ZstdFile(file, "wb"),
+}
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A stream that takes the place of `path` if the block ends well. `.gz` and `.zst` are compressed."""
+    if path == STDIN:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    if path.exists() and not path.is_file():  # A pipe or a device.
+        with path.open("wb") as stream:
+            yield stream
+        return
+    target = path.resolve()
+    draft = target.with_name(f".steadyspan-{secrets.token_hex(8)}")
+    try:
+        with _created(draft, path) as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            if compress := _COMPRESSORS.get(path.suffix):
+                with io.BufferedWriter(compress(file), _BUFFER) as packed:
+                    yield packed
+            else:
+                yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        with suppress(OSError):  # It has been moved, or could not be made.
+            draft.unlink()
+
+
+def _created(draft: Path, path: Path) -> BinaryIO:
+    try:
+        return draft.open("xb", _BUFFER)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def replacing_text(path: Path) -> Iterator[TextIO]:
+    """The same for UTF-8 text."""
+    with replacing(path) as stream:
+        text = io.TextIOWrapper(stream, encoding="utf-8", newline="")
+        try:
+            yield text
+        finally:
+            text.detach()

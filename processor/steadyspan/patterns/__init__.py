@@ -1,0 +1,1 @@
+"""Names what is wrong with an agent, and says what to do about it."""

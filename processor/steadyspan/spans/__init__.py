@@ -1,1 +1,0 @@
-"""Reads a span in any dialect as a step."""

@@ -1,0 +1,92 @@
+"""Spans that real frameworks emitted, judged from the file and again as the SDK ends them."""
+
+import json
+
+import pytest
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+
+from steadyspan import Settings, StabilityProcessor
+from steadyspan.analysis import load
+from steadyspan.inputs.files import Inputs
+
+
+def from_file(path):
+    with Inputs([path]) as inputs:
+        return [
+            run.verdict.to_attributes() for trace in load.replays(inputs, Settings()) for run in trace.runs
+        ]
+
+
+def through_the_sdk(path):
+    with Inputs([path]) as inputs:
+        ended = list(load.spans(inputs))
+    provider, exporter = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
+    provider.add_span_processor(processor := StabilityProcessor(Settings()))
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    recorded, started = {span.span_id: span for span in ended}, {}
+
+    def start(span):
+        if span.span_id not in started:
+            parent = recorded.get(span.parent_id)
+            context = trace.set_span_in_context(start(parent)) if parent else None
+            started[span.span_id] = provider.get_tracer(span.scope).start_span(
+                span.name, context, attributes=span.attributes, start_time=span.start_ns
+            )
+        return started[span.span_id]
+
+    for span in ended:
+        live = start(span)
+        for name, attributes in span.events:
+            live.add_event(name, attributes)
+        if span.error is not None:
+            live.set_status(trace.StatusCode.ERROR, span.error)
+        live.end(span.end_ns)
+    assert processor.errors == 0
+    finished = [span.attributes for span in exporter.get_finished_spans()]
+    return [attributes for attributes in finished if attributes.get("steadyspan.scope") == "run"]
+
+
+def faults(name, expected, runs):
+    """How the verdicts on a capture's runs differ from what its script did."""
+    runs = [{key.removeprefix("steadyspan."): value for key, value in run.items()} for run in runs]
+    if name.startswith(
+        "langgraph-openinference-plus-openai/"
+    ):  # Each call is repeated as a trace of its own.
+        runs = [max(runs, key=lambda run: run["turns"])]
+    if (turns := sum(run["turns"] for run in runs)) != expected["turns"]:
+        yield f"{turns} turns, not {expected['turns']}"
+    for side in ("input", "output"):
+        tokens, counted = sum(run[f"tokens.{side}"] for run in runs), expected[f"{side}_tokens"]
+        if not (0 < tokens <= counted if expected["usage_dropped"] else tokens == counted):
+            yield f"{tokens} {side} tokens, not {counted}"
+    if any("content" in run["signals"] for run in runs) != expected["content"]:
+        yield f"signals {runs[0]['signals']}"
+    unstable = [run for run in runs if run["state"] == "unstable"]
+    if not unstable and expected["pattern"] != "healthy" and expected["visible"]:
+        yield f"{runs[0]['state']} {runs[0]['pattern']}, not unstable {expected['pattern']}"
+    for run in unstable:
+        if run["pattern"] != expected["pattern"]:
+            yield f"unstable {run['pattern']}, not {expected['pattern']}"
+        if expected["agent"] and run.get("suspect.agent") != expected["agent"]:
+            yield f"agent {run.get('suspect.agent')}, not {expected['agent']}"
+        if (
+            expected["tools"]
+            and "tools" in run["signals"]
+            and run.get("suspect.tool") not in expected["tools"]
+        ):
+            yield f"tool {run.get('suspect.tool')}, not one of {expected['tools']}"
+
+
+@pytest.mark.parametrize("judge", [from_file, through_the_sdk])
+def test_every_capture_gets_its_scripted_verdict(data, judge):
+    captures = json.loads((data / "captures" / "expected.json").read_text())
+    found = [
+        f"{name}: {fault}"
+        for name, expected in captures.items()
+        for fault in faults(name, expected, judge(data / "captures" / f"{name}.jsonl.zst"))
+    ]
+    assert captures
+    assert not found, "\n".join(found)
