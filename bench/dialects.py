@@ -13,7 +13,6 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from harness import Row, data_folder, race, show
 from steadyspan import Settings, StabilityProcessor
-from steadyspan.analysis import load
 from steadyspan.dialects.reader import Reader
 from steadyspan.inputs.files import Inputs
 
@@ -30,7 +29,7 @@ def rows(data: Path) -> Iterator[Row]:
 def reading(capture: Path) -> Row:
     """Reading a capture's spans, their text included, beside the SDK's cost of only recording them."""
     with Inputs([capture]) as inputs:
-        spans = list(load.spans(inputs))
+        spans = list(inputs.spans())
     for span in spans:  # The SDK stores a sequence as a tuple.
         span.attributes.update({k: tuple(v) for k, v in span.attributes.items() if isinstance(v, list)})
     spans *= 10

@@ -131,7 +131,7 @@ def main(data: Path) -> None:
     settings, labels = Settings(), read_labels(data / "runs" / "labels.csv")
     courses, ours, theirs = {}, {}, {}
     with Inputs([data / "runs"]) as inputs:
-        for trace_id, spans in groupby(load.spans(inputs), lambda span: span.trace_id):
+        for trace_id, spans in groupby(inputs.spans(), lambda span: span.trace_id):
             assert trace_id not in theirs, "each run's spans must lie together"
             events = events_of(spans)
             theirs[trace_id] = {name: detect(events) for name, detect in PEERS.items()}

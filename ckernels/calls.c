@@ -1,6 +1,7 @@
 #include "calls.h"
 
 #include "agent_inline.h"
+#include "storage.h"
 
 enum { LOOKUP_WORDS = 8, BRIEF_TOKENS = 150, SPECIFIC_WORDS = 3 };
 static const double TRACK_RECORD = 6; /* New results after which a stale one tells half as much. */
@@ -90,7 +91,7 @@ static void judge_failure(ss_agent *agent, const Call *call) {
 }
 
 static void judge_handoff(ss_agent *agent, const Call *call) {
-    const bool may_have_worked = !agent->content && agent->growth.output > BRIEF_TOKENS;
+    const bool may_have_worked = !has_seen_text(agent) && agent->growth.output > BRIEF_TOKENS;
     if (may_have_worked) {
         ss_advance(agent, SS_ACTION, 1);
     } else if (ss_team_advanced(agent)) {
@@ -176,6 +177,9 @@ static void judge_staleness(ss_agent *agent, const Call *call, int cause) {
 int ss_call(ss_agent *agent, uint64_t span_id, uint32_t tool, unsigned flags, double start_seconds,
             double end_seconds, const char *error, size_t error_length, const char *arguments,
             size_t arguments_length, const char *result, size_t result_length) {
+    /* Text that there is no memory for counts as unknown. */
+    if ((arguments_length || result_length) && !ss_make_room(agent, arguments_length + result_length, 0, 0))
+        arguments_length = result_length = 0;
     Call call;
     call.tool = tool;
     call.flags = flags;
@@ -203,7 +207,7 @@ int ss_call(ss_agent *agent, uint64_t span_id, uint32_t tool, unsigned flags, do
     agent->last_pause_seconds = call.pause_seconds;
     agent->paused = call.longer_pause_seconds >= (flags & SS_WATCHES ? 1 : PAUSE_SECONDS) || flags & SS_POLLS;
     agent->turn_calls++;
-    if (follows_topic(agent)) ss_topic_work(&agent->content->topic, &call.arguments, &call.result);
+    if (follows_topic(agent)) ss_topic_work(&agent->topic, &call.arguments, &call.result);
 
     /* A page that is read again may open with a word for failure, and a receipt may quote the call's. */
     const bool old_page = call.result.words >= 4 * SIZEABLE_WORDS && !call.pair_seen && rereads(&call);
@@ -222,7 +226,7 @@ int ss_call(ss_agent *agent, uint64_t span_id, uint32_t tool, unsigned flags, do
 
     if (!failed && !(flags & SS_IDLES)) agent->errors_in_a_row = 0;
     if (!(flags & SS_HANDOFF)) agent->handoff = 0;
-    if (flags & SS_ECHO) agent->blind_calls = 0;
+    if (flags & SS_INFERRED) agent->blind_calls = 0;
     if (agent->charged || failed) agent->stale_turn = agent->here.turn;
     return ss_settle(agent);
 }

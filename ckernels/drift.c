@@ -16,7 +16,8 @@ enum {
     MAX_BUNDLE = 255,
     PARTS = 2 * SS_TOPIC_TURNS
 };
-enum { ANCHOR_PLANES = 5, TASK_WEIGHT = 3, PART_TERMS = 63, REPLY_TERMS = 3, ENOUGH_TERMS = 16 };
+enum { ANCHOR_PLANES = 5, REQUEST = ANCHOR_PLANES };
+enum { TASK_WEIGHT = 3, PART_TERMS = 63, REPLY_TERMS = 3, ENOUGH_TERMS = 16 };
 _Static_assert(sizeof(ss_vector) == LANES * sizeof(Lane), "a whole number of lanes");
 
 /* Similarities. That of unrelated vectors has a standard deviation of 0.01. */
@@ -198,7 +199,7 @@ void ss_topic_hear(ss_topic *topic, const ss_digest *message) {
         if (topic->terms[part] && !topic->adrift) accumulate(topic->anchor, topic->recent + part);
         topic->terms[part] = 0;
     }
-    topic->request = vector;
+    topic->anchor[REQUEST] = vector;
     topic->requested = topic->anchored;
     topic->anchored = true;
     topic->adrift = 0;
@@ -277,7 +278,7 @@ double ss_topic_drift(ss_topic *topic, const ss_vector *policies, size_t policy_
     if (topic->turns >= SS_TOPIC_TURNS && terms >= ENOUGH_TERMS) {
         const bool far = to_anchor < FAR_FROM_TOPIC;
         if (to_policy < UNRELATED) topic->adrift = 2;
-        else if (topic->requested && ss_similarity(&window, &topic->request) >= LEFT_TOPIC) topic->adrift = 0;
+        else if (topic->requested && ss_similarity(&window, topic->anchor + REQUEST) >= LEFT_TOPIC) topic->adrift = 0;
         else if (topic->closest < ON_TOPIC) topic->adrift = far && strayed_at_once(topic);
         else topic->adrift = far || changed_subject(topic, parts, count, to_anchor);
     }

@@ -4,6 +4,7 @@
 
 #define SS_DIMENSIONS 10240
 #define SS_TOPIC_TURNS 6
+#define SS_ANCHOR_VECTORS 6
 
 /* A set bit is +1 and a clear bit is -1. */
 typedef struct {
@@ -28,11 +29,14 @@ double ss_similarity(const ss_vector *a, const ss_vector *b);
 /* 0 for texts on one subject, up to 1 for unrelated ones. 0 if either has no terms. */
 double ss_drift(const char *anchor, size_t anchor_length, const char *text, size_t text_length);
 
-/* What an agent is about: its recent turns, and an anchor made of the task and all turns before those. */
+/* What an agent is about: its recent turns, and an anchor made of the task and all turns before those.
+   storage.h allocates the vectors as they are needed. */
 typedef struct {
-    ss_vector recent[12]; /* For each turn, what the model said and what its tools did. */
-    ss_vector anchor[5]; /* Bit planes of a saturating counter for each dimension. The last is its sign. */
-    ss_vector request; /* The user's latest message after the task, if `requested`. */
+    ss_vector *recent; /* Two for each turn: what the model said, and what its tools did. */
+    /* Five bit planes of a saturating counter for each dimension, of which the last is its sign.
+       Then the user's latest message after the task, if `requested`. */
+    ss_vector *anchor;
+    uint8_t recent_count, anchor_count;
     uint8_t terms[12]; /* How many each of `recent` holds. */
     uint32_t turns, all_turns; /* Since the last message from the user, and in all. */
     double closest; /* That recent turns have been to the anchor. */

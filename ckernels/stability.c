@@ -76,7 +76,7 @@ int ss_fail(ss_agent *agent, uint64_t signature, uint64_t exactly, int specific,
 }
 
 ss_novelty ss_read(ss_agent *agent, const ss_digest *text, uint32_t channel) {
-    const ss_novelty found = ss_recall(&agent->content->memory, text, channel);
+    const ss_novelty found = ss_recall(&agent->memory, text, channel);
     if (found.novelty >= 0) {
         const double words = SS_MIN(text->words, 1000);
         agent->turn_words += words;

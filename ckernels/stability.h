@@ -1,9 +1,9 @@
 /* The stability kernel: one agent's state. turns.h and calls.h feed it. See docs/kernels.md. */
 #pragma once
-#include "decimation.h"
 #include "drift.h"
 #include "energy.h"
 #include "growth.h"
+#include "novelty.h"
 
 /* Step flags. The first six must equal those of dialects/step.py. */
 #define SS_LENGTH_LIMIT 1
@@ -16,7 +16,7 @@
 #define SS_POLLS 512 /* The user named it as a polling tool. */
 #define SS_LOOKS_UP 1024 /* Its name says that it reads and does not act. */
 #define SS_WATCHES 2048 /* Its name says that it reports on work in progress, or waits. */
-#define SS_ECHO 4096 /* The call is known from a model's input, not from a span of its own. */
+#define SS_INFERRED 4096 /* The call is known from a model's input, not from a span of its own. */
 #define SS_IDLES 16384 /* Its name says that it only sleeps or thinks. */
 #define SS_OVERLAPS 32768 /* The model call began before the last one ended, so it is no retry of it. */
 #define SS_AMENDS 8192 /* More content or tokens for the turn that was just counted. */
@@ -73,17 +73,17 @@ typedef struct {
     uint32_t advances, times;
 } ss_failure;
 
-/* The sketches that only content needs. */
+/* The bytes that some agents hold between them. */
 typedef struct {
-    ss_memory memory;
-    ss_topic topic;
-} ss_content;
+    int64_t bytes;
+} ss_meter;
 
-/* Start from zeros with `rules` and `team` set, and set `content` before the first text. Copy it to fork. */
+/* Start from zeros with the three pointers set. storage.h copies and releases it. */
 typedef struct {
     const ss_rules *rules;
     ss_team *team;
-    ss_content *content;
+    ss_meter *meter;
+    int64_t bytes; /* Its part of the meter's count. */
 
     /* Results, as of the last step. A negative score is unknown. */
     int64_t turns, input, output, wasted;
@@ -99,6 +99,8 @@ typedef struct {
     double waited_seconds;
 
     /* Working state. */
+    ss_memory memory;
+    ss_topic topic;
     ss_failure failures[6]; /* The latest distinct ones, newest first. */
     ss_mark here, last_call_mark, wait_began, first_error, first_cut_off, recent_turns[6];
     ss_pair sums;

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "agent_inline.h"
+#include "storage.h"
 
 enum { OVERFLOW_TURNS = 3, LEAST_REPLY_WORDS = 3, LEAST_LIMIT_TOKENS = 16 };
 enum { LOW_TURNS = 18, FALLS_IN_32 = 27 };
@@ -24,9 +25,8 @@ static void spend(ss_agent *agent, int64_t input, int64_t output) {
     agent->saw |= input + output ? SS_SAW_TOKENS : 0;
 }
 
-static void count_tokens(ss_agent *agent, uint64_t span_id, int64_t input, int64_t output, int64_t cached) {
+static void count_tokens(ss_agent *agent, uint64_t span_id, int64_t input, int64_t output) {
     agent->here = (ss_mark){span_id, tokens_of(agent), (uint32_t)++agent->turns, 0};
-    if (cached > input) input += cached; /* The guard's caller left the cached part out. */
     spend(agent, input, output);
 
     ss_grow(&agent->growth, input, output);
@@ -64,8 +64,8 @@ static void watch_compaction(ss_agent *agent, unsigned flags, bool overflowed) {
         agent->overflows = 0;
     }
     /* What was compacted away may be read again. */
-    if (compacted && !agent->was_compacted && agent->full == 0 && agent->content)
-        agent->content->memory = (ss_memory){0};
+    if (compacted && !agent->was_compacted && agent->full == 0)
+        ss_forget(&agent->memory);
     agent->was_compacted = compacted;
 }
 
@@ -105,17 +105,17 @@ static void watch_failures(ss_agent *agent, const ss_digest *error, bool overlap
 
 static void hear(ss_agent *agent, const ss_digest *message, bool failed, bool follows_up) {
     /* Between tool calls, a note that differs only in its numbers is the scaffold's: "step 4 of 50". */
-    const bool like_before = agent->content && count_seen(agent, HEARD, message->shape);
-    if (agent->content && count_seen(agent, HEARD, message->exact)) return;
+    const bool like_before = has_seen_text(agent) && count_seen(agent, HEARD, message->shape);
+    if (has_seen_text(agent) && count_seen(agent, HEARD, message->exact)) return;
     if (like_before && agent->last_turn_calls && follows_up) return;
-    if (follows_topic(agent)) ss_topic_hear(&agent->content->topic, message);
+    if (follows_topic(agent)) ss_topic_hear(&agent->topic, message);
     if (failed) return;
     ss_advance(agent, SS_CHANGE, 1);
     agent->cut_off = agent->errors_in_a_row = 0;
 }
 
 static void watch_topic(ss_agent *agent, const ss_digest *reply) {
-    ss_topic *topic = &agent->content->topic;
+    ss_topic *topic = &agent->topic;
     ss_topic_say(topic, reply);
     agent->drift = ss_topic_drift(topic, agent->rules->policies, agent->rules->policy_count);
     agent->adrift = topic->adrift;
@@ -141,10 +141,13 @@ static void say(ss_agent *agent, const ss_digest *reply) {
     }
 }
 
-int ss_turn_in_full(ss_agent *agent, uint64_t span_id, int64_t input, int64_t output, int64_t cached,
+int ss_turn(ss_agent *agent, uint64_t span_id, int64_t input, int64_t output,
                     unsigned flags, const char *error, size_t error_length, const char *heard,
                     size_t heard_length, const char *said, size_t said_length) {
     ss_digest text;
+    /* Text that there is no memory for counts as unknown. */
+    if ((heard_length || said_length) && !ss_make_room(agent, said_length, heard_length > 0, said_length > 0))
+        heard_length = said_length = 0;
     agent->evidence = (ss_evidence){0};
     agent->drift = agent->redundancy = -1;
     if (flags & SS_AMENDS) {
@@ -153,7 +156,7 @@ int ss_turn_in_full(ss_agent *agent, uint64_t span_id, int64_t input, int64_t ou
         const bool failed = error_length && ss_load_digest(error, error_length, &text);
         if (agent->blind_calls) ss_advance(agent, SS_CHANGE, 1); /* What was never shown may have been new. */
         const double last_context = agent->growth.context;
-        count_tokens(agent, span_id, input, output, cached);
+        count_tokens(agent, span_id, input, output);
         watch_compaction(agent, flags, failed && text.meaning & SS_OVERFLOW);
         watch_yield(agent);
         watch_sizes(agent);
@@ -191,8 +194,4 @@ int ss_turn_in_full(ss_agent *agent, uint64_t span_id, int64_t input, int64_t ou
         agent->evidence.amounts[SS_CHANGE] = 1;
     }
     return ss_settle(agent);
-}
-
-int ss_turn(ss_agent *agent, uint64_t span_id, int64_t input, int64_t output, int64_t cached) {
-    return ss_turn_in_full(agent, span_id, input, output, cached, 0, NULL, 0, NULL, 0, NULL, 0);
 }

@@ -3,9 +3,6 @@
 #include "stability.h"
 
 /* Tokens are 0 if unknown. Texts are stored digests, of length 0 if unknown. */
-int ss_turn_in_full(ss_agent *agent, uint64_t span_id, int64_t input, int64_t output, int64_t cached,
+int ss_turn(ss_agent *agent, uint64_t span_id, int64_t input, int64_t output,
                     unsigned flags, const char *error, size_t error_length, const char *heard,
                     size_t heard_length, const char *said, size_t said_length);
-
-/* The same, for a call of which only the tokens are known. */
-int ss_turn(ss_agent *agent, uint64_t span_id, int64_t input, int64_t output, int64_t cached);

@@ -34,7 +34,8 @@ static const uint8_t SCHEMA[FLAT + 1][16] = {
     [MAP] = {[1] = PAIR},
 };
 
-enum { STATUS_ERROR = 2, PARENT_IS_REMOTE = 0x200 };
+enum { STATUS_ERROR = 2, KIND_SERVER = 2, KIND_CONSUMER = 5, KNOWS_IF_REMOTE = 0x100, PARENT_IS_REMOTE = 0x200 };
+enum { MAX_RECALLED = 64 }; /* Ancestors in a row that passed before a span did. */
 /* Scope and service names are written with every span, so a longer one counts as absent. */
 enum { MAX_SHARED_NAME = 256 };
 
@@ -192,17 +193,17 @@ static void pack_events(packer *p, slice span) {
 }
 
 typedef struct {
-    uint8_t key[KEY_SIZE];
-    uint64_t hashed, parent_id, start_ns, end_ns;
-    slice name, message, scope, service;
-    bool remote, failed, is_read, has_events, is_packed;
+    ss_wire_place place;
+    uint64_t hashed, dropped_attributes;
+    slice name, message, scope, service, resource;
+    bool failed, is_read, has_events, is_packed;
 } summary;
 
 /* Fill in all but the scope and the service. False if the span has no valid ids. */
 static bool summarise(slice span, const ss_wire_names *markers, summary *s) {
     const slice none = {span.at, span.at};
     slice trace_id = none, span_id = none, parent_id = none;
-    uint64_t flags = 0;
+    uint64_t flags = 0, kind = 0;
     s->name = s->message = none;
     for (field f; next_field(&span, &f);) {
         switch (f.tag) {
@@ -218,14 +219,20 @@ static bool summarise(slice span, const ss_wire_names *markers, summary *s) {
         case TAG(5, BYTES):
             s->name = f.bytes;
             break;
+        case TAG(6, VARINT):
+            kind = f.number;
+            break;
         case TAG(7, FIXED64):
-            s->start_ns = f.number;
+            s->place.start_ns = f.number;
             break;
         case TAG(8, FIXED64):
-            s->end_ns = f.number;
+            s->place.end_ns = f.number;
             break;
         case TAG(9, BYTES):
             s->is_read = s->is_read || has_name(markers, find(f.bytes, 1));
+            break;
+        case TAG(10, VARINT):
+            s->dropped_attributes = (uint32_t)f.number;
             break;
         case TAG(11, BYTES):
             s->has_events = true;
@@ -240,27 +247,29 @@ static bool summarise(slice span, const ss_wire_names *markers, summary *s) {
             }
         }
     }
-    const uint64_t parent = length(parent_id) == SPAN_ID_SIZE ? big_endian(parent_id.at, SPAN_ID_SIZE) : 0;
-    s->remote = parent && flags & PARENT_IS_REMOTE;
-    s->parent_id = s->remote ? 0 : parent;
-    return make_key(trace_id, span_id, s->key);
+    s->place.parent_id = length(parent_id) == SPAN_ID_SIZE ? big_endian(parent_id.at, SPAN_ID_SIZE) : 0;
+    const bool may_be_remote = !(flags & KNOWS_IF_REMOTE) && (kind == KIND_SERVER || kind == KIND_CONSUMER);
+    s->place.remote = s->place.parent_id && (flags & PARENT_IS_REMOTE || may_be_remote);
+    return make_key(trace_id, span_id, s->place.key);
 }
 
 static void pack_span(packer *p, const summary *s, slice span, const ss_wire_names *wanted) {
-    put_byte(p->out, FIXARRAY | 13);
-    pack_bytes(p, (slice){s->key, s->key + KEY_SIZE});
-    pack_bytes(p, (slice){s->key, s->key + TRACE_ID_SIZE});
-    pack_number(p, UINT64, big_endian(s->key + TRACE_ID_SIZE, SPAN_ID_SIZE), 8);
-    pack_number(p, UINT64, s->parent_id, 8);
-    put_byte(p->out, s->remote ? TRUE : FALSE);
+    const uint8_t *key = s->place.key;
+    put_byte(p->out, FIXARRAY | 14);
     pack_text(p, s->name);
-    pack_number(p, UINT64, s->start_ns, 8);
-    pack_number(p, UINT64, s->end_ns, 8);
-    s->failed ? pack_text(p, s->message) : put_byte(p->out, NIL);
     pack_text(p, s->scope);
-    length(s->service) ? pack_text(p, s->service) : put_byte(p->out, NIL);
     pack_pairs(p, span, 9, wanted);
     pack_events(p, s->has_events ? span : (slice){span.at, span.at});
+    s->failed ? pack_text(p, s->message) : put_byte(p->out, NIL);
+    pack_number(p, UINT64, s->dropped_attributes, 8);
+    pack_bytes(p, (slice){key, key + TRACE_ID_SIZE});
+    pack_number(p, UINT64, big_endian(key + TRACE_ID_SIZE, SPAN_ID_SIZE), 8);
+    pack_number(p, UINT64, s->place.parent_id, 8);
+    put_byte(p->out, s->place.remote ? TRUE : FALSE);
+    pack_number(p, UINT64, s->place.start_ns, 8);
+    pack_number(p, UINT64, s->place.end_ns, 8);
+    length(s->service) ? pack_text(p, s->service) : put_byte(p->out, NIL);
+    s->resource.at ? pack_pairs(p, s->resource, 1, NULL) : put_byte(p->out, NIL);
 }
 
 static slice if_short(slice name) {
@@ -288,24 +297,41 @@ static void watch(ss_wire *wire, uint64_t hashed) {
     wire->watched[hashed / 8 % SS_WIRE_WATCHED_BYTES] |= (uint8_t)(1 << hashed % 8);
 }
 
+/* Watch for a span's parent or, if that has passed already, for the nearest ancestor that has not. */
+static void watch_above(ss_wire *wire, const ss_wire_place *place) {
+    for (int depth = 0; depth < MAX_RECALLED && place->parent_id; depth++) {
+        const uint64_t hashed = hash(place->key, place->parent_id);
+        watch(wire, hashed);
+        const ss_wire_place *parent = wire->recent + hashed % SS_WIRE_RECENT_SLOTS;
+        if (memcmp(parent->key, place->key, TRACE_ID_SIZE) ||
+            big_endian(parent->key + TRACE_ID_SIZE, SPAN_ID_SIZE) != place->parent_id)
+            return;
+        place = parent;
+    }
+}
+
 typedef struct {
     ss_wire *wire;
     packer packer;
     size_t read_count;
+    slice resource; /* With `reads_all`, it is written once, with its first span. */
     ss_wire_output others; /* An array of summaries. */
 } scanner;
 
 static void scan_scope(scanner *scan, slice spans, slice service) {
     const slice scope = if_short(find(find(spans, 1), 1));
     for (field f; next_field(&spans, &f);) {
-        summary s = {.scope = scope, .service = service};
-        if (f.tag != TAG(2, BYTES) || !summarise(f.bytes, &scan->wire->markers, &s)) continue;
-        if (s.is_read) {
-            pack_span(&scan->packer, &s, f.bytes, &scan->wire->wanted);
-            watch(scan->wire, hash(s.key, s.parent_id));
+        summary s = {.scope = scope, .service = service, .is_read = scan->wire->reads_all};
+        if (f.tag != TAG(2, BYTES)) continue;
+        if (!summarise(f.bytes, &scan->wire->markers, &s)) {
+            if (scan->wire->reads_all) scan->packer.out->status = SS_WIRE_BAD_IDS;
+        } else if (s.is_read) {
+            s.resource = scan->resource, scan->resource = (slice){0};
+            pack_span(&scan->packer, &s, f.bytes, scan->wire->reads_all ? NULL : &scan->wire->wanted);
+            watch_above(scan->wire, &s.place);
             scan->read_count++;
         } else {
-            s.hashed = hash_of(s.key);
+            s.hashed = hash_of(s.place.key);
             __builtin_prefetch(&scan->wire->watched[s.hashed / 8 % SS_WIRE_WATCHED_BYTES]);
             __builtin_prefetch(&scan->wire->recent[s.hashed % SS_WIRE_RECENT_SLOTS], 1);
             put(&scan->others, (slice){(const uint8_t *)&s, (const uint8_t *)(&s + 1)});
@@ -318,20 +344,19 @@ static void scan_scope(scanner *scan, slice spans, slice service) {
 static void pack_watched(scanner *scan, summary *others, size_t count) {
     enum { PASSES = 8 };
     size_t packed = 0, before = SIZE_MAX;
-    const size_t map = open_counted(&scan->packer, MAP32);
+    const size_t list = open_counted(&scan->packer, ARRAY32);
     for (int pass = 1; pass <= PASSES && packed != before; pass++) {
         before = packed;
         for (size_t i = 0; i < count; i++) {
             summary *s = others + (pass % 2 ? i : count - 1 - i);
             if (s->is_packed || (pass < PASSES && !is_watched(scan->wire, s->hashed))) continue;
             s->is_packed = true;
-            pack_bytes(&scan->packer, (slice){s->key, s->key + KEY_SIZE});
-            pack_span(&scan->packer, s, (slice){s->key, s->key}, NULL);
-            watch(scan->wire, hash(s->key, s->parent_id));
+            pack_span(&scan->packer, s, (slice){s->place.key, s->place.key}, NULL);
+            watch_above(scan->wire, &s->place);
             packed++;
         }
     }
-    close_counted(&scan->packer, map, packed);
+    close_counted(&scan->packer, list, packed);
 }
 
 int ss_wire_scan(ss_wire *wire, const uint8_t *request, size_t size, int raw_text, ss_wire_output *out) {
@@ -345,6 +370,7 @@ int ss_wire_scan(ss_wire *wire, const uint8_t *request, size_t size, int raw_tex
     for (field resource; next_field(&whole, &resource);) {
         if (resource.tag != TAG(1, BYTES)) continue;
         const slice service = service_of(find(resource.bytes, 1));
+        if (wire->reads_all) scan.resource = find(resource.bytes, 1);
         for (field scope; next_field(&resource.bytes, &scope);)
             if (scope.tag == TAG(2, BYTES)) scan_scope(&scan, scope.bytes, service);
     }
@@ -354,11 +380,7 @@ int ss_wire_scan(ss_wire *wire, const uint8_t *request, size_t size, int raw_tex
     const size_t count = scan.others.size / sizeof(summary);
     pack_watched(&scan, others, count);
     pack_number(&scan.packer, UINT64, count, 8);
-    for (size_t i = 0; i < count; i++) {
-        const size_t slot = others[i].hashed % SS_WIRE_RECENT_SLOTS;
-        memcpy(wire->recent[slot].key, others[i].key, KEY_SIZE);
-        wire->recent[slot].parent_id = others[i].parent_id;
-    }
+    for (size_t i = 0; i < count; i++) wire->recent[others[i].hashed % SS_WIRE_RECENT_SLOTS] = others[i].place;
     if (scan.others.status) out->status = scan.others.status;
     ss_wire_free(&scan.others);
     return out->status;
@@ -370,10 +392,9 @@ void ss_wire_watch_only(ss_wire *wire, const uint8_t *keys, size_t size) {
     wire->watched_count = 0;
 }
 
-int ss_wire_recall(const ss_wire *wire, const uint8_t *key, uint64_t *parent_id) {
-    const size_t slot = hash_of(key) % SS_WIRE_RECENT_SLOTS;
-    *parent_id = wire->recent[slot].parent_id;
-    return !memcmp(wire->recent[slot].key, key, KEY_SIZE);
+const ss_wire_place *ss_wire_recall(const ss_wire *wire, const uint8_t *key) {
+    const ss_wire_place *place = wire->recent + hash_of(key) % SS_WIRE_RECENT_SLOTS;
+    return memcmp(place->key, key, KEY_SIZE) ? NULL : place;
 }
 
 int ss_wire_add_name(ss_wire_names *names, const uint8_t *name, int is_prefix) {

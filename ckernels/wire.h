@@ -12,6 +12,7 @@
 #define SS_WIRE_TOO_DEEP 2
 #define SS_WIRE_TOO_MANY 3
 #define SS_WIRE_NO_MEMORY 4
+#define SS_WIRE_BAD_IDS 5 /* Only with `reads_all`. */
 
 /* Messages within messages, as in the protobuf libraries. */
 #define SS_WIRE_MAX_DEPTH 100
@@ -41,31 +42,35 @@ typedef struct {
 /* `name` starts with its length, and must outlive the set. Gives 0 if there is no room. */
 int ss_wire_add_name(ss_wire_names *names, const uint8_t *name, int is_prefix);
 
-/* Start with zeros, and fill the two sets. */
+/* Where a span lies in its trace. */
+typedef struct {
+    uint8_t key[24];
+    uint64_t parent_id, start_ns, end_ns;
+    _Bool remote; /* Its parent is, or may be, in another process. */
+} ss_wire_place;
+
+/* Start with zeros, and fill the two sets or else set `reads_all`. */
 typedef struct {
     ss_wire_names markers; /* A span with one of these attributes is read, */
     ss_wire_names wanted; /* and then these are the attributes that are written. */
+    _Bool reads_all;
 
     /* A Bloom filter of the spans that are above one that was read, and the bits that have been set in it. */
     uint8_t watched[SS_WIRE_WATCHED_BYTES];
     size_t watched_count;
-    /* The parents of recent spans that were not read. A slot goes to the last span that asks for it. */
-    struct {
-        uint8_t key[24];
-        uint64_t parent_id;
-    } recent[SS_WIRE_RECENT_SLOTS];
+    /* Recent spans that were not read. A slot goes to the last span that asks for it. */
+    ss_wire_place recent[SS_WIRE_RECENT_SLOTS];
 } ss_wire;
 
-/* Check the whole request, then write [[span, ...], {key: span, ...}, the number of spans not in the list].
- * The list has the spans that are read. The map has the others that are watched, without their attributes.
- * A span is [key, trace id, span id, local parent id or 0, whether its parent is remote, name, start, end,
- * status message if an error, scope name, service name, attributes, [[event name, attributes], ...]]. */
+/* Check the whole request, then write [[span, ...], [span, ...], the number of spans not in the first list].
+ * The first list has the spans that are read. The second has the others that are watched, without their
+ * attributes. A span is an array of the fields of `RawSpan` in inputs/raw.py. */
 int ss_wire_scan(ss_wire *wire, const uint8_t *request, size_t size, int raw_text, ss_wire_output *out);
 
 /* Empty the filter, which only ever fills, but for these keys. */
 void ss_wire_watch_only(ss_wire *wire, const uint8_t *keys, size_t size);
 
-/* Gives 1 and sets `parent_id`, if the span is among the recent ones. */
-int ss_wire_recall(const ss_wire *wire, const uint8_t *key, uint64_t *parent_id);
+/* The span's place if it is among the recent ones, and else NULL. */
+const ss_wire_place *ss_wire_recall(const ss_wire *wire, const uint8_t *key);
 
 void ss_wire_free(ss_wire_output *out);

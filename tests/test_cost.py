@@ -9,8 +9,9 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from steadyspan import StabilityProcessor
 from steadyspan.metrics.prices import Prices
+from steadyspan.runs.report import RunReport, Usage
 from steadyspan.settings import Settings
-from steadyspan.verdict import RunReport, Usage, Verdict
+from steadyspan.verdict import Verdict
 
 LISTED = Prices(Settings())
 OWN = Prices(

@@ -14,8 +14,9 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 
 from steadyspan.metrics.prices import Prices
 from steadyspan.metrics.runs import MAX_NAME_LENGTH, MAX_NAMES, MAX_SERIES, OTHER, RunMetrics
+from steadyspan.runs.report import RunReport, Usage
 from steadyspan.settings import Settings
-from steadyspan.verdict import RunReport, Suspect, Usage, Verdict
+from steadyspan.verdict import Suspect, Verdict
 
 try:
     from opentelemetry.sdk.logs import LoggerProvider, export

@@ -46,6 +46,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     policies: dict[str, Text] = {}
     kernels: frozenset[Kernel] = frozenset({"decimation", "drift"})
     max_runs: Count = 100_000
+    max_memory_mib: Count = 192
     idle_seconds: Positive = 3600.0
     dialects: tuple[str, ...] = ()
     failure_attribute: str | None = None

@@ -1,15 +1,9 @@
 """What steadyspan concludes about an agent or a run."""
 
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
-
-from steadyspan.runs.usage import Model as Model
-from steadyspan.runs.usage import Usage as Usage
-
-if TYPE_CHECKING:
-    from steadyspan.attribution.candidates import Trail
 
 State: TypeAlias = Literal["stable", "warning", "unstable"]
 STATES: tuple[State, ...] = ("stable", "warning", "unstable")
@@ -99,19 +93,3 @@ class Verdict(Struct, frozen=True, kw_only=True):
         if self.suspect:
             lines.append(f"  suspect: {self.suspect}")
         return "\n".join(lines)
-
-
-class RunReport(Struct, kw_only=True):
-    """One finished or expired run, for metrics and reports."""
-
-    trace_id: int
-    root_id: int | None  # None if the root never came.
-    service: str | None
-    agent: str | None  # The first agent to speak.
-    start_ns: int
-    end_ns: int
-    failed: bool
-    verdict: Verdict
-    usage: dict[Model | None, Usage]
-    agents: dict[tuple[str | None, State, str], int]  # Invocations by agent name, state and pattern.
-    trail: "Trail | None" = None  # What the run left for finding its suspects.

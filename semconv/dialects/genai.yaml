@@ -51,6 +51,7 @@ fields:
     - gen_ai.completion
     - {event: gen_ai.content.completion, key: gen_ai.completion}
   agent: [gen_ai.agent.name]
+  conversation: [gen_ai.conversation.id, session.id]
   tool: [gen_ai.tool.name]
   arguments: [gen_ai.tool.call.arguments]
   result: [gen_ai.tool.call.result]

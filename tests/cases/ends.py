@@ -14,21 +14,21 @@ from cases import otlp
 from scripted import PREFIX, STATES, Call, text_of
 from steadyspan import Guard, Settings
 from steadyspan.cli import main
-from steadyspan.gateway.annotator import Judge
+from steadyspan.gateway.annotator import Annotator
 
 
 def gateway(script):
     """One span a request, in the order in which they ended."""
-    judge, found = judge_with(json.dumps(script.settings)), {}
+    annotator, found = annotator_with(json.dumps(script.settings)), {}
     for span in script.spans:
-        found |= otlp.ours_in_protobuf(judge.mark(otlp.protobuf_request(span)))
+        found |= otlp.ours_in_protobuf(annotator.annotate(otlp.protobuf_request(span)))
     return found
 
 
 @functools.cache
-def judge_with(settings):
+def annotator_with(settings):
     """Cases share it, as traces share a gateway."""
-    return Judge(Settings.load(**json.loads(settings)), lambda run: None, lambda run: None, 96 << 20)
+    return Annotator(Settings.load(**json.loads(settings)), lambda *update: None, lambda run: None, 96 << 20)
 
 
 def files(script):

@@ -211,6 +211,7 @@ def test_instances_of_one_agent_in_threads(stage, one_run):
             for act in side_by_side(stage, index, shared):
                 in_step.wait()
                 act(agent)
+            agent.think()
         return agent
 
     with ThreadPoolExecutor(8) as pool:

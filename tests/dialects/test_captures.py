@@ -22,7 +22,7 @@ def from_file(path):
 
 def through_the_sdk(path):
     with Inputs([path]) as inputs:
-        ended = list(load.spans(inputs))
+        ended = list(inputs.spans())
     provider, exporter = TracerProvider(shutdown_on_exit=False), InMemorySpanExporter()
     provider.add_span_processor(processor := StabilityProcessor(Settings()))
     provider.add_span_processor(SimpleSpanProcessor(exporter))

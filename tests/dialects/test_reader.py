@@ -11,7 +11,6 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from steadyspan import Settings
-from steadyspan.analysis import load
 from steadyspan.dialects import envelopes, payload
 from steadyspan.dialects import step as steps
 from steadyspan.dialects.reader import Reader
@@ -446,7 +445,7 @@ def test_no_value_raises_or_costs_the_span_its_kind(scope, kind, attributes, eve
 
 def test_a_span_reads_the_same_with_only_the_keys_that_the_reader_lists(data):
     with Inputs(sorted(data.glob("captures/*/retry_storm.jsonl.zst"))) as inputs:
-        for span in load.spans(inputs):
+        for span in inputs.spans():
             kept = {
                 k: v for k, v in span.attributes.items() if k in READER.keys or k.startswith(READER.prefixes)
             }

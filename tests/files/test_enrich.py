@@ -13,7 +13,7 @@ from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from files.traces import marked_requests, marks, pair, request_of, spans_of
 from steadyspan import StabilityProcessor
-from steadyspan.analysis import enrich, load
+from steadyspan.analysis import enrich
 from steadyspan.inputs.files import Inputs, zstd
 
 
@@ -35,7 +35,7 @@ def test_it_agrees_with_the_span_processor_on_every_recorded_run(data, run, tmp_
     provider = TracerProvider(id_generator=(ids := RandomIdGenerator()))
     provider.add_span_processor(StabilityProcessor())
     tracer = provider.get_tracer("replay")
-    for _, group in groupby(load.spans(Inputs([enriched])), lambda span: span.trace_id):
+    for _, group in groupby(Inputs([enriched]).spans(), lambda span: span.trace_id):
         spans, live = list(group), {0: trace.INVALID_SPAN}
         for span in sorted(spans, key=lambda span: (span.start_ns, -span.end_ns)):
             ids.generate_span_id = span.span_id.__int__

@@ -212,7 +212,7 @@ def test_damage_anywhere_is_a_message_and_never_a_crash(name, requests, save):
     for _ in range(100):
         at, problems = chance.randrange(len(whole)), []
         path = save(whole[:at] + chance.randbytes(chance.randrange(3)) + whole[at + chance.randrange(3) :])
-        list(load.spans(Inputs([path], problems.append)))
+        list(Inputs([path], problems.append).spans())
         assert all(problem.startswith(str(path)) for problem in problems)
         refused += bool(problems)
     assert refused > 10

@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from files.traces import PATTERNS, pair, renumbered, request_of, rewritten, spans_of, with_secret
-from steadyspan.analysis import load, page, terminal
+from steadyspan.analysis import page, terminal
 from steadyspan.analysis.labels import read_labels
 from steadyspan.analysis.report.summary import Run, Summary
 from steadyspan.inputs.files import InputError, Inputs
@@ -18,9 +18,7 @@ TRACE = "0af7651916cd43dd8448eb211c80319c"
 
 
 def own_totals(path):
-    chats = [
-        s.attributes for s in load.spans(Inputs([path])) if s.attributes["gen_ai.operation.name"] == "chat"
-    ]
+    chats = [s.attributes for s in Inputs([path]).spans() if s.attributes["gen_ai.operation.name"] == "chat"]
     tokens = (
         sum(chat.get(f"gen_ai.usage.{side}_tokens", 0) for chat in chats) for side in ("input", "output")
     )

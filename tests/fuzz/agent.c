@@ -6,6 +6,7 @@
 
 #include "calls.h"
 #include "dispatch.h"
+#include "storage.h"
 #include "turns.h"
 
 typedef struct {
@@ -46,7 +47,6 @@ int LLVMFuzzerInitialize(int *count, char ***arguments) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static ss_content content;
     next = data, end = data + size;
     const uint8_t options = take();
     ss_vector policy;
@@ -61,18 +61,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                       .use_decimation = options & 2,
                       .use_drift = options & 4};
     memcpy(rules.weights, ss_default_weights, sizeof rules.weights);
-    memset(&content, 0, sizeof content);
+    ss_meter meter = {0};
     ss_team team = {.token_budget = INT64_MAX};
-    ss_agent agent = {.rules = &rules, .team = &team, .content = options & 8 ? &content : NULL};
+    ss_agent agent = {.rules = &rules, .team = &team, .meter = &meter}, copy;
 
     for (double seconds = 0; next < end; seconds += take()) {
         const uint8_t kind = take();
         const unsigned flags = take() | (unsigned)take() << 8;
         const int64_t tokens = (int64_t)take() << kind % 19;
         const Text a = take_text(), b = take_text(), c = take_text();
-        if (kind & 128) ss_turn(&agent, kind, tokens, kind, flags);
-        else if (kind & 64)
-            ss_turn_in_full(&agent, kind, tokens, kind, 0, flags, a.bytes, a.length, b.bytes, b.length,
+        if (kind == 255) {
+            if (!ss_copy_agent(&copy, &agent)) abort();
+            ss_release(&meter, &agent);
+            agent = copy;
+        } else if (kind & 64)
+            ss_turn(&agent, kind, tokens, kind, flags, a.bytes, a.length, b.bytes, b.length,
                             c.bytes, c.length);
         else
             ss_call(&agent, kind, 1u + kind % 3, flags, seconds, seconds + 1, a.bytes, a.length, b.bytes,
@@ -81,5 +84,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         if (!isfinite(agent.energy) || agent.energy < 0 || !agent.state != !agent.holding) abort();
         if (agent.wasted < 0 || agent.wasted > agent.input + agent.output) abort();
     }
+    ss_release(&meter, &agent);
+    if (meter.bytes) abort();
     return 0;
 }

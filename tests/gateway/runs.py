@@ -1,13 +1,11 @@
-"""Scripted agent runs as spans, and a judge to send them through."""
+"""Scripted agent runs as spans, and a gateway to send them through."""
 
 from itertools import count
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-
-from gateway.otlp import marks_of, plain, request_of, span, spans_in
+from gateway.otlp import marks_of, request_of, span, spans_in
 from steadyspan.dialects.reader import Reader
-from steadyspan.dialects.step import Record
-from steadyspan.gateway.annotator import Judge
+from steadyspan.gateway.annotator import Annotator
+from steadyspan.inputs.otlp_protobuf import read_spans
 from steadyspan.runs.replay import replay
 from steadyspan.settings import Settings
 
@@ -75,51 +73,53 @@ class Script:
 
 
 class Gateway:
-    """A judge with a clock that tests move, which keeps what came out."""
+    """An annotator with a clock that tests move, which keeps what came out."""
 
-    def __init__(self, max_log_bytes=128 << 20, **settings):
+    def __init__(self, max_bytes=128 << 20, **settings):
         self.settings, self.now = Settings.load(**settings), 0.0
         self.runs, self.expiries, self.marks = [], [], {}
-        listeners = (self.runs.append, self.expiries.append)
-        self.judge = Judge(self.settings, *listeners, max_log_bytes, lambda: self.now)
+        listeners = (self._note, self.expiries.append)
+        self.annotator = Annotator(self.settings, *listeners, max_bytes, lambda: self.now)
+
+    def _note(self, report, replaced):
+        """`runs` has each run's latest report. One that replaces a packed report finds it by its trace."""
+        for earlier in replaced:
+            same = [run for run in self.runs if run is earlier] or [
+                r for r in self.runs if r.trace_id == earlier.trace_id
+            ]
+            self.runs = [run for run in self.runs if run is not next(iter(same), None)]
+        self.runs.append(report)
 
     def send(self, spans, size=None, **resource):
         """In requests of `size` spans. Gives the marks by span id."""
         found, size = {}, size or len(spans)
         for start in range(0, len(spans), size):
-            out = spans_in(self.judge.mark(request_of(spans[start : start + size], **resource)))
+            out = spans_in(self.annotator.annotate(request_of(spans[start : start + size], **resource)))
             assert [one.span_id for one in out] == [one.span_id for one in spans[start : start + size]]
             found |= {int.from_bytes(one.span_id): marks_of(one) for one in out}
-        assert not self.judge.spans["unjudged",]
+        assert not self.annotator.spans["unjudged",]
         self.marks |= found
         return found
 
     def idle(self):
         self.now += self.settings.idle_seconds
-        self.judge.expire(10**9)
+        self.annotator.expire(10**9)
 
 
 def replayed(requests, **settings):
     """The marks that the file commands would give, by trace and span id."""
     loaded, traces = Settings.load(**settings), {}
     reader = Reader(loaded)
-    for resource in ExportTraceServiceRequest.FromString(b"".join(requests)).resource_spans:
-        for scope, one in ((part.scope.name, one) for part in resource.scope_spans for one in part.spans):
-            error = one.status.message if one.status.code == 2 else None
-            events = [(event.name, plain(event.attributes)) for event in one.events]
-            step = reader.read(one.name, scope, plain(one.attributes), events, error)
-            ids = int.from_bytes(one.span_id), 0 if one.flags & 0x200 else int.from_bytes(one.parent_span_id)
-            times = one.start_time_unix_nano, one.end_time_unix_nano
-            traces.setdefault(one.trace_id, []).append(
-                Record(*ids, one.name, *times, step, error is not None)
-            )
+    for one in read_spans(b"".join(requests)):
+        traces.setdefault(int.from_bytes(one.trace_id), []).append(reader.record(one))
     return {
-        (trace_id, span_id): {
+        (trace_id.to_bytes(16), span_id): {
             key.removeprefix("steadyspan."): list(value) if isinstance(value, tuple) else value
             for key, value in attributes.items()
         }
-        for trace_id, records in traces.items()
-        for span_id, attributes in replay(loaded, 1, records).attributes.items()
+        for judged in replay(loaded, traces.items())
+        for trace_id, by_span in judged.attributes.items()
+        for span_id, attributes in by_span.items()
     }
 
 

@@ -32,11 +32,11 @@ def requests_in(path):
 def through(spans, size):
     gateway, marks = Gateway(), {}
     for start in range(0, len(spans), size):
-        for span in spans_in(gateway.judge.mark(b"".join(spans[start : start + size]))):
+        for span in spans_in(gateway.annotator.annotate(b"".join(spans[start : start + size]))):
             if found := marks_of(span):
                 marks[span.trace_id, int.from_bytes(span.span_id)] = found
     gateway.idle()
-    assert not gateway.judge.spans["unjudged",]
+    assert not gateway.annotator.spans["unjudged",]
     return gateway, marks
 
 

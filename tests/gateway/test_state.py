@@ -19,11 +19,11 @@ STUCK, DONE, LONG = (
 
 
 def before_the_restart(path):
-    gateway = Gateway(max_log_bytes=40_000)
+    gateway = Gateway(max_bytes=40_000)
     for spans in STUCK[:-1], DONE, LONG.spans[:180]:
         gateway.send(spans)
     gateway.now += 100
-    state.save(path, gateway.judge)
+    state.save(path, gateway.annotator)
 
 
 @pytest.mark.parametrize("written_by", ["this release", "the first release"])
@@ -31,12 +31,12 @@ def test_runs_go_on_after_a_restart(tmp_path, written_by):
     path, gateway = tmp_path / "state", Gateway()
     before_the_restart(path) if written_by == "this release" else path.write_bytes(VERSION_1.read_bytes())
     assert SECRET.encode() not in path.read_bytes()
-    state.restore(path, gateway.judge)
+    state.restore(path, gateway.annotator)
 
     assert gateway.send(DONE[-1:])[ROOT]["turns"] == 1
     assert gateway.send(STUCK[-6:])[ROOT] == expected(STUCK)[ROOT]
     gateway.now += gateway.settings.idle_seconds - 99
-    gateway.judge.expire(10)
+    gateway.annotator.expire(10)
     assert [(run.trace_id, run.verdict.turns) for run in gateway.runs] == [(1, 14), (3, 90)]
     assert [file.name for file in tmp_path.iterdir()] == ["state"]
 
@@ -45,7 +45,7 @@ def test_runs_go_on_after_a_restart(tmp_path, written_by):
 def test_a_file_named_for_compression_is_read_back(tmp_path, name):
     gateway = Gateway()
     before_the_restart(tmp_path / name)
-    state.restore(tmp_path / name, gateway.judge)
+    state.restore(tmp_path / name, gateway.annotator)
     assert gateway.send(STUCK[-6:])[ROOT] == expected(STUCK)[ROOT]
 
 
@@ -64,7 +64,7 @@ def test_a_file_named_for_compression_is_read_back(tmp_path, name):
 def test_a_file_that_cannot_be_used_is_reported_and_set_aside(tmp_path, caplog, spoil, cause):
     path, gateway, spoilt = tmp_path / "state", Gateway(), spoil(VERSION_1.read_bytes())
     path.write_bytes(spoilt)
-    state.restore(path, gateway.judge)
+    state.restore(path, gateway.annotator)
     (aside,) = tmp_path.iterdir()
-    assert (aside != path, aside.read_bytes(), gateway.judge.open) == (True, spoilt, {})
+    assert (aside != path, aside.read_bytes(), gateway.annotator.open) == (True, spoilt, {})
     assert cause in caplog.text and str(aside) in caplog.text

@@ -41,13 +41,13 @@ def parts():
     hop, settings = Hop(), Settings(evaluation_events=True)
     telemetry = module.Telemetry(settings, hop)
     judge = Judge(settings, telemetry.runs.record, telemetry.log_expiry, 1 << 20)
-    relay = Relay(judge.mark, hop, 1 << 20, None)
+    relay = Relay(annotator.annotate, hop, 1 << 20, None)
     telemetry.watch(relay, judge)
 
     def expire(*trace_ids):
         for trace_id in trace_ids:
             with relay.admit(TRACES, ()):
-                judge.mark(request_of(Script(trace_id).work(1).spans))
+                annotator.annotate(request_of(Script(trace_id).work(1).spans))
         judge.expire(100, idle_seconds=0)
         asyncio.run(telemetry.send_logs())
         asyncio.run(telemetry.send_metrics())

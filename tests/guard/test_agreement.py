@@ -9,7 +9,6 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
 from steadyspan import Guard, StabilityProcessor
-from steadyspan.analysis import load
 from steadyspan.inputs.files import Inputs
 
 
@@ -68,7 +67,7 @@ def test_the_guard_and_the_processor_agree(data, runs_a_set):
     tracer, states, differing = provider.get_tracer("test"), set(), []
     for file in sorted((data / "runs").glob("*.jsonl.zst")):
         with Inputs([file]) as inputs:
-            for trace_id, found in islice(groupby(load.spans(inputs), lambda s: s.trace_id), runs_a_set):
+            for trace_id, found in islice(groupby(inputs.spans(), lambda s: s.trace_id), runs_a_set):
                 spans = list(found)
                 judged = through_the_processor(tracer, spans)
                 guard, ours, theirs = Guard(on_trip=lambda verdict: None), [], []

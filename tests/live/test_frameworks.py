@@ -57,7 +57,7 @@ def ours(path):
                 for key, value in span.attributes.items()
                 if key.startswith("steadyspan.")
             }
-            for span in load.spans(inputs)
+            for span in inputs.spans()
         }
 
 

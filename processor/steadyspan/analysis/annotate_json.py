@@ -12,9 +12,9 @@ from steadyspan.kernels.views import locator
 from steadyspan.verdict import Attributes
 
 # By lower-case hex trace id, then by span id: a JSON list of attributes, without its brackets.
-Marks: TypeAlias = Mapping[str, Mapping[int, bytes]]
+Additions: TypeAlias = Mapping[str, Mapping[int, bytes]]
 
-_NO_MARKS: Mapping[int, bytes] = {}
+_NOTHING: Mapping[int, bytes] = {}
 
 
 class _Site(Struct, gc=False, rename="camel"):
@@ -63,36 +63,36 @@ def _value(value: object) -> dict[str, Any]:
     return {"boolValue": value} if isinstance(value, bool) else {"intValue": str(value)}
 
 
-def mark(request: bytes, marks: Marks, ours: Set[str]) -> list[bytes | memoryview]:
-    """A readable request as the pieces of one line, with `marks` in place of attributes that are `ours`."""
+def annotate(request: bytes, additions: Additions, ours: Set[str]) -> list[bytes | memoryview]:
+    """A request as the pieces of one line, with `additions` in place of attributes that are `ours`."""
     try:
         if b"\n" in request or b"\r" in request:
             request = msgspec.json.format(request, indent=-1)
         groups = _outline(request).resource_spans or ()
     except msgspec.DecodeError:
-        return [unmask_surrogates(b"".join(mark(mask_surrogates(request), marks, ours)))]
+        return [unmask_surrogates(b"".join(annotate(mask_surrogates(request), additions, ours)))]
     sites = [site for group in groups for scoped in group.scope_spans or () for site in scoped.spans or ()]
     whole, pieces, copied = memoryview(request), list[bytes | memoryview](), 0
-    for start, end, text in _edits(request, sites, marks, ours):
+    for start, end, text in _edits(request, sites, additions, ours):
         pieces += whole[copied:start], text
         copied = end
     return [*pieces, whole[copied:]]
 
 
 def _edits(
-    request: bytes, sites: list[_Site], marks: Marks, ours: Set[str]
+    request: bytes, sites: list[_Site], additions: Additions, ours: Set[str]
 ) -> Iterator[tuple[int, int, bytes]]:
     """The stretches of the request to replace, in order, and what goes in their place."""
-    offset, marked_before = locator(request), b'"steadyspan.' in request
+    offset, was_annotated = locator(request), b'"steadyspan.' in request
     for site in sites:
-        added = marks.get(site.trace_id.lower(), _NO_MARKS).get(int(_string(site.span_id), 16))
+        added = additions.get(site.trace_id.lower(), _NOTHING).get(int(_string(site.span_id), 16))
         if not (size := len(site.attributes)):
             if added:
                 end = offset(site.span_id) + len(site.span_id)
                 yield end, end, b',"attributes":[%b]' % added
             continue
         end = offset(site.attributes) + size
-        if not marked_before and request.endswith(b"}]", 0, end):
+        if not was_annotated and request.endswith(b"}]", 0, end):
             if added:
                 yield end - 1, end, b",%b]" % added
             continue

@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Final, NamedTuple
 
-from steadyspan.analysis.load import PlainSpan
 from steadyspan.analysis.terminal import printable
 from steadyspan.dialects.dialect import Dialect
 from steadyspan.dialects.payload import parse
 from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.step import AGENT, CUT, MODEL, TOOL, Step
 from steadyspan.dialects.table import Gap
+from steadyspan.inputs.raw import RawSpan
 from steadyspan.kernels.text import digest
 from steadyspan.settings import Settings
 
@@ -65,13 +65,13 @@ class Service:
         self._without_messages: list[tuple[int, int, Dialect]] = []
         self._with_messages: dict[int, int] = {}  # Span id to parent id.
 
-    def add(self, span: PlainSpan, dialect: Dialect, step: Step) -> None:
+    def add(self, span: RawSpan, dialect: Dialect, step: Step) -> None:
         kind = _KINDS.get(step.kind, "other")
         self.kinds[span.scope, dialect][kind] += 1
         self._totals[kind] += 1
         self._totals["failed"] += step.kind in (MODEL, TOOL) and step.error is not None
         self._totals["model and tool"] += step.kind in (MODEL, TOOL)
-        self._totals["echoes"] += len(step.inferred_calls)
+        self._totals["inferred calls"] += len(step.inferred_calls)
         for gap in _gaps_of(span, dialect, step):
             self._gaps[gap][dialect] += 1
         if step.user_input or step.output or step.inferred_calls:
@@ -101,7 +101,7 @@ class Service:
     def _matters(self, gap: Gap, count: int) -> bool:
         match gap:
             case "tools":
-                return not self._totals["tool"] and not self._totals["echoes"]
+                return not self._totals["tool"] and not self._totals["inferred calls"]
             case "root":  # One lone call is not a loop.
                 return count > 1
             case _:
@@ -111,17 +111,16 @@ class Service:
 class Checkup:
     """The findings on some spans, by service. It holds names and counts, never content."""
 
-    def __init__(self, spans: Iterable[PlainSpan], settings: Settings) -> None:
+    def __init__(self, spans: Iterable[RawSpan], settings: Settings) -> None:
         self.services: dict[str, Service] = defaultdict(Service)
         self.spans = 0
         self.unread_keys: Counter[str] = Counter()  # They look like GenAI keys, but no dialect took the span.
         reader = Reader(settings)
         for span in spans:
             self.spans += 1
-            dialect = reader.dialect(span.scope, span.attributes)
-            step = reader.read(span.name, span.scope, span.attributes, span.events, span.error)
-            if dialect and step:
-                self.services[str(span.resource.get("service.name", "unknown"))].add(span, dialect, step)
+            if step := reader.read(span):
+                dialect, _ = reader.plan(span.scope, span.attributes, bool(span.events))
+                self.services[span.service or "unknown"].add(span, dialect, step)
             elif len(self.unread_keys) < _LISTED:
                 self.unread_keys.update(
                     k for k in span.attributes if any(w in k.lower() for w in _GENAI_WORDS)
@@ -157,7 +156,7 @@ class Checkup:
             yield "  fix: Turn on your framework's tracing or add its instrumentor (docs/frameworks.md)."
 
 
-def _gaps_of(span: PlainSpan, dialect: Dialect, step: Step) -> Iterator[Gap]:
+def _gaps_of(span: RawSpan, dialect: Dialect, step: Step) -> Iterator[Gap]:
     if step.kind in (MODEL, TOOL) and step.error == _NO_TEXT:
         yield "errors"
     if step.flags & CUT:
@@ -168,7 +167,7 @@ def _gaps_of(span: PlainSpan, dialect: Dialect, step: Step) -> Iterator[Gap]:
         return
     if not step.inferred_calls:
         yield "tools"
-    if not span.parent_id:
+    if span.is_local_root:
         yield "root"
     if sum(not key.startswith("steadyspan.") for key in span.attributes) == _ATTRIBUTE_LIMIT:
         yield "limit"
@@ -178,12 +177,12 @@ def _gaps_of(span: PlainSpan, dialect: Dialect, step: Step) -> Iterator[Gap]:
         yield "cut"
 
 
-def _ought_to_answer(span: PlainSpan, step: Step) -> bool:
+def _ought_to_answer(span: RawSpan, step: Step) -> bool:
     """A call that failed or paused has no result, and a protocol span leaves it to the span above."""
     return step.error is None and span.error is None and not step.flags
 
 
-def _has_cut_messages(span: PlainSpan, dialect: Dialect) -> bool:
+def _has_cut_messages(span: RawSpan, dialect: Dialect) -> bool:
     sources = dialect.table.sources("input") + dialect.table.sources("output")
     stored = (span.attributes.get(source.key) for source in sources if source.layout == "json")
     return any(isinstance(v, str) and v.startswith(('[{"', '{"')) and parse(v) is None for v in stored)

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import msgspec
 
-from steadyspan.analysis.annotate_json import encode_attributes, mark
+from steadyspan.analysis.annotate_json import annotate, encode_attributes
 from steadyspan.analysis.load import Traces
+from steadyspan.dialects.reader import Reader
 from steadyspan.inputs.files import STDIN, InputError, Inputs
 from steadyspan.output import replacing
-from steadyspan.runs.replay import replay
 from steadyspan.settings import Settings
 from steadyspan.verdict import OUR_KEYS
 
-_decode_marks = msgspec.msgpack.Decoder(dict[str, dict[int, bytes]]).decode
+_decode = msgspec.msgpack.Decoder(dict[int, bytes]).decode
 
 
 def enrich(inputs: Inputs, settings: Settings, output: Path) -> None:
@@ -29,13 +29,15 @@ def enrich(inputs: Inputs, settings: Settings, output: Path) -> None:
         if replaced:
             raise InputError(f"{output} is left as it was, as part of the input could not be copied")
 
-    with replacing(output) as stream, closing(Traces(inputs, settings)) as traces:
+    with replacing(output) as stream, closing(Traces(inputs, Reader(settings))) as traces:
         _judge(traces, settings)
+        execute = traces.database.execute
         for batch in inputs.batches("Writing", on_damage):
-            rows = traces.database.execute("SELECT spans FROM marks WHERE place = ?", (batch.key,)).fetchall()
-            if rows:
-                marks = {key: value for (row,) in rows for key, value in _decode_marks(row).items()}
-                stream.writelines(mark(batch.json(), marks, OUR_KEYS))
+            if execute("SELECT 1 FROM readable WHERE batch = ?", (batch.key,)).fetchone():
+                rows = execute("SELECT trace, spans FROM added WHERE batch = ?", (batch.key,))
+                stream.writelines(
+                    annotate(batch.json(), {trace: _decode(row) for trace, row in rows}, OUR_KEYS)
+                )
             elif batch.file != STDIN and batch.file not in replaced:
                 continue
             elif batch.framed:
@@ -47,18 +49,14 @@ def enrich(inputs: Inputs, settings: Settings, output: Path) -> None:
 
 
 def _judge(traces: Traces, settings: Settings) -> None:
-    """Fill a table of marks by batch. A batch without a row could not be read."""
+    """Fill a table with the attributes to add, by batch and trace."""
     database = traces.database
-    database.executescript("CREATE TABLE marks (place BLOB, spans BLOB); CREATE INDEX at ON marks (place);")
-    insert = "INSERT INTO marks VALUES (?, ?)"
-    for batch in traces.read():
-        database.execute(insert, (batch.key, msgspec.msgpack.encode({})))
-    for trace_id, parts in traces:
-        judged = replay(settings, trace_id, [record for part in parts.values() for record in part]).attributes
-        for place, records in parts.items():
-            marks = {
-                record.span_id: encode_attributes(attributes)
-                for record in records
-                if (attributes := judged.get(record.span_id))
-            }
-            database.execute(insert, (place, msgspec.msgpack.encode({f"{trace_id:032x}": marks})))
+    database.executescript("CREATE TABLE added (batch, trace, spans); CREATE INDEX at ON added (batch);")
+    for judged in traces.replays(settings):
+        for trace_id, by_span in judged.attributes.items():
+            for batch, records in traces.parts(trace_id):
+                found = {
+                    r.span_id: encode_attributes(by_span[r.span_id]) for r in records if r.span_id in by_span
+                }
+                row = batch, f"{trace_id:032x}", msgspec.msgpack.encode(found)
+                database.execute("INSERT INTO added VALUES (?, ?, ?)", row)

@@ -7,12 +7,13 @@ from typing import Any, ClassVar, Final, NamedTuple
 
 from steadyspan.attribution.features import TRUST, WEIGHTS, read
 from steadyspan.dialects.step import CUT, LENGTH_LIMIT, MODEL, Step
-from steadyspan.kernels import trail as kernel
+from steadyspan.kernels import candidates as kernel
 from steadyspan.kernels.candidates import CUT_OFF, ECHO, Kept, take_call, take_turn
 from steadyspan.kernels.text import utf8
-from steadyspan.verdict import RunReport, Suspect
+from steadyspan.verdict import Suspect, Verdict
 
 SLOTS: Final = 24
+_FIRST_SLOTS: Final = 4
 _SHOWN: Final = 3
 _WORTH_OF_WHO: Final = 0.25  # Of naming the right agent, where naming the right step is worth 1.
 _TROUBLE_BEGINS: Final = frozenset({"starts_loop", "error_returns"})
@@ -27,52 +28,61 @@ class Lead(NamedTuple):
     confidence: float  # The chance that it did, given that the run failed.
 
 
-class Trail:
-    """What a run's steps leave for naming a suspect: nothing until one has content or fails, then 6 KB."""
+class Candidates:
+    """The turns of a run that are likeliest to explain a failure. Nothing is kept until one has text."""
 
     __slots__ = ("_agents", "_kernel", "_slots", "_tools", "_weights")
     weights: ClassVar[Any] = kernel.new_weights(WEIGHTS)
 
     def __init__(self, slots: int = SLOTS) -> None:
-        self._slots = slots
+        self._slots, self._weights = slots, self.weights  # The kernel points into the weights.
         self._kernel: Any = None
+        self._agents: list[str | None] = []  # These two go by the kernel's slots.
+        self._tools: list[str | None] = []
 
     @classmethod
     def weigh(cls, weights: Mapping[str, float]) -> None:
         """Use other weights from now on, as cross-validation must."""
         cls.weights = kernel.new_weights(weights)
 
-    def observe(self, step: Step, span_id: int, owner: int, agent: str | None, turn: int) -> None:
-        """Take in a tool step, or a model step that has content or an error. `owner` is its agent's span."""
-        if (trail := self._kernel) is None:
-            if not (
-                step.error
-                or step.user_input
-                or step.output
-                or step.arguments
-                or step.result
-                or step.inferred_calls
-            ):
-                return
-            trail = self._begin()
-        if step.kind != MODEL:
+    def observe(self, step: Step, span_id: int, owner: int, agent: str | None, turn: int) -> int:
+        """Take in a step, and return the bytes that this took. `owner` is its agent's span."""
+        is_model = step.kind == MODEL
+        has_text = step.output or step.result or step.error or step.user_input or step.arguments
+        if not (has_text or step.inferred_calls or (self._kernel and (step.flags or not is_model))):
+            return 0
+        grown = self._grow() if len(self._agents) < self._slots else 0
+        if not is_model:
             self._call(step, span_id, owner, agent, turn, 0)
-            return
-        for echo in step.inferred_calls:
-            self._call(echo, span_id, owner, agent, turn, ECHO)
-        error, heard, said = step.error or b"", step.user_input or b"", step.output or b""
+            return grown
+        for call in step.inferred_calls:
+            self._call(call, span_id, owner, agent, turn, ECHO)
+        error, user_input, output = step.error or b"", step.user_input or b"", step.output or b""
         slot = take_turn(
-            trail, span_id, owner, _number(agent), turn, CUT_OFF if step.flags & LENGTH_LIMIT else 0,
-            error, len(error), heard, len(heard), said, len(said),
+            self._kernel, span_id, owner, _number(agent), turn, CUT_OFF if step.flags & LENGTH_LIMIT else 0,
+            error, len(error), user_input, len(user_input), output, len(output),
         )  # fmt: skip
         self._agents[slot], self._tools[slot] = agent, None
+        return grown
 
-    def _begin(self) -> Any:
-        self._weights = self.weights  # The kernel points into them.
-        self._agents: list[str | None] = [None] * self._slots
-        self._tools: list[str | None] = [None] * self._slots
-        self._kernel = kernel.new_trail(self._weights, self._slots)
-        return self._kernel
+    def _grow(self) -> int:
+        """Make sure of room for one more turn: a few at first, then all."""
+        old, room = self._kernel, len(self._agents)
+        if old and kernel.turn_count(old) < room:
+            return 0
+        added = [None] * ((self._slots if old else min(_FIRST_SLOTS, self._slots)) - room)
+        self._kernel = kernel.new_trail(self._weights, self._slots, room + len(added), old)
+        self._agents += added
+        self._tools += added
+        return kernel.size_of(self._kernel) - (kernel.size_of(old) if old else 0)
+
+    def copy(self) -> "Candidates":
+        twin = Candidates(self._slots)
+        twin._agents, twin._tools = self._agents.copy(), self._tools.copy()
+        twin._kernel = self._kernel and kernel.new_trail(
+            self._weights, self._slots, len(self._agents), self._kernel
+        )
+        return twin
 
     def _call(self, step: Step, span_id: int, owner: int, agent: str | None, turn: int, flags: int) -> None:
         error, arguments, result = step.error or b"", step.arguments or b"", step.result or b""
@@ -132,10 +142,9 @@ class Trail:
         return Lead(suspect, reading.evidence.format(call=tool or "The model call"), round(TRUST * chance, 3))
 
 
-def suspects(report: RunReport) -> list[Lead]:
+def suspects(verdict: Verdict, candidates: Candidates | None) -> list[Lead]:
     """The three likeliest causes, supposing that the run failed. A failed run's verdict has the first."""
-    verdict = report.verdict
-    leads = report.trail.leads() if report.trail else []
+    leads = candidates.leads() if candidates else []
     onset = verdict.suspect if verdict.state == "unstable" else None
     if leads and (onset is None or leads[0].suspect == onset):
         return leads[:_SHOWN]

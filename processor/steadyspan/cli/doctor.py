@@ -16,9 +16,8 @@ if TYPE_CHECKING:
 @options.settings
 def command(files: tuple[Path, ...], settings: "Settings") -> None:
     """Say what your spans lack, and which setting supplies it."""
-    from steadyspan.analysis import load
     from steadyspan.analysis.doctor import Checkup
 
     with options.reading(files) as inputs:
-        checkup = Checkup(load.spans(inputs), settings)
+        checkup = Checkup(inputs.spans(), settings)
     click.echo(checkup)

@@ -103,11 +103,12 @@ _MIB: dict[str, Any] = {"callback": lambda _, __, mib: mib << 20, "show_default"
     **_MIB,
 )
 @click.option(
+    "--max-memory-mib",
     "--max-log-mib",
-    "max_log_bytes",
+    "max_memory_bytes",
     type=click.IntRange(1),
-    default=96,
-    help="Room for the steps of all runs in flight.",
+    default=256,
+    help="Room for all that is held of runs.",
     **_MIB,
 )
 @options.settings
@@ -121,7 +122,7 @@ def command(
     token: str | None,
     state_file: Path | None,
     max_request_bytes: int,
-    max_log_bytes: int,
+    max_memory_bytes: int,
     forwarded_headers: tuple[str, ...],
     **export: Any,
 ) -> None:
@@ -143,5 +144,5 @@ def command(
         raise click.UsageError("Authorization holds steadyspan's own token, and cannot be sent on.")
     logging.basicConfig(format="%(asctime)s %(name)s %(levelname)s %(message)s")
     logging.getLogger("steadyspan").setLevel(logging.INFO)
-    limits = (max_request_bytes, max_log_bytes)
+    limits = (max_request_bytes, max_memory_bytes)
     serve(settings, Options(grpc, http, Export(**export), tls, token, state_file, *limits, forwarded_headers))

@@ -7,12 +7,11 @@ from itertools import filterfalse
 from typing import Any, Final
 
 from steadyspan.dialects.envelopes import UNWRAPPERS
-from steadyspan.dialects.history import Events, Message
+from steadyspan.dialects.history import Message
 from steadyspan.dialects.messages import Tail, reply
-from steadyspan.dialects.names import called_name, function_name, host_name, name_in_span
-from steadyspan.dialects.names import short_name as short_name
+from steadyspan.dialects.names import called_name, function_name, host_name, name_in_span, short_name
 from steadyspan.dialects.payload import MALFORMED, SEQUENCES, Payloads, any_of, parse
-from steadyspan.dialects.sources import Getter, Plan, Plans, Values, last_event, messages_at, value_at
+from steadyspan.dialects.plan import Getter, Plan, Values, last_event, messages_at, value_at
 from steadyspan.dialects.step import (
     AGENT,
     COMPACTED,
@@ -24,10 +23,12 @@ from steadyspan.dialects.step import (
     MCP,
     MODEL,
     OTHER,
+    TOKENS_LOST,
     TOOL,
     Step,
 )
 from steadyspan.dialects.table import Field, Table
+from steadyspan.inputs.raw import Events, RawSpan
 from steadyspan.interrupts import raise_if_interrupt
 
 MAX_TOKENS: Final = 100_000_000
@@ -41,14 +42,12 @@ class Dialect:
 
     def __init__(self, table: Table, payloads: type[Payloads]) -> None:
         self.table = table
-        self._plans = Plans(table)
         self._any_case = {value.lower(): kind for value, kind in table.kinds.items()}
         self._payloads = payloads([UNWRAPPERS[name] for name in table.unwrap], table.placeholders)
         self._is_handoff = any_of(table.handoffs).fullmatch
 
-    def role(self, name: str, attributes: Values, parent: str | None = None) -> Step:
-        """What kind of step the span is, and whose. Its parent's name is given only while it is open."""
-        plan = self._plans.of(attributes, ())
+    def role(self, name: str, attributes: Values, parent: str, plan: Plan) -> Step:
+        """What kind of step an open span is, and whose. `parent` is its parent's name."""
         return self._role(name, parent, plan, partial(value_at, attributes, ()))[0]
 
     def _role(self, name: str, parent: str | None, plan: Plan, get: Getter) -> tuple[Step, Any]:
@@ -66,6 +65,8 @@ class Dialect:
                 kind, agent, tool = rule.kind, named.get("agent"), named.get("tool")
                 break
         step, at = Step(KINDS.get(kind, OTHER)), plan.places
+        if "conversation" in at:
+            step.conversation = short_name(get(at["conversation"]))
         if step.kind == OTHER:
             return step, None
         step.agent = short_name("agent" in at and get(at["agent"])) or name_in_span(agent)
@@ -82,22 +83,24 @@ class Dialect:
                 step.flags |= HANDOFF
         return step, tool
 
-    def read(self, name: str, attributes: Values, events: Events, error: str | None) -> Step:
+    def read(self, span: RawSpan, plan: Plan) -> Step:
         """Everything that the span shows."""
-        plan = self._plans.of(attributes, events)
-        at = plan.places
+        attributes, events, error, at = span.attributes, span.events, span.error, plan.places
         get: Getter = attributes.get if plan.plain else partial(value_at, attributes, events)
-        step, called = self._role(name, None, plan, get)
+        step, called = self._role(span.name, None, plan, get)
         for field, clean in _COPIED[step.kind]:
             if field in at:
                 setattr(step, field, clean(get(at[field])))
         if step.cache_read_tokens or step.cache_write_tokens:
-            self._count_cache(step, token_count(get(at["total_tokens"])) if "total_tokens" in at else 0)
+            total = token_count(get(at["total_tokens"])) if "total_tokens" in at else 0
+            count_cache(step, total, self.table.input_excludes_cache)
         if step.model and "server" in at and (host := host_name(get(at["server"]))):
             step.provider = f"{step.provider or ''}@{host}"
         result, failed = None, False
         if step.kind == MODEL:
             self._turn(step, plan, get, attributes, events)
+            if span.dropped_attributes and error is None and not (step.input_tokens and step.output_tokens):
+                step.flags |= TOKENS_LOST
         elif step.kind == TOOL and ("arguments" in at or "result" in at or called != step.tool):
             arguments = get(at["arguments"]) if "arguments" in at else None
             result, failed = self._exchange(
@@ -116,24 +119,13 @@ class Dialect:
                 step.error = self._failure(exception.get("exception.message"), result, message, error_type)
         return step
 
-    def _count_cache(self, step: Step, total: int) -> None:
-        """Make cached tokens part of the input, where the counts or the table show that they are not."""
-        cached = step.cache_read_tokens + step.cache_write_tokens
-        whole = step.input_tokens + cached
-        if (
-            cached > step.input_tokens
-            or total == whole + step.output_tokens
-            or self.table.input_excludes_cache
-        ):
-            step.input_tokens = min(whole, MAX_TOKENS)
-
     def _turn(self, step: Step, plan: Plan, get: Getter, attributes: Values, events: Events) -> None:
         at = plan.places
         if "compacted" in at and get(at["compacted"]) in (True, "true"):
             step.flags |= COMPACTED
         for source in plan.inputs:
             try:
-                if self._hear(step, messages_at(source, attributes, events, "user")):
+                if self._read_input(step, messages_at(source, attributes, events, "user")):
                     break
             except MALFORMED as error:
                 raise_if_interrupt(error)
@@ -153,9 +145,9 @@ class Dialect:
             if step.output is not None:
                 break
         if reasons:
-            step.flags |= self.finish_flags(reasons)
+            step.flags |= self._finish_flags(reasons)
 
-    def finish_flags(self, reasons: Any) -> int:
+    def _finish_flags(self, reasons: Any) -> int:
         """The flags for one finish reason, a list of them, or that list as JSON."""
         if isinstance(reasons, str):
             reasons = parse(reasons) if reasons.startswith("[") else (reasons,)
@@ -167,22 +159,24 @@ class Dialect:
                 flags |= COMPACTED
         return flags
 
-    def _hear(self, step: Step, messages: Iterator[Message]) -> bool:
+    def _read_input(self, step: Step, messages: Iterator[Message]) -> bool:
         tail = Tail(messages, self._payloads)
         step.user_input = tail.user_input
         step.flags |= (FOLLOW_UP if tail.follow_up else 0) | (COMPACTED if tail.compacted else 0)
         if tail.results:
-            step.inferred_calls = tuple([self._echo(step.agent, *exchange) for exchange in tail.exchanges()])
+            step.inferred_calls = tuple(
+                [self._inferred_call(step.agent, *exchange) for exchange in tail.exchanges()]
+            )
         return tail.found
 
-    def _echo(self, agent: str | None, name: Any, arguments: Any, result: Any, marked: bool) -> Step:
-        echo = Step(TOOL, agent=agent, tool=function_name(name))
-        if echo.tool and self._is_handoff(echo.tool):
-            echo.flags = HANDOFF
-        text, failed = self._exchange(echo, name, arguments, result)
+    def _inferred_call(self, agent: str | None, name: Any, arguments: Any, result: Any, marked: bool) -> Step:
+        call = Step(TOOL, agent=agent, tool=function_name(name))
+        if call.tool and self._is_handoff(call.tool):
+            call.flags = HANDOFF
+        text, failed = self._exchange(call, name, arguments, result)
         if failed or marked:
-            echo.error = self._failure(text)
-        return echo
+            call.error = self._failure(text)
+        return call
 
     def _exchange(self, step: Step, called: Any, arguments: Any, result: Any) -> tuple[str | None, bool]:
         """Digest a tool's arguments and result. Gives the result's text, and whether it reports a failure."""
@@ -207,6 +201,14 @@ class Dialect:
         """The digest of the first text that says something."""
         told = (text for text in texts if text and isinstance(text, str))
         return self._payloads.digest(next(filterfalse(self._payloads.is_placeholder, told), ""))
+
+
+def count_cache(step: Step, total: int = 0, is_left_out: bool = False) -> None:
+    """Make cached tokens part of the input, where the counts or the table show that they are not."""
+    cached = step.cache_read_tokens + step.cache_write_tokens
+    whole = step.input_tokens + cached
+    if cached > step.input_tokens or total == whole + step.output_tokens or is_left_out:
+        step.input_tokens = min(whole, MAX_TOKENS)
 
 
 def token_count(value: Any) -> int:

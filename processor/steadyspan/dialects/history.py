@@ -5,16 +5,16 @@ A model span repeats the whole history, so reading it all would make a run cost 
 
 import json
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import count, islice
 from typing import Any, TypeAlias
 
 from steadyspan.dialects.nesting import shallow_json
 from steadyspan.dialects.payload import SEQUENCES, parse
+from steadyspan.inputs.raw import Events
 from steadyspan.interrupts import raise_if_interrupt
 
 Message: TypeAlias = dict[str, Any]
-Events: TypeAlias = Sequence[tuple[str, Mapping[str, Any]]]
 
 EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}
 

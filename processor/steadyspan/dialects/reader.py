@@ -1,25 +1,20 @@
 """Picks a span's dialect and reads it as a step."""
 
 from functools import cache
-from typing import Final, NamedTuple
+from typing import Final
 
 from steadyspan.dialects.dialect import Dialect
-from steadyspan.dialects.history import Events
+from steadyspan.dialects.names import MAX_NAME
 from steadyspan.dialects.payload import MALFORMED, Payloads
-from steadyspan.dialects.sources import Values
-from steadyspan.dialects.step import OTHER, Step
+from steadyspan.dialects.plan import Plan, Values, make_plan
+from steadyspan.dialects.step import OTHER, Record, Step
 from steadyspan.dialects.table import Table, built_in, load
+from steadyspan.inputs.raw import RawSpan
 from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.settings import Settings
 
-_MAX_SCOPES: Final = 1024
-
-
-class _Scope(NamedTuple):
-    """What is known of spans from one instrumentation scope."""
-
-    by_key: dict[str, Dialect]  # The first of these keys that a span has picks its dialect.
-    likely: Dialect  # The one that names this scope, or else the standard one.
+_MAX_PLANS: Final = 1024
+_NO: Final = frozenset({"", "0", "false", "no"})
 
 
 class Reader:
@@ -28,64 +23,75 @@ class Reader:
     def __init__(self, settings: Settings, payloads: type[Payloads] = Payloads) -> None:
         self._own = [Dialect(table, payloads) for table in load(settings.dialects)]
         self._shipped = _shipped(payloads)  # type: ignore[arg-type]  # mypy thinks a class unhashable.
-        self._scopes: dict[str, _Scope] = {}
+        self._failure_key = settings.failure_attribute
+        self._plans: dict[tuple[str, frozenset[str], bool], tuple[Dialect, Plan]] = {}
         tables = [dialect.table for dialect in self._own + self._shipped]
         sources = [source for table in tables for field in table.fields for source in table.sources(field)]
 
-        self.markers = frozenset(key for table in tables for key in _markers(table))
+        self.markers = frozenset(key for table in tables for key in table.kind_keys + table.markers)
         """A span with none of these attribute keys is not a GenAI span."""
         self.keys = frozenset(key for table in tables for key in table.attribute_keys())
         """With `prefixes`, every attribute key that `read` may look at."""
         self.prefixes = tuple(sorted({s.key.partition("*")[0] for s in sources if s.layout == "flattened"}))
 
-    def read(
-        self, name: str, scope: str, attributes: Values, events: Events, error: str | None
-    ) -> Step | None:
-        """The step that an ended span records, or None if it is not a GenAI span. Never raises.
-
-        `error` is None unless the span's status is ERROR, and then it is the status message.
-        """
-        if (dialect := self.dialect(scope, attributes)) is None:
+    def read(self, span: RawSpan) -> Step | None:
+        """The step that an ended span records, or None if it is not a GenAI span. Never raises."""
+        if self.markers.isdisjoint(span.attributes):
             return None
+        dialect, plan = self.plan(span.scope, span.attributes, bool(span.events))
         try:
-            return dialect.read(name, attributes, events, error)
+            return dialect.read(span, plan)
         except MALFORMED as fault:
             raise_if_interrupt(fault)
             return Step(OTHER)
 
+    def record(self, span: RawSpan) -> Record:
+        """What can be kept of an ended span until its run is whole."""
+        return Record(
+            span.span_id,
+            span.parent_id,
+            span.name[-MAX_NAME - 1 :],  # Only its end can be an agent's name.
+            span.start_ns,
+            span.end_ns,
+            self.read(span),
+            self.has_failed(span) if self._failure_key else span.error is not None,
+            span.service and span.service[:MAX_NAME],
+            span.remote,
+        )
+
+    def has_failed(self, span: RawSpan) -> bool:
+        """Whether its status is ERROR, or the user's `failure_attribute` says that it failed."""
+        flag = span.attributes.get(self._failure_key or "")
+        return span.error is not None or (
+            flag.strip().lower() not in _NO if isinstance(flag, str) else bool(flag)
+        )
+
     def role(self, name: str, scope: str, attributes: Values, parent: str = "") -> Step | None:
-        """The kind, agent, tool and delegate of a span that is still open, or None if it shows none."""
-        if dialect := self.dialect(scope, attributes):
-            return dialect.role(name, attributes, parent)
+        """The kind and the names of a span that is still open, or None if it shows none."""
+        dialect, plan = self.plan(scope, attributes, False)
+        step = dialect.role(name, attributes, parent, plan)
         # Some spans get their attributes only as they end. Until then, scope and names have to do.
-        step = self._scope(scope).likely.role(name, attributes, parent)
-        return None if step.kind == OTHER else step
+        return None if step.kind == OTHER and self.markers.isdisjoint(attributes) else step
 
-    def dialect(self, scope: str, attributes: Values) -> Dialect | None:
-        """The first dialect whose kind key the span has, or else the first whose marker it has."""
-        for key, dialect in (self._scopes.get(scope) or self._scope(scope)).by_key.items():
-            if key in attributes:
-                return dialect
-        return None
+    def plan(self, scope: str, attributes: Values, has_events: bool) -> tuple[Dialect, Plan]:
+        """How to read a span. Its scope and its keys decide that, so it is worked out once for each shape."""
+        shape = scope, self.keys.intersection(attributes), has_events
+        if (known := self._plans.get(shape)) is None:
+            if len(self._plans) >= _MAX_PLANS:
+                self._plans = {}
+            dialect = self._choose(scope, shape[1])
+            known = self._plans[shape] = dialect, make_plan(dialect.table, shape[1], has_events)
+        return known
 
-    def _scope(self, scope: str) -> _Scope:
-        if known := self._scopes.get(scope):
-            return known
-        if len(self._scopes) >= _MAX_SCOPES:
-            self._scopes = {}
+    def _choose(self, scope: str, keys: frozenset[str]) -> Dialect:
+        """The first dialect whose kind key the span has; or else whose marker it has; or else the scope's."""
         # A table comes after the one that it extends, so the last to name a scope knows it best.
         own = [d for d in reversed(self._own) if not d.table.scopes or _claims(d.table, scope)]
         claimants = [d for d in own + self._shipped[::-1] if _claims(d.table, scope)]
         dialects = own + claimants + self._shipped
-        by_key: dict[str, Dialect] = {}
-        for dialect in dialects:
-            for key in dialect.table.kind_keys or dialect.table.markers:
-                by_key.setdefault(key, dialect)
-        for dialect in dialects:
-            for key in dialect.table.markers:
-                by_key.setdefault(key, dialect)
-        known = self._scopes[scope] = _Scope(by_key, (claimants or self._shipped)[0])
-        return known
+        by_kind = [d for d in dialects if not keys.isdisjoint(d.table.kind_keys or d.table.markers)]
+        by_marker = [d for d in dialects if not keys.isdisjoint(d.table.markers)]
+        return (by_kind or by_marker or claimants or self._shipped)[0]
 
 
 @cache
@@ -95,7 +101,3 @@ def _shipped(payloads: type[Payloads]) -> list[Dialect]:
 
 def _claims(table: Table, scope: str) -> bool:
     return any(scope == name or scope.startswith(name + ".") for name in table.scopes)
-
-
-def _markers(table: Table) -> tuple[str, ...]:
-    return table.kind_keys + table.markers

@@ -20,6 +20,7 @@ HANDOFF: Final = 8  # This tool passes the work to another agent.
 CUT: Final = 16  # A call's arguments or result, or a turn's input, were cut short.
 MCP: Final = 32  # A protocol span, which may record the same call as the tool span above it.
 CONTROL_FLOW: Final = 64  # The span's error is a pause or a handoff, not a failure.
+TOKENS_LOST: Final = 128  # The span lacks a token count, and has dropped attributes at its limit.
 
 
 class Step(Struct, gc=False, array_like=True, omit_defaults=True):
@@ -45,20 +46,18 @@ class Step(Struct, gc=False, array_like=True, omit_defaults=True):
     node: str | None = None  # In a search tree: this turn's node,
     parent_node: str | None = None  # and the node that it grows from.
     provider: str | None = None  # As the span names it, then "@" and the server's host if it shows one.
-
-    def is_plain(self) -> bool:
-        """Whether nothing but tokens and names is known of this model call."""
-        return not (self.flags or self.error or self.user_input or self.output or self.inferred_calls)
+    conversation: str | None = None  # An id that several traces may share.
 
 
 class Record(Struct, gc=False, array_like=True):
-    """An ended span from a file or from the wire, reduced to what can be kept until its run is whole."""
+    """An ended span from a file or from the wire: its step, and its place in the trace."""
 
     span_id: int
-    parent_id: int  # 0 for a local root: no parent, or a remote one.
+    parent_id: int  # 0 if it has none.
     name: str
     start_ns: int
     end_ns: int
     step: Step | None  # None if it is not a GenAI span.
     failed: bool = False  # Its status is ERROR, or the user's `failure_attribute` says so.
     service: str | None = None
+    remote: bool = False  # Its parent is, or may be, in another process.

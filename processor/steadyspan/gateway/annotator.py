@@ -1,223 +1,266 @@
-"""Requests in, requests with marks out. Holds the traces in flight, within their limits."""
+"""Requests in, requests with our attributes out. Holds the traces in flight, within their limits."""
 
 import time
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from itertools import chain
-from typing import Final
+from operator import attrgetter
+from typing import Final, TypeAlias
 
 import msgspec
 
+from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.step import Record
-from steadyspan.gateway.fragment import Bench, Marks
 from steadyspan.gateway.log import warn
+from steadyspan.gateway.packed import pack, unpack
 from steadyspan.gateway.recent import Recent
-from steadyspan.gateway.records import RecordReader
 from steadyspan.gateway.trace import Context, Trace
-from steadyspan.kernels.wire import WireSpan
+from steadyspan.inputs.otlp_protobuf import Scanner
+from steadyspan.inputs.raw import RawSpan
+from steadyspan.runs.engine import Engine
+from steadyspan.runs.report import RunReport, Update
 from steadyspan.settings import Settings
-from steadyspan.verdict import Attributes, RunReport
+from steadyspan.verdict import OUR_KEYS, Attributes
 
-RETRY_WINDOW: Final = 100_000  # GenAI spans whose marks are remembered.
+RETRY_WINDOW: Final = 100_000  # GenAI spans whose attributes are remembered.
+LATE_SECONDS: Final = 300  # A trace is kept this long after its root, as senders retry for as long.
+QUIET_SECONDS: Final = 2  # Late spans get a new verdict once no more have come for this long.
+MAX_TRACE_SPANS: Final = 50_000  # A replay unpacks them all at once.
 _CLOSED_TRACES: Final = 50_000
-_MAX_AWAKE: Final = 5000  # The engine's state for a run is larger than a small log, which can rebuild it.
-_SMALL_LOG_BYTES: Final = 8192
-_LOG_SHARES: Final = 4  # One trace may take this part of the room for logs.
+_ENTRY_BYTES: Final = 250  # In those two windows, a larger entry counts as several.
+_SHARES: Final = 4  # One trace may take this part of the memory, and live runs are sure of as much.
 
+_Traces: TypeAlias = OrderedDict[bytes, Trace]  # The longest idle comes first.
 _encode = msgspec.msgpack.Encoder().encode
-_decode_marks = msgspec.msgpack.Decoder(dict[bytes, msgspec.Raw]).decode
+_decode_attributes = msgspec.msgpack.Decoder(dict[bytes, msgspec.Raw]).decode
+_by_end = attrgetter("end_ns", "start_ns")
 
 
-class Judge:
-    """For one thread. `on_run` hears of each run once, `on_expiry` of each verdict that no span carries."""
+class Annotator:
+    """For one thread at a time.
+
+    `on_run` hears of each report with the earlier ones that it replaces, and `on_expiry` of each verdict that
+    no span carries.
+    """
 
     def __init__(
         self,
         settings: Settings,
-        on_run: Callable[[RunReport], None],
+        on_run: Callable[[RunReport, tuple[RunReport, ...]], None],
         on_expiry: Callable[[RunReport], None],
-        max_log_bytes: int,
+        max_bytes: int,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.open: OrderedDict[bytes, Trace] = OrderedDict()  # The longest idle comes first.
-        self.marked = Recent[bytes](RETRY_WINDOW)  # By span: the marks of the request that it came in.
-        self.ended = Recent[int](_CLOSED_TRACES)  # By trace: when its last run ended, negated if it expired.
+        self.open: _Traces = OrderedDict()  # These have steps that no report covers.
+        self.done: _Traces = OrderedDict()  # These are kept for spans that come late.
+        self.annotated = Recent[bytes](
+            RETRY_WINDOW
+        )  # By span: the attributes of the request that it came in.
+        self.ended = Recent[bytes](_CLOSED_TRACES)  # By trace: its last report, packed.
         self.spans = Counter[tuple[str]]()
         self.closed = Counter[tuple[str]]()
-        self.log_bytes = self.logs_dropped = 0
+        self.buffers_dropped = 0
         self.clock = clock
-        self.context = Context(Bench(settings), self._earlier, self._report, time.time_ns())
-        self._settings, self._max_log_bytes = settings, max_log_bytes
+        engines = (Engine(settings, clock, is_limited=False) for _ in range(3))
+        live, first, again = self._engines = tuple(engines)
+        self.context = Context(live, first, again, self._recall, self._publish, time.time_ns())
+        self._settings, self._max_bytes, self._trace_bytes = settings, max_bytes, 0
         self._on_run, self._on_expiry = on_run, on_expiry
-        self._reader = RecordReader(settings)
-        self._logged: OrderedDict[bytes, Trace] = OrderedDict()  # Those of `open` that have a log.
-        self._awake: OrderedDict[bytes, Trace] = OrderedDict()  # Those that could be parked, and are not.
-        self._fragments = 0
+        self._reader = reader = Reader(settings)
+        failure = {settings.failure_attribute} if settings.failure_attribute else set()
+        self._scanner = Scanner(reader.markers | failure, reader.keys | failure, reader.prefixes, OUR_KEYS)
+        self._live: _Traces = OrderedDict()  # Those of `open` that have a live run.
+        self._changed: _Traces = OrderedDict()  # Those that have had spans after a root.
 
-    def mark(self, request: bytes) -> bytes:
+    @property
+    def size(self) -> int:
+        """The bytes that are held for runs."""
+        return self._trace_bytes + sum([engine.meter.bytes for engine in self._engines])
+
+    def annotate(self, request: bytes) -> bytes:
         """The request with our attributes. Raises WireError if it cannot be read, and nothing else."""
-        wire = self._reader.wire
-        spans, others, other_count = wire.scan(request)
+        spans, ancestors, other_count = self._scanner.scan(request)
         self.spans["other",] += other_count
         try:
-            marks = self._marks({span.key: span for span in spans}, others)
-            if wire.watches_too_many:
+            attributes = self._attributes(spans, ancestors)
+            if self._scanner.watches_too_many:
                 self.renew_watch()
-            return wire.annotate(request, marks) if marks else request
+            return self._scanner.annotate(request, attributes) if attributes else request
         except Exception as error:
             self._pass_over(len(spans), error)
             return request
 
     def _pass_over(self, count: int, error: Exception) -> None:
         self.spans["unjudged",] += count
-        warn("marks", "passed spans on without marks", failure=error)
+        warn("attributes", "passed spans on without attributes", failure=error)
 
     def renew_watch(self) -> None:
         """Of the spans that are not GenAI spans, only awaited ones and retried roots need to be seen."""
-        awaited = (trace.id + above.to_bytes(8) for trace in self.open.values() for above in trace.awaited)
-        self._reader.wire.watch_only(chain(awaited, self.marked.entries()))
+        traces = chain(self.open.values(), self.done.values())
+        awaited = (trace.id + above.to_bytes(8) for trace in traces for above in trace.buffer.awaited)
+        self._scanner.watch_only(chain(awaited, self.annotated.entries()))
 
-    def _marks(self, spans: dict[bytes, WireSpan], others: dict[bytes, WireSpan]) -> bytes:
-        repeated = self._repeated(spans, others)
-        self.spans["judged",] += len(spans)
-        has_others = bool(others)
-        traces: dict[bytes, list[WireSpan]] = defaultdict(list)
-        for span in spans.values():
-            traces[span.trace_id].append(span)
-        for trace_id in {span.trace_id for span in others.values()}:
-            self._add_ancestors(trace_id, traces[trace_id], others)
+    def _attributes(self, genai: list[RawSpan], ancestors: list[RawSpan]) -> bytes:
+        """{key: attributes} in MessagePack, or nothing. A span's key is its trace id and then its span id."""
+        spans = {span.trace_id + span.span_id.to_bytes(8): span for span in chain(genai, ancestors)}
+        repeated = self._take_repeated(spans)
+        traces: dict[bytes, dict[bytes, RawSpan]] = defaultdict(dict)
+        for key, span in spans.items():
+            if span.attributes or span.trace_id in traces or self._knows(span.trace_id):
+                traces[span.trace_id][key] = span
 
-        marks: dict[bytes, Attributes] = {}
-        now, read = self.clock(), self._reader.records
+        attributes: dict[bytes, Attributes] = {}
+        now, read = self.clock(), self._reader.record
         for trace_id, own in traces.items():
-            trace = self.open.get(trace_id) or self._begin(trace_id)
             try:
-                found = self.take(trace, read(own), own, now)
+                records = sorted(map(read, own.values()), key=_by_end)
+                self.spans["judged",] += len([span for span in own.values() if span.attributes])
+                found = self._take(trace_id, records, now)
             except Exception as error:  # The request's other traces need not suffer.
                 self._pass_over(len(own), error)
                 continue
-            for span in own:
+            for key, span in own.items():
                 if span.span_id in found:
-                    marks[span.key] = found[span.span_id]
-        packed = _encode(marks)
-        self.marked.add(
-            dict.fromkeys(chain(spans, marks) if has_others else spans, packed), max(len(spans), len(marks))
-        )
+                    attributes[key] = found[span.span_id]
+        packed = _encode(attributes)
+        keys = dict.fromkeys(chain.from_iterable(traces.values()), packed)
+        self.annotated.add(keys, max(len(keys), len(packed) // _ENTRY_BYTES))
         if repeated:
-            return _encode(repeated | marks)
-        return packed if marks else b""
+            return _encode(repeated | attributes)
+        return packed if attributes else b""
 
-    def _add_ancestors(self, trace_id: bytes, spans: list[WireSpan], others: dict[bytes, WireSpan]) -> None:
-        trace = self.open.get(trace_id)
-        wanted = [*{span.parent_id for span in spans}, *(trace.awaited if trace else ())]
-        for span_id in wanted:
-            if ancestor := others.pop(trace_id + span_id.to_bytes(8), None):
-                spans.append(ancestor)
-                wanted.append(ancestor.parent_id)
+    def _knows(self, trace_id: bytes) -> bool:
+        return trace_id in self.open or trace_id in self.done or self.ended.get(trace_id) is not None
 
-    def _repeated(self, spans: dict[bytes, WireSpan], others: dict[bytes, WireSpan]) -> dict[bytes, object]:
-        """Take out the spans that have been here before, and give the marks that they got then."""
+    def _take_repeated(self, spans: dict[bytes, RawSpan]) -> dict[bytes, object]:
+        """Take out the spans that have been here before, and give the attributes that they got then."""
         found: dict[bytes, object] = {}
         requests: dict[bytes, dict[bytes, msgspec.Raw]] = {}
-        for key in self.marked.among(spans) | self.marked.among(others):
-            spans.pop(key, None)
-            others.pop(key, None)
+        for key in self.annotated.among(spans):
+            del spans[key]
             self.spans["repeated",] += 1
-            packed = self.marked.get(key) or b""
+            packed = self.annotated.get(key) or b""
             if packed not in requests:
-                requests[packed] = _decode_marks(packed)
+                requests[packed] = _decode_attributes(packed)
             if key in requests[packed]:
                 found[key] = requests[packed][key]
         return found
 
-    def _begin(self, trace_id: bytes) -> Trace:
-        trace = Trace(trace_id)
-        trace.disordered = (self.ended.get(trace_id) or 0) < 0  # Its earlier steps are gone.
+    def _take(self, trace_id: bytes, records: list[Record], now: float) -> dict[int, Attributes]:
+        trace = self._unlist(trace_id) or Trace(trace_id, unpack(trace_id, self.ended.get(trace_id)))
+        try:
+            return trace.take(self.context, records)
+        finally:
+            self.keep(trace, now)
+
+    def keep(self, trace: Trace, touched: float) -> None:
+        """List a trace as the newest, and keep within the limits."""
+        trace.touched = touched
+        self._list(trace)
+        if trace.buffer.count > MAX_TRACE_SPANS or trace.buffer.size > self._max_bytes // _SHARES:
+            self._close(trace.id, "evicted")
+        if len(self.open) > self._settings.max_runs:
+            self._close(next(iter(self.open)), "evicted")
+        while self.size > self._max_bytes and self._free_some():
+            pass
+
+    def _free_some(self) -> bool:
+        """Free what is needed least: finished runs, then what can be built again, then runs in flight."""
+        live, first, again = self._engines
+        if again.free_conversation() or live.free_conversation():
+            pass
+        elif self.done and (first.meter.bytes < self._max_bytes // _SHARES or not first.conversations):
+            self._close(next(iter(self.done)))
+        elif first.free_conversation():
+            pass
+        elif len(self._live) > 1 and live.meter.bytes > self._max_bytes // _SHARES:
+            trace = self._live.popitem(last=False)[1]
+            self._trace_bytes -= trace.size
+            trace.sleep()
+            self._trace_bytes += trace.size
+        elif len(self.open) > 1:
+            self._close(next(iter(self.open)), "evicted")
+        else:
+            return False
+        return True
+
+    def _list(self, trace: Trace) -> None:
+        self._trace_bytes += trace.size
+        (self.open if trace.is_open else self.done)[trace.id] = trace
+        if trace.is_live:
+            self._live[trace.id] = trace
+        if trace.is_changed:
+            self._changed[trace.id] = trace
+
+    def _unlist(self, trace_id: bytes) -> Trace | None:
+        if trace := self.open.pop(trace_id, None) or self.done.pop(trace_id, None):
+            self._trace_bytes -= trace.size
+            self._live.pop(trace_id, None)
+            self._changed.pop(trace_id, None)
         return trace
 
-    def take(self, trace: Trace, records: list[Record], spans: list[WireSpan], now: float) -> Marks:
-        """Add records, read from `spans`, to a trace that is new or open."""
-        fragments, log_bytes = len(trace.awaited), trace.log_bytes
-        try:
-            return trace.take(self.context, records, spans) if records else {}
-        finally:
-            self._fragments += len(trace.awaited) - fragments
-            self.log_bytes += trace.log_bytes - log_bytes
-            self._unlist(trace.id)
-            if trace.awaited or trace.remains:
-                trace.touched = now
-                self._keep(trace)
-            self.context.bench.runs.clear()  # Only fragments keep runs alive.
-
-    def _unlist(self, trace_id: bytes) -> None:
-        if self.open.pop(trace_id, None):
-            self._logged.pop(trace_id, None)
-            self._awake.pop(trace_id, None)
-
-    def _keep(self, trace: Trace) -> None:
-        """List a trace as the newest, and keep within the limits."""
-        self.open[trace.id] = trace
-        if trace.log_bytes > self._max_log_bytes // _LOG_SHARES:
-            self._drop_log(trace)
-        elif trace.log_bytes:
-            self._logged[trace.id] = trace
-        if trace.fragments and trace.log_bytes <= _SMALL_LOG_BYTES:
-            self._awake[trace.id] = trace
-        while self.log_bytes > self._max_log_bytes:
-            self._drop_log(self._logged.popitem(last=False)[1])
-        while len(self._awake) > _MAX_AWAKE:
-            self._shrink(self._awake.popitem(last=False)[1], Trace.park)
-        # Each fragment is a run to the engine. The newest trace stays, as its own cap bounds it.
-        limit = self._settings.max_runs
-        while (self._fragments > limit or len(self.open) > limit) and len(self.open) > 1:
-            self._close_oldest("evicted")
-
-    def _drop_log(self, trace: Trace) -> None:
-        self.logs_dropped += 1
-        self._shrink(trace, Trace.drop_log)
-        if trace.fragments:
-            self._awake[trace.id] = trace
-
-    def _shrink(self, trace: Trace, how: Callable[[Trace, Context], None]) -> None:
-        fragments, log_bytes = len(trace.awaited), trace.log_bytes
-        how(trace, self.context)
-        self._fragments += len(trace.awaited) - fragments
-        self.log_bytes += trace.log_bytes - log_bytes
-
     def expire(self, at_most: int, idle_seconds: float | None = None) -> int:
-        """Report and drop traces that have been idle for too long. Gives their number."""
-        cutoff = self.clock() - (self._settings.idle_seconds if idle_seconds is None else idle_seconds)
-        for count in range(at_most):
-            if not self.open or next(iter(self.open.values())).touched > cutoff:
-                return count
-            self._close_oldest("expired")
-        return at_most
+        """Correct the verdicts that late spans have changed, and close idle traces. Gives how many it did."""
+        idle_seconds = self._settings.idle_seconds if idle_seconds is None else idle_seconds
+        now, count = self.clock(), 0
+        for engine in self._engines:
+            engine.expire_conversations(at_most)
+        for traces, seconds in (
+            (self._changed, QUIET_SECONDS),
+            (self.open, idle_seconds),
+            (self.done, LATE_SECONDS),
+        ):
+            while count < at_most and traces:
+                trace = next(iter(traces.values()))
+                if trace.touched > now - min(seconds, idle_seconds):
+                    break
+                count += 1
+                if traces is self._changed:
+                    self._correct(trace)
+                else:
+                    self._close(trace.id, "expired")
+        return count
 
-    def _close_oldest(self, outcome: str) -> None:
-        trace_id, trace = next(iter(self.open.items()))
-        self._unlist(trace_id)
-        self._fragments -= len(trace.awaited)
-        self.log_bytes -= trace.log_bytes
-        ended_ns = self.ended.get(trace_id) or 0
-        is_late = ended_ns > 0 and trace.end_ns() <= ended_ns
-        trace.disordered |= is_late
-        self.closed["late" if is_late else outcome,] += 1
-        for report in trace.expire(self.context):
-            report.root_id = None  # If it came at all, it has left without a verdict.
-            self._report(trace_id, report)
+    def _correct(self, trace: Trace) -> None:
+        self._unlist(trace.id)
+        try:
+            trace.correct(self.context)
+        finally:
+            self._list(trace)
+            self._changed.pop(trace.id, None)
 
-    def _earlier(self, trace_id: bytes, span_id: int) -> Record | None:
-        parent_id = self._reader.wire.recall_parent(trace_id + span_id.to_bytes(8))
-        return None if parent_id is None else Record(span_id, parent_id, "", 0, 0, None)
+    def _close(self, trace_id: bytes, outcome: str = "") -> None:
+        if trace_id in self.open:
+            self.closed[outcome,] += 1
+            self.buffers_dropped += outcome == "evicted"
+        if (trace := self._unlist(trace_id)) and (last := trace.close(self.context)):
+            self.remember(trace_id, pack(last))
 
-    def _report(self, trace_id: bytes, report: RunReport) -> None:
-        """Count a run, unless these are more steps of one that has ended or expired."""
-        ended_ns = self.ended.get(trace_id) or 0
-        end_ns = min(report.end_ns or 1, 2**63 - 1)
-        if report.root_id is None:
+    def restore(self, trace: Trace, records: list[Record], idle_seconds: float) -> None:
+        """Take in a trace from before a restart."""
+        trace.add(self.context, records)
+        self.keep(trace, self.clock() - idle_seconds)
+
+    def close_done(self) -> None:
+        """Keep only the last report of each trace whose runs have all been reported."""
+        for trace_id in list(self.done):
+            self._close(trace_id)
+
+    def trust_earlier_start(self) -> None:
+        """The last process stopped cleanly, so no spans were lost to it."""
+        self.context = self.context._replace(started_ns=0)
+
+    def remember(self, trace_id: bytes, packed_report: bytes) -> None:
+        self.ended.add({trace_id: packed_report}, 1 + len(packed_report) // _ENTRY_BYTES)
+
+    def _recall(self, trace_id: bytes, span_id: int) -> Record | None:
+        span = self._scanner.recall(trace_id, span_id)
+        return self._reader.record(span) if span else None
+
+    def _publish(self, update: Update, is_carried: bool) -> None:
+        report, replaced = update
+        self._on_run(report, replaced)
+        if not is_carried:
+            if report.root_id:
+                self.closed["late",] += 1
             self._on_expiry(report)
-            if not 0 <= ended_ns < end_ns:
-                return
-        self.ended.add({trace_id: end_ns if report.root_id else -end_ns}, 1)
-        if report.start_ns >= -ended_ns:
-            self._on_run(report)

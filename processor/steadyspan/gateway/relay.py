@@ -1,4 +1,4 @@
-"""One request's way through the hop: admitted, read, unpacked, marked, sent on and answered."""
+"""One request's way through the hop: admitted, read, unpacked, annotated, sent on and answered."""
 
 import asyncio
 import hmac
@@ -19,7 +19,7 @@ from steadyspan.gateway.protocol import TRACES, ExportError, Reason, Signal
 from steadyspan.gateway.split import send_within_limit
 from steadyspan.gateway.workers import judging, repacking
 from steadyspan.inputs.convert import to_protobuf
-from steadyspan.inputs.otlp_json import BadRequest
+from steadyspan.inputs.raw import BadRequest
 from steadyspan.kernels.wire import TooManyError, WireError
 
 T = TypeVar("T")
@@ -32,17 +32,17 @@ _RETRY_SECONDS = 1
 
 
 class Relay:
-    """Used on one event loop. Requests are marked one at a time, on the judging thread."""
+    """Used on one event loop. Requests are annotated one at a time, on the judging thread."""
 
     def __init__(
         self,
-        mark: Callable[[bytes], bytes],
+        annotate: Callable[[bytes], bytes],
         exporter: Exporter,
         max_bytes: int,
         token: str | None,
         forwarded_headers: Collection[str] = (),
     ) -> None:
-        self.mark, self.exporter, self.max_bytes = mark, exporter, max_bytes
+        self.annotate, self.exporter, self.max_bytes = annotate, exporter, max_bytes
         self.draining = False
         self.requests_in_flight = self.bytes_in_flight = 0
         self.outcomes = Counter[tuple[str, str]]()  # Requests by signal and outcome.
@@ -154,8 +154,8 @@ class Request:
             if not body:
                 return signal.response()
             if signal is TRACES:
-                return await send_within_limit(send, body, await judging.run(relay.mark, body))
-            Empty.FromString(body)  # Only the outer layer: what is inside is for the next hop to judge.
+                return await send_within_limit(send, body, await judging.run(relay.annotate, body))
+            Empty.FromString(body)  # Only the outer layer: what is inside is for the next hop to annotator.
         except TooManyError as error:
             raise ExportError(Reason.TOO_LARGE, str(error)) from None
         except (WireError, BadRequest) as error:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from steadyspan.gateway import state
-from steadyspan.gateway.annotator import Judge
+from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.exporter import Exporter
 from steadyspan.gateway.log import logger, warn
 from steadyspan.gateway.protocol import SIGNALS, TRACES, Signal
@@ -37,7 +37,7 @@ class Options:
     token: str | None
     state_file: Path | None
     max_request_bytes: int
-    max_log_bytes: int
+    max_memory_bytes: int
     forwarded_headers: tuple[str, ...]
 
 
@@ -66,13 +66,13 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
         stack.push_async_callback(exporter.close)
         telemetry = Telemetry(settings, exporter)
         stack.callback(telemetry.close)
-        judge = Judge(settings, telemetry.runs.record, telemetry.log_expiry, options.max_log_bytes)
+        annotator = Annotator(settings, telemetry.runs.record, telemetry.log_expiry, options.max_memory_bytes)
         relay = Relay(
-            judge.mark, exporter, options.max_request_bytes, options.token, options.forwarded_headers
+            annotator.annotate, exporter, options.max_request_bytes, options.token, options.forwarded_headers
         )
-        telemetry.watch(relay, judge)
+        telemetry.watch(relay, annotator)
         if options.state_file:
-            state.restore(options.state_file, judge)
+            state.restore(options.state_file, annotator)
         listening = await _listen(stack, options, relay, telemetry)
         if options.state_file:
             # Were it left, a crash would bring back runs that have ended since, to be counted again.
@@ -82,7 +82,7 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
         logger.info("listening for %s; exporting to %s", listening, targets[TRACES].url.origin())
 
         async def expire() -> None:
-            while not telemetry.is_backed_up and await judging.run(judge.expire, _EXPIRIES_AT_ONCE) > 0:
+            while not telemetry.is_backed_up and await judging.run(annotator.expire, _EXPIRIES_AT_ONCE) > 0:
                 pass
 
         timers = asyncio.gather(
@@ -100,7 +100,7 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
         timers.cancel()
         with suppress(asyncio.CancelledError):
             await timers
-        await _finish(options.state_file, judge, telemetry, min(timeout_seconds, _PATIENCE_SECONDS))
+        await _finish(options.state_file, annotator, telemetry, min(timeout_seconds, _PATIENCE_SECONDS))
     logger.info("stopped")
 
 
@@ -119,7 +119,9 @@ async def _listen(stack: AsyncExitStack, options: Options, relay: Relay, telemet
     return " and ".join(places)
 
 
-async def _finish(path: Path | None, judge: Judge, telemetry: Telemetry, patience_seconds: float) -> None:
+async def _finish(
+    path: Path | None, annotator: Annotator, telemetry: Telemetry, patience_seconds: float
+) -> None:
     """Save the runs in flight or, with nowhere to save them, report them as they stand.
 
     There is no deadline: it goes on for as long as the next hop keeps taking records.
@@ -127,18 +129,19 @@ async def _finish(path: Path | None, judge: Judge, telemetry: Telemetry, patienc
     saved, is_taking, dropped = False, True, telemetry.dropped
     try:
         if path:
-            await judging.run(state.save, path, judge)
+            await judging.run(state.save, path, annotator)
             saved = True
     finally:
-        if not saved and judge.open:
-            logger.info("reporting %d trace(s) in flight as expired", len(judge.open))
-        while not saved and await judging.run(judge.expire, _EXPIRIES_AT_ONCE, 0) > 0:
+        if not saved and annotator.open:
+            logger.info("reporting %d trace(s) in flight as expired", len(annotator.open))
+        while not saved and await judging.run(annotator.expire, _EXPIRIES_AT_ONCE, 0) > 0:
             if is_taking and telemetry.is_backed_up:
                 is_taking = await telemetry.send_logs(patience_seconds)
         if not (is_taking and await telemetry.send_logs(patience_seconds)):
             telemetry.give_up()
         if lost := telemetry.dropped - dropped:
             logger.warning("%d log record(s) with verdicts are lost: the next hop did not take them", lost)
+        telemetry.runs.flush()
         await telemetry.send_metrics()
 
 

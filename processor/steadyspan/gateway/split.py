@@ -13,12 +13,12 @@ _MAX_HALVINGS = 3
 _PATH_TO_SPANS = (1, 2, 2)  # The numbers of the fields resource_spans, scope_spans and spans.
 
 
-async def send_within_limit(send: _Send, original: bytes, marked: bytes) -> Any:
-    """Send `marked`, in parts if it is too large. Failing that, the spans are worth more than their marks."""
+async def send_within_limit(send: _Send, original: bytes, annotated: bytes) -> Any:
+    """Send `annotated`, in parts if it is too large. Failing that, the spans are worth more than their attributes."""
     try:
-        return await _send(send, marked, _MAX_HALVINGS)
+        return await _send(send, annotated, _MAX_HALVINGS)
     except ExportError as refusal:
-        if refusal.reason is not Reason.TOO_LARGE or len(original) >= len(marked):
+        if refusal.reason is not Reason.TOO_LARGE or len(original) >= len(annotated):
             raise
     return await send(original)
 

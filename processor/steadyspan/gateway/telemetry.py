@@ -19,15 +19,15 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.resources import Resource
 from prometheus_client import generate_latest
 
-from steadyspan.gateway.annotator import Judge
+from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.exporter import Exporter
 from steadyspan.gateway.log import warn
 from steadyspan.gateway.protocol import LOGS, METRICS, ExportError, Signal
 from steadyspan.gateway.relay import Relay
 from steadyspan.gateway.workers import judging
 from steadyspan.metrics.runs import RunMetrics
+from steadyspan.runs.report import RunReport
 from steadyspan.settings import Settings
-from steadyspan.verdict import RunReport
 
 try:
     from opentelemetry.exporter.otlp.proto.common.log_encoder import encode_logs
@@ -81,13 +81,13 @@ class Telemetry:
         return self.waiting >= MAX_WAITING_RECORDS // 2
 
     def log_expiry(self, report: RunReport) -> None:
-        """An expired run has no root span to carry its verdict, so a log record does."""
+        """A run's root span never came, or has left already, so a log record carries its verdict."""
         if len(self._expired) < MAX_WAITING_RECORDS:
             self._expired.append(report)
         else:
             self._overflowed += 1
 
-    def watch(self, relay: Relay, judge: Judge) -> None:
+    def watch(self, relay: Relay, annotator: Annotator) -> None:
         """Declare the gateway's own metrics, as in semconv/registry/gateway.yaml."""
         meter = self._meters.get_meter("steadyspan.gateway")
 
@@ -105,13 +105,13 @@ class Telemetry:
         total = partial(declare, meter.create_observable_counter)
         level = partial(declare, meter.create_observable_gauge)
         total("requests", "{request}", lambda: labelled(relay.outcomes, "signal", "outcome"))
-        total("spans", "{span}", lambda: labelled(judge.spans, "outcome"))
-        total("traces.closed", "{trace}", lambda: labelled(judge.closed, "outcome"))
+        total("spans", "{span}", lambda: labelled(annotator.spans, "outcome"))
+        total("traces.closed", "{trace}", lambda: labelled(annotator.closed, "outcome"))
         total("records.dropped", "{record}", lambda: [Observation(self.dropped)])
-        total("step_logs.dropped", "{log}", lambda: [Observation(judge.logs_dropped)])
+        total("step_logs.dropped", "{log}", lambda: [Observation(annotator.buffers_dropped)])
         level("requests.open", "{request}", lambda: [Observation(relay.requests_in_flight)])
-        level("traces.open", "{trace}", lambda: [Observation(len(judge.open))])
-        level("step_logs.size", "By", lambda: [Observation(judge.log_bytes)])
+        level("traces.open", "{trace}", lambda: [Observation(len(annotator.open))])
+        level("step_logs.size", "By", lambda: [Observation(annotator.size)])
 
     @staticmethod
     def prometheus() -> bytes:
@@ -182,12 +182,15 @@ class Telemetry:
         verdict = report.verdict
         run = trace.SpanContext(report.trace_id, report.root_id or 0, is_remote=False)
         who = {"steadyspan.service": report.service, "gen_ai.agent.name": report.agent}
+        cause = (
+            "Spans of a run came after its root" if report.root_id else "A run expired without its root span"
+        )
         self._logger.emit(
             event_name="steadyspan.run.expired",
             timestamp=report.end_ns,
             context=trace.set_span_in_context(trace.NonRecordingSpan(run)),
             severity_text="INFO" if verdict.state == "stable" else "WARN",
-            body=f"A run expired without its root span. It was {verdict.state}: {verdict.pattern}.",
+            body=f"{cause}. It was {verdict.state}: {verdict.pattern}.",
             attributes={**verdict.to_attributes(), **{key: name for key, name in who.items() if name}},
         )
 

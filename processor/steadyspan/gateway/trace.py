@@ -1,282 +1,254 @@
-"""One trace in flight: fragments that join up as their ancestors arrive, until a root settles them."""
+"""One trace in the gateway: its buffer, its live run, and the replays that give its runs their verdicts."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from functools import partial
 from typing import Final, NamedTuple
 
-import msgspec
-from isal import isal_zlib
+from msgspec import Struct, structs
 
-from steadyspan.dialects.step import AGENT, MODEL, TOOL, Record
-from steadyspan.gateway.doubt import calm, is_step
-from steadyspan.gateway.fragment import Bench, Fragment, Marks, by_time, subtrees, top_down
-from steadyspan.gateway.remains import joined, pack, unpack
-from steadyspan.gateway.settle import settle, unconfirmed
-from steadyspan.kernels.wire import WireSpan
+from steadyspan.dialects.step import Record
+from steadyspan.gateway.buffer import Buffer
+from steadyspan.gateway.gaps import Arrivals, is_step
+from steadyspan.gateway.live import LiveRun
+from steadyspan.runs.engine import Engine
+from steadyspan.runs.link import link, stand_in
+from steadyspan.runs.replay import judge_all
+from steadyspan.runs.report import RunReport, Update
+from steadyspan.runs.totals import PARTIAL, merged_report, merged_verdict
 from steadyspan.runs.tree import Node
-from steadyspan.verdict import RunReport
+from steadyspan.verdict import Attributes
 
-MAX_FRAGMENTS: Final = 1024  # In one trace.
-_MAX_MOVES: Final = 32  # Steps are judged anew under at most this many ancestors, before their root.
-_MAX_CLAIMS: Final = 16  # Roots of one trace in one request that look through its other fragments.
-_MAX_SERVICES: Final = 16
-
-decode_records = msgspec.msgpack.Decoder(list[Record]).decode
+_TRACE_BYTES: Final = 1300  # Its Python objects, as measured,
+_ROOT_BYTES: Final = 2000  # and those of a root with its report.
+_MAX_REPLAYS: Final = 16  # Of each span on average, so that no shape of trace takes quadratic time.
+_FREE_SPANS: Final = 200
+_QUEUE_SECONDS: Final = 60  # For the next task of a queued agent, before metrics count its run.
 
 
 class Context(NamedTuple):
     """What a trace needs of the gateway."""
 
-    bench: Bench
-    earlier: Callable[[bytes, int], Record | None]  # A recent span that is not a GenAI span, by its ids.
-    report: Callable[[bytes, RunReport], None]
-    blind_until_ns: int  # What was sent before this time may have gone to a process that has died.
+    live: Engine
+    first: Engine  # For a root as it arrives. It holds the runs that later traces may continue.
+    again: Engine  # For every other replay.
+    recall: Callable[[bytes, int], Record | None]  # A span that passed not long ago, and is not a GenAI span.
+    publish: Callable[[Update, bool], None]  # With whether a span carries the verdict.
+    started_ns: int  # What was sent before this time may have gone to a process that has died.
+
+
+class Root(Struct):
+    record: Record
+    report: RunReport | None = None  # The last that was published.
+    earlier: RunReport | None = None  # Of the part of its run that is not in the buffer.
+    span_count: int = 0  # That its last replay had,
+    step_count: int = 0  # and the GenAI spans among them that its report covers.
 
 
 class Trace:
     __slots__ = (
-        "_awaited",
-        "_parked",
-        "_starts",
-        "disordered",
-        "fragments",
-        "id",
-        "log_bytes",
-        "remains",
-        "touched",
-    )
+        "_live", "_number", "_replayed", "arrivals", "buffer", "earlier", "id", "is_changed", "is_counted",
+        "roots", "touched",
+    )  # fmt: skip
 
-    def __init__(self, trace_id: bytes) -> None:
-        self.id = trace_id
-        self.fragments: dict[int, Fragment] = {}  # By the span that each waits for.
-        self.remains: bytes | None = None  # Of fragments that can no longer be judged again.
-        self.disordered = False
+    def __init__(
+        self,
+        trace_id: bytes,
+        earlier: RunReport | None = None,
+        is_counted: bool = True,
+        is_disordered: bool = False,
+    ) -> None:
+        """`earlier` is its last report, if it has been here before. Metrics have that if `is_counted`."""
+        self.id, self.earlier, self.is_counted = trace_id, earlier, is_counted
+        self.buffer, self.arrivals = Buffer(), Arrivals(is_disordered)
+        self.roots: dict[int, Root] = {}  # By span id.
+        self.is_changed = False  # Spans have come since its roots were replayed.
         self.touched = 0.0
-        self.log_bytes = 0
-        self._starts: dict[str | None, int] = {}  # Each service's latest step. Their clocks may differ.
-        self._parked = b""  # In place of the fragments until more spans come: their records,
-        self._awaited: tuple[int, ...] = ()  # and their keys.
+        self._number, self._replayed = int.from_bytes(trace_id), 0
+        self._live: LiveRun | None = None
 
     @property
-    def awaited(self) -> Collection[int]:
-        """The absent spans that steps hang from."""
-        return self._awaited or self.fragments
+    def size(self) -> int:
+        """The bytes that it holds beside those on the engines' meters."""
+        live = self._live.size if self._live else 0
+        return _TRACE_BYTES + self.buffer.size + _ROOT_BYTES * len(self.roots) + live
 
-    def take(self, context: Context, records: list[Record], spans: list[WireSpan]) -> Marks:
-        """Judge new records. `spans` tell which roots have a parent in another process."""
-        fragments, bench = self.fragments, context.bench
-        if self._parked:
-            self._wake(context)
-        records.sort(key=by_time)
-        above = self._survey(records)
-        if fragment := fragments.get(above):  # Most often, some more steps of an agent at work.
-            marks = self._feed(bench, fragment, records, None)
-            if self.disordered or ((run := fragment.top.run) and run.tally.worst):
-                self._temper(bench, fragment, records, marks)
-            return marks
+    @property
+    def is_open(self) -> bool:
+        """Whether it has steps that no report covers."""
+        covered = sum(root.step_count for root in self.roots.values()) if self.roots else 0
+        return covered < self.buffer.step_count or not self.is_counted
 
-        marks, grown, roots = {}, [], 0
-        for top, subtree in [(above, records)] if above else subtrees(records):
-            below = [self._pop(r.span_id) for r in subtree if r.span_id in fragments] if fragments else []
-            if top:
-                grown.append(self._grow(bench, top, subtree, below))
-                if len(fragments) > MAX_FRAGMENTS:
-                    self._give_up(bench, self._pop(next(iter(fragments))))
-            else:
-                roots += 1
-                marks |= self._settle(context, subtree, below, spans if roots <= _MAX_CLAIMS else None)
-        provisional: Marks = {}
-        for fragment, subtree, found in grown:
-            if self.disordered or ((run := fragment.top.run) and run.tally.worst):
-                self._temper(bench, fragment, subtree, found)
-            provisional |= found
-        return provisional | marks if provisional else marks
+    @property
+    def is_live(self) -> bool:
+        return self._live is not None
 
-    def _survey(self, records: list[Record]) -> int:
-        """Note steps out of order: ones that ended before a known one began.
+    def add(self, context: Context, records: list[Record]) -> None:
+        """Put records in the buffer, with the ancestors that passed before them."""
+        recall = partial(context.recall, self.id)
+        while records:
+            earlier = self.buffer.add(records, recall)
+            for record in records:
+                if not record.parent_id or (record.remote and record.parent_id in self.buffer.awaited):
+                    self.roots.setdefault(record.span_id, Root(record))
+            records = earlier
+        self.is_changed = bool(self.roots)
 
-        Gives the records' parent if they share one and no fragment awaits any of them, and otherwise 0.
-        """
-        above, fragments = records[0].parent_id, self.fragments
-        first = last = None
-        for record in records:
-            if record.parent_id != above or record.span_id in fragments:
-                above = 0
-            if (step := record.step) and MODEL <= step.kind <= TOOL:
-                first, last = first or record, record
-        if first and last:
-            starts = self._starts
-            if first.end_ns < starts.get(first.service, 0):
-                self.disordered = True
-            elif len(starts) < _MAX_SERVICES or last.service in starts:
-                starts[last.service] = last.start_ns
-        return above
+    def take(self, context: Context, records: list[Record]) -> dict[int, Attributes]:
+        """Judge one request's records, in the order that they ended. Gives attributes by span id."""
+        was_changed, had_spans = self.is_changed, self.buffer.count > 0
+        self.arrivals.note(records)
+        self.add(context, records)
+        attributes: dict[int, Attributes] = {}
+        if self.roots:
+            # If a root has left, the span of a task that it queued carries the verdict so far.
+            ends = [record for record in records if record.remote or not record.parent_id]
+            carriers = {self.buffer.top_of(record): record for record in ends}
+            carriers |= {record.span_id: record for record in ends if record.span_id in carriers}
+            covered: set[int] = set()
+            for root_id, carrier in carriers.items():
+                if (root := self.roots.get(root_id)) and (self._may_replay() or not carrier.parent_id):
+                    attributes |= self._judge(context, root, covered, carrier)
+            records = [record for record in records if record.span_id not in covered]
+            self.is_changed = was_changed or bool(records)
+        if not self.is_open:
+            self.sleep()
+        elif records:
+            if self._live is None:
+                self._live = LiveRun(context.live, self._number, records[0], context.first)
+                if had_spans and self._may_replay():
+                    records = self._count_replay(list(self.buffer))
+            attributes = self._live.judge(records, self.arrivals, self._subtree_of) | attributes
+        return attributes
 
-    def _feed(
-        self, bench: Bench, fragment: Fragment, subtree: list[Record], nodes: dict[int, Node] | None
-    ) -> Marks:
-        size = len(fragment.log or b"")
-        try:
-            return fragment.feed(bench, subtree, nodes)
-        finally:
-            self.log_bytes += len(fragment.log or b"") - size
+    def correct(self, context: Context) -> None:
+        """Publish new verdicts for the roots that spans have come after."""
+        for root_id in list(self.roots):
+            if (root := self.roots.get(root_id)) and self._may_replay():
+                self._judge(context, root, set())
+        self.is_changed = not self._may_replay()
+        if not self.is_open:
+            self.sleep()
 
-    def _grow(
-        self, bench: Bench, above: int, subtree: list[Record], below: list[Fragment]
-    ) -> tuple[Fragment, list[Record], Marks]:
-        """Hang a subtree, and the fragments that waited for its spans, from the absent span `above`."""
-        fragment, nodes, lost = self.fragments.get(above), None, {}
-        if fragment is None and len(below) == 1 and (nodes := below[0].adopt(bench, subtree, above)):
-            fragment = self.fragments[above] = below.pop()
-            self.log_bytes += len(fragment.log or b"")
-        elif fragment is None:
-            fragment = self.fragments[above] = Fragment(int.from_bytes(self.id), above, subtree[0])
-        for child in below:
-            if child.log is None or child.moves >= _MAX_MOVES:
-                lost[child.top.span_id] = self._give_up(bench, child)
-            else:
-                subtree += top_down(child.records())
-                fragment.moves = max(fragment.moves, child.moves + 1)
-                fragment.first_end_ns = min(fragment.first_end_ns, child.first_end_ns)
-                child.close(bench)
-        marks = self._feed(bench, fragment, subtree, nodes)
-        for record in subtree if lost else ():
-            if (report := lost.get(record.span_id)) and record.step and record.step.kind == AGENT:
-                marks[record.span_id] = report.verdict.to_attributes("agent")
-        return fragment, subtree, marks
-
-    def _temper(self, bench: Bench, fragment: Fragment, subtree: list[Record], marks: Marks) -> None:
-        """A step is `unstable` only if its agent cannot have taken steps that are not in the fragment."""
-        if self.disordered:
-            for attributes in marks.values():
-                calm(attributes)
-            return
-        unsure = fragment.unsure_steps(subtree)
-        interleaved = any(
-            other is not fragment
-            and other.end_ns > fragment.first_end_ns
-            and other.first_end_ns < fragment.end_ns
-            for other in self.fragments.values()
-        )
-        for record in filter(is_step, subtree):
-            # An agent that is not named yet may turn out to have more lenient settings.
-            unnamed = bench.settings.agents and record.step and record.step.agent is None
-            found = marks.get(record.span_id, {})
-            if found.get("steadyspan.state") == "unstable" and (
-                interleaved or unnamed or record.span_id in unsure
-            ):
-                found["steadyspan.state"] = "warning"
-
-    def _settle(
-        self, context: Context, subtree: list[Record], below: list[Fragment], spans: list[WireSpan] | None
-    ) -> Marks:
-        """Give a root its run's verdict. The top of the whole trace also takes the orphans."""
-        root = subtree[0]
-        is_top, remains = False, None
-        if self.fragments and spans is not None:
-            is_top = not any(span.remote_parent and span.span_id == root.span_id for span in spans)
-            subtree = self._claim(context, subtree, below, is_top)
-        if self.remains and (is_top or not self.fragments):
-            remains, self.remains = unpack(self.id, self.remains), None
-        blind = root.start_ns < context.blind_until_ns <= root.end_ns
-        marks, reports = settle(
-            context.bench, self.id, root, subtree, below, remains, self.disordered or blind
-        )
-        for report in reports:
-            context.report(self.id, report)
-        return marks
-
-    def _claim(
-        self, context: Context, subtree: list[Record], below: list[Fragment], is_top: bool
-    ) -> list[Record]:
-        """Move to `below` the fragments that belong to this root, though their parents came before them."""
-        found = []
-        known = {record.span_id for record in subtree}
-        known.update(record.span_id for fragment in below for record in fragment.records())
-        ancestors = {above: self._ancestors(context, above) for above in self.fragments}
-        while claimed := [
-            above
-            for above in self.fragments
-            if above in known
-            or any(record.parent_id in known for record in ancestors[above])
-            or (is_top and not _ends_in_a_root(ancestors[above]))
-        ]:
-            for above in claimed:
-                below.append(self._pop(above))
-                below[-1].attached = False
-                found += ancestors[above]
-                known.update(record.span_id for record in below[-1].records() + ancestors[above])
-        return subtree + found
-
-    def _ancestors(self, context: Context, span_id: int) -> list[Record]:
-        found: dict[int, Record] = {}
-        while (
-            len(found) < _MAX_MOVES and span_id not in found and (record := context.earlier(self.id, span_id))
-        ):
-            found[span_id], span_id = record, record.parent_id
-        return list(found.values())
-
-    def expire(self, context: Context) -> list[RunReport]:
-        """What the fragments come to, now that no root is expected."""
-        records = [record for above in self.awaited for record in self._ancestors(context, above)]
-        records += self.parked_records()
-        below, remains = list(self.fragments.values()), unpack(self.id, self.remains)
-        return settle(context.bench, self.id, None, records, below, remains, self.disordered)[1]
-
-    def park(self, context: Context) -> None:
-        """Keep only the records, compressed. A fragment that has no log to be rebuilt from is given up."""
-        if self._parked:
-            return
-        records, awaited = [], []
-        for above, fragment in list(self.fragments.items()):
-            if self._pop(above).log is None:
-                self._give_up(context.bench, fragment)
-            else:
-                records += fragment.records()
-                awaited.append(above)
-                fragment.close(context.bench)
-        self.fragments.clear()
-        self._starts.clear()
-        if records:
-            self._parked, self._awaited = (
-                isal_zlib.compress(msgspec.msgpack.encode(records), 1),
-                tuple(awaited),
+    def close(self, context: Context) -> RunReport | None:
+        """Publish whatever has not been, as no more spans are expected. Gives the trace's last report."""
+        self.sleep()
+        last = None
+        if self.is_open or self.is_changed:
+            covered: set[int] = set()
+            for root_id in list(self.roots):
+                if (root := self.roots.get(root_id)) and root_id not in covered:
+                    self._judge(context, root, covered, is_last=True)
+            last = self._judge_rest(
+                context, [record for record in self.buffer if record.span_id not in covered]
             )
-            self.log_bytes = len(self._parked)
+        reports = (root.report for root in reversed(self.roots.values()))
+        return last or next(filter(None, reports), self.earlier)
 
-    def end_ns(self) -> int:
-        """When the last of the spans that are held ended."""
-        ends = [fragment.end_ns for fragment in self.fragments.values()]
-        return max(ends or [record.end_ns for record in self.parked_records()], default=0)
+    def sleep(self) -> None:
+        """Free the live run. If more steps come, it is built again from the buffer."""
+        if self._live:
+            self._live.close()
+        self._live = None
 
-    def parked_records(self) -> list[Record]:
-        return decode_records(isal_zlib.decompress(self._parked)) if self._parked else []
+    def _judge(
+        self,
+        context: Context,
+        root: Root,
+        covered: set[int],
+        carrier: Record | None = None,
+        is_last: bool = False,
+    ) -> dict[int, Attributes]:
+        """Replay a root's run, publish its report, and add its spans' ids to `covered`."""
+        top, awaited = root.record, self.buffer.awaited
+        orphans = [above for above, start_ns in awaited.items() if start_ns and start_ns <= top.end_ns]
+        # The top of a whole trace takes the orphans. Under another root, they may be its caller's.
+        records = [top, *self.buffer.below([top.span_id, *(() if top.parent_id else orphans)])]
+        covered.update(record.span_id for record in self._count_replay(records))
+        is_new, root.span_count = len(records) != root.span_count, len(records)
+        if not (is_new or is_last):
+            return {}
+        within = [self.roots.pop(r.span_id) for r in records[1:] if r.remote and r.span_id in self.roots]
+        replaced = [other.report for other in (root, *within) if other.report]
 
-    def _wake(self, context: Context) -> None:
-        records = self.parked_records()
-        self._parked, self._awaited, self.log_bytes = b"", (), 0
-        self.take(context, records, [])
+        linked = link(self._number, records)
+        is_partial = self.arrivals.review(top, linked, top.start_ns < context.started_ns <= top.end_ns)
+        is_partial |= bool(top.parent_id) and any((awaited[above] or 0) >= top.start_ns for above in orphans)
+        engine = context.again if replaced else context.first
+        attributes, updates = _replay(engine, linked)
+        background = [report for report, _ in updates if report.root_id != top.span_id]
+        root.step_count = 0 if background else sum(record.step is not None for record in records)
+        report, continued = next((u for u in updates if u[0].root_id == top.span_id), (None, ()))
 
-    def drop_log(self, context: Context) -> None:
-        """Go on with only the engine's state or, if parked, with only its report."""
-        if parked := self._parked:
-            self._wake(context)
-        for fragment in self.fragments.values():
-            fragment.log = None
-        self.log_bytes = 0
-        if parked:
-            self.park(context)
+        earlier, replaced = self.earlier, [*replaced, *continued]
+        if continued:
+            root.earlier = continued[0]
+        elif earlier and earlier.root_id in (None, top.span_id) and top.start_ns <= earlier.end_ns:
+            replaced += self._take_earlier()
+            root.earlier = None if earlier.root_id else earlier
+        if root.earlier and not continued:
+            whole = merged_report(root.earlier, report) if report else root.earlier
+            ids = {"trace_id": self._number, "root_id": top.span_id}
+            report = structs.replace(whole, **ids, end_ns=max(top.end_ns, whole.end_ns), failed=top.failed)
+        if report and is_new:
+            if is_partial:
+                report.verdict = merged_verdict(
+                    report.verdict, signals=PARTIAL, suspect=report.verdict.suspect
+                )
+            is_queued = carrier is not None and carrier.span_id != top.span_id and not report.verdict.suspect
+            report.wait_seconds = report.wait_seconds or _QUEUE_SECONDS * is_queued
+            is_unchanged = root.report is not None and root.report.verdict == report.verdict
+            root.report = report
+            context.publish((report, tuple(replaced)), carrier is not None or is_unchanged)
+        if report and carrier:
+            own = attributes.get(carrier.span_id, {}) if is_step(carrier) else {}
+            attributes[carrier.span_id] = own | report.verdict.to_attributes("run")
+        for rootless in background if is_last else ():
+            context.publish((rootless, ()), False)
+        return attributes
 
-    def _pop(self, above: int) -> Fragment:
-        fragment = self.fragments.pop(above)
-        self.log_bytes -= len(fragment.log or b"")
-        return fragment
-
-    def _give_up(self, bench: Bench, fragment: Fragment) -> RunReport | None:
-        report = unconfirmed(fragment.close(bench), self.disordered)
-        if total := joined(unpack(self.id, self.remains), report):
-            self.remains = pack(total)
+    def _judge_rest(self, context: Context, records: list[Record]) -> RunReport | None:
+        """Publish one partial report for the spans that are under no root."""
+        report, earlier, replaced = None, self.earlier, []
+        if records:
+            first, last = min(records, key=lambda r: r.start_ns), max(records, key=lambda r: r.end_ns)
+            linked = link(self._number, records, stand_in(0, None, self._number, first))
+            self.arrivals.review(structs.replace(first, end_ns=last.end_ns), linked)
+            report = next((found for found, _ in _replay(context.again, linked)[1]), None)
+        if earlier and (
+            not self.is_counted or (report and (not earlier.root_id or report.end_ns <= earlier.end_ns))
+        ):
+            report, replaced = merged_report(earlier, report) if report else earlier, self._take_earlier()
+        if report:
+            context.publish((report, tuple(replaced)), False)
         return report
 
+    def _take_earlier(self) -> list[RunReport]:
+        """The reports that one which takes in `earlier` replaces."""
+        replaced = [self.earlier] if self.earlier and self.is_counted else []
+        self.earlier, self.is_counted = None, True
+        return replaced
 
-def _ends_in_a_root(ancestors: list[Record]) -> bool:
-    return bool(ancestors) and not ancestors[-1].parent_id
+    def _subtree_of(self, span: Record) -> list[Record] | None:
+        return self._count_replay([span, *self.buffer.below([span.span_id])]) if self._may_replay() else None
+
+    def _may_replay(self) -> bool:
+        return self._replayed <= _MAX_REPLAYS * (self.buffer.count + _FREE_SPANS)
+
+    def _count_replay(self, records: list[Record]) -> list[Record]:
+        self._replayed += len(records)
+        return records
+
+
+def _replay(engine: Engine, linked: list[tuple[Record, Node]]) -> tuple[dict[int, Attributes], list[Update]]:
+    # Attribution takes time, and only a failure needs it: now, or later in the conversation.
+    linked[0][1].root().needs_suspects = any(
+        record.step.conversation or (record.failed and not is_step(record)) if record.step else record.failed
+        for record, _ in linked
+    )
+    try:
+        attributes = judge_all(engine, linked)
+    finally:
+        engine.flush(conversations=False)
+        updates = list(engine.updates)
+        engine.updates.clear()
+    return attributes, updates

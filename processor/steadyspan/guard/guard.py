@@ -11,19 +11,21 @@ from typing import Any, Final, ParamSpec, Self, TypeAlias, TypeVar, cast
 
 import msgspec
 
-from steadyspan.dialects.dialect import MAX_TOKENS, short_name
+from steadyspan.dialects.dialect import count_cache
 from steadyspan.dialects.history import Message
+from steadyspan.dialects.names import short_name
 from steadyspan.dialects.step import Step
 from steadyspan.guard import steps
-from steadyspan.guard.speakers import Speakers
-from steadyspan.guard.steps import Content, Failure
-from steadyspan.kernels.stability import Readings, new_team, plain_turn, rule_book
+from steadyspan.guard.steps import Content, Failure, checked_count, checked_name
+from steadyspan.kernels.stability import Meter, Team, rule_book
 from steadyspan.locks import SafeLock
 from steadyspan.metrics.prices import Prices
 from steadyspan.patterns.diagnose import Finding, diagnose
 from steadyspan.runs import sequence
+from steadyspan.runs.report import Usage
+from steadyspan.runs.untraced import UntracedRun
 from steadyspan.settings import Settings, SettingsError, settings_from
-from steadyspan.verdict import STATES, State, Usage, Verdict
+from steadyspan.verdict import STATES, State, Verdict
 
 Listener: TypeAlias = Callable[[Verdict], object]
 _Entered: TypeAlias = "tuple[Guard, _Entered] | None"
@@ -31,9 +33,8 @@ _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
 _UNSTABLE: Final = 2
-_MAX_UNHEARD: Final = 64
+_MAX_UNREAD: Final = 64
 _MAX_NUDGES: Final = 256
-_NUMBERS: Final = (float, int)
 _entered: ContextVar[_Entered] = ContextVar("steadyspan.guard", default=None)
 
 
@@ -53,7 +54,7 @@ class _Tree:
 
     def __init__(self, settings: Settings, on_trip: Listener | None, on_warning: Listener | None) -> None:
         self.settings, self.on_trip, self.on_warning = settings, on_trip, on_warning
-        self.team = new_team(settings.token_budget)
+        self.team = Team(settings.token_budget, Meter())
         self.prices = Prices(settings) if settings.cost_budget else None
         self.dollars = 0.0
         self._locks: dict[int, SafeLock] = {}
@@ -80,7 +81,7 @@ class _Tree:
         cost = self.prices.of(step.model, Usage.of(step), step.provider)
         self.dollars += cost or 0
         if self.is_overspent():
-            self.team.token_budget = 0  # The kernel knows only tokens.
+            self.team.end_budget()  # The kernel knows only tokens.
         return cost is not None
 
     def is_overspent(self) -> bool:
@@ -109,7 +110,7 @@ class Guard:
     Threads may share a guard.
     """
 
-    __slots__ = ("_at", "_new_invocation", "_quick", "_speakers", "_tree", "_unheard")
+    __slots__ = ("_run", "_tree", "_unread")
 
     def __init__(
         self,
@@ -121,21 +122,15 @@ class Guard:
     ) -> None:
         listeners = checked_listener("on_trip", on_trip), checked_listener("on_warning", on_warning)
         tree = self._tree = _Tree(settings_from(settings, keywords), *listeners)
-        rules = rule_book(tree.settings)
-        self._speakers = Speakers(rules, sequence.Sequence(None, rules[None], tree.team))
-        self._unheard: tuple[tuple[str | None, Message], ...] = ()  # With the agent that each is for.
-        self._new_invocation = False
-        self._at: float | None = None  # Of the last step, if the caller gave it.
-        self._quick: Readings | None = None
-        self._refresh()
+        self._run = UntracedRun(rule_book(tree.settings), tree.team)
+        self._unread: tuple[tuple[str | None, Message], ...] = ()  # With the agent that each is for.
 
     def record_user(self, text: Content, *, agent: str | None = None, at: float | None = None) -> None:
         """Note the task or a later user message, for `agent` or else for whoever takes the next turn."""
         agent, _ = _who_and_when(agent, at)
         message = steps.message("user", text)
         with self._tree.lock:
-            self._unheard = (*self._unheard[-_MAX_UNHEARD:], (agent, message))
-            self._quick = None
+            self._unread = (*self._unread[-_MAX_UNREAD:], (agent, message))
 
     def record_turn(
         self,
@@ -159,50 +154,27 @@ class Guard:
         `text` is the reply. `messages` is the prompt, from which new user messages and tool results are
         taken, in place of `record_user` and `record_tool`. `at` is when the call ended, in seconds.
         """
-        if (
-            (readings := self._quick) is not None
-            and text is None
-            and cache_write_tokens is None
-            and finish_reason is messages is error is None
-            and not compacted
-            and (agent is None or agent == self._speakers.sequence.agent)
-            and (at is None or (type(at) in _NUMBERS and 0 <= at < steps.MAX_SECONDS))
-            and (model is None or type(model) is str)
-            and (provider is None or type(provider) is str)
-            and type(input_tokens) is int
-            and type(output_tokens) is int
-            and type(cached := cache_read_tokens or 0) is int
-            and 0 <= input_tokens | output_tokens | cached <= MAX_TOKENS
-        ):
-            # One kernel call, which is atomic and so needs no lock.
-            self._at = at
-            is_troubled = plain_turn(readings, 0, input_tokens, output_tokens, cached)
-            return self._tree.tell(*self._react(0)) if is_troubled else "stable"
-
-        agent, at = _who_and_when(agent, at)
-        tokens = {
-            "input_tokens": input_tokens,
-            "output_tokens": output_tokens,
-            "cache_read_tokens": cache_read_tokens,
-            "cache_write_tokens": cache_write_tokens,
-        }
-        prompt = [] if messages is None else steps.newest(messages)
-        speakers, now = self._speakers, time.time()
-        with self._tree.lock:
-            listeners = (None, agent or speakers.sequence.agent)
-            prompt += [message for listener, message in self._unheard if listener in listeners]
-            prompt = [message for message in prompt if message.get("content") not in self._tree.nudges]
-            step = steps.model_step(tokens, model, provider, prompt, text, finish_reason, error, compacted)
-            self._unheard = tuple([item for item in self._unheard if item[0] not in listeners])
-            is_priced = self._tree.pay(step)
-            last_at = now if self._at is None else self._at
-            speakers.before_turn(agent, step, last_at, new_invocation=self._new_invocation)
-            self._at, self._new_invocation = at, False
-            before = speakers.sequence.readings.state
-            end = now if at is None else at
-            speakers.sequence.model_step(step, 0, end, end)
-            outcome = self._react(before)
-        state = self._tree.tell(*outcome)
+        agent, end_ns = _who_and_when(agent, at)
+        prompt, tree = [] if messages is None else steps.newest(messages), self._tree
+        with tree.lock:
+            readers = (None, agent or (self._run.at_work and self._run.at_work.agent))
+            if prompt or self._unread:
+                prompt += [message for reader, message in self._unread if reader in readers]
+                prompt = [message for message in prompt if message.get("content") not in tree.nudges]
+            step = steps.model_step(prompt, text, finish_reason, error, compacted)
+            step.input_tokens = checked_count("input_tokens", input_tokens)
+            step.output_tokens = checked_count("output_tokens", output_tokens)
+            if cache_read_tokens is not None or cache_write_tokens is not None:
+                step.cache_read_tokens = checked_count("cache_read_tokens", cache_read_tokens)
+                step.cache_write_tokens = checked_count("cache_write_tokens", cache_write_tokens)
+                count_cache(step)
+            step.model = None if model is None else short_name(checked_name("model", model))
+            step.provider = None if provider is None else short_name(checked_name("provider", provider))
+            if self._unread:
+                self._unread = tuple([item for item in self._unread if item[0] not in readers])
+            is_priced = tree.pay(step)
+            outcome = self._take(agent, step, end_ns, end_ns, has_history=messages is not None)
+        state = tree.tell(*outcome)
         if not is_priced:
             wanted = f"a price for {step.model!r} in `prices`" if step.model else "`model=` on every turn"
             raise SettingsError(f"`cost_budget` cannot be kept without {wanted}")
@@ -224,26 +196,21 @@ class Guard:
         `error` is True, a message or the exception. `at` is when the call ended, `duration` seconds after
         it began.
         """
-        agent, at = _who_and_when(agent, at)
-        step, speakers, now = steps.tool_step(name, arguments, result, error), self._speakers, time.time()
-        end = now if at is None else at
-        start = end - steps.checked_seconds("duration", duration)
+        agent, end_ns = _who_and_when(agent, at)
+        step = steps.tool_step(name, arguments, result, error)
+        start_ns = end_ns - round(steps.checked_seconds("duration", duration) * 1e9)
         with self._tree.lock:
-            speakers.before_tool(agent, now if self._at is None else self._at)
-            self._at = at
-            before = speakers.sequence.readings.state
-            speakers.sequence.tool_step(step, 0, start, end)
-            outcome = self._react(before)
+            outcome = self._take(agent, step, start_ns, end_ns)
         return self._tree.tell(*outcome)
 
     def new_invocation(self) -> None:
         """Say that the next turn begins a new invocation, which on a new task gets a fresh history."""
-        self._new_invocation, self._quick = True, None
+        self._run.new_invocation()
 
     def nudge(self, agent: str | None = None) -> str | None:
         """A sentence for the model of `agent`, or of the last to take a step. None if it is stable."""
         with self._tree.lock:
-            found = self._speakers.of(short_name(agent))
+            found = self._sequence_of(short_name(agent))
             return self._tree.issue(diagnose(found)) if found and found.readings.state else None
 
     def fork(self) -> Self:
@@ -251,21 +218,20 @@ class Guard:
         twin = object.__new__(type(self))
         twin._tree = self._tree
         with self._tree.lock:
-            twin._speakers = self._speakers.fork()
-            twin._unheard, twin._new_invocation, twin._at = self._unheard, self._new_invocation, self._at
-            twin._quick = None if self._quick is None else twin._speakers.sequence.readings
+            twin._run, twin._unread = self._run.fork(self._tree.team), self._unread
         return twin
 
     @property
     def verdict(self) -> Verdict:
         """The worst state reached on this guard's path, with its explanation and the path's totals."""
         with self._tree.lock:
-            return self._tree.explained(self._speakers.verdict())
+            return self._tree.explained(self._run.verdict())
 
     @property
     def state(self) -> State:
         """The state, now, of the agent that took the last step."""
-        return STATES[self._speakers.sequence.readings.state]
+        found = self._sequence_of(None)
+        return STATES[found.readings.state if found else 0]
 
     @property
     def tokens_spent(self) -> int:
@@ -277,24 +243,21 @@ class Guard:
         """Likewise, or None if there is no `cost_budget`."""
         return self._tree.dollars if self._tree.prices else None
 
-    def _react(self, before: int) -> tuple[int, Verdict | None]:
-        """The state after a step, and the verdict to raise or to give a listener, if any."""
-        tree = self._tree
-        with tree.lock:
-            self._refresh()
-            if state := self._speakers.sequence.readings.state:
-                finding = self._speakers.note_trouble()
-                tree.issue(finding)
-                listener = tree.on_trip if state == _UNSTABLE else tree.on_warning
-                if state > before if listener else state == _UNSTABLE:
-                    return state, tree.explained(self._speakers.verdict(finding))
-        return state, None
+    def _sequence_of(self, agent: str | None) -> sequence.Sequence | None:
+        at_work = self._run.at_work
+        return at_work.sequence if at_work and agent is None else self._run.sequence_of(agent)
 
-    def _refresh(self) -> None:
-        """`_quick` is the kernel's state while a turn without text needs nothing else done."""
-        readings = self._speakers.sequence.readings
-        is_busy = readings.state or self._unheard or self._new_invocation or self._tree.prices
-        self._quick = None if is_busy else readings
+    def _take(
+        self, agent: str | None, step: Step, start_ns: int, end_ns: int, has_history: bool = True
+    ) -> tuple[int, Verdict | None]:
+        """The state after a step, and the verdict to raise or to give a listener, if any."""
+        finding, has_risen = self._run.record(agent, step, start_ns, end_ns, has_history)
+        if finding is None:
+            return 0, None
+        tree, is_unstable = self._tree, finding.state == _UNSTABLE
+        tree.issue(finding)
+        is_news = has_risen if (tree.on_trip if is_unstable else tree.on_warning) else is_unstable
+        return finding.state, tree.explained(self._run.verdict(now=finding)) if is_news else None
 
     @staticmethod
     def current() -> "Guard":
@@ -348,8 +311,8 @@ def checked_listener(name: str, listener: Listener | None) -> Listener | None:
     return listener
 
 
-def _who_and_when(agent: str | None, at: float | None) -> tuple[str | None, float | None]:
+def _who_and_when(agent: str | None, at: float | None) -> tuple[str | None, int]:
     return (
-        None if agent is None else short_name(steps.checked_name("agent", agent)),
-        None if at is None else steps.checked_seconds("at", at),
+        None if agent is None else short_name(checked_name("agent", agent)),
+        time.time_ns() if at is None else round(steps.checked_seconds("at", at) * 1e9),
     )

@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, Final
 
-from steadyspan.dialects.dialect import Dialect
-from steadyspan.dialects.history import Events, Message
+from steadyspan.dialects.dialect import token_count
+from steadyspan.dialects.history import Message
 from steadyspan.dialects.messages import ASSISTANT_ROLES, role_of
-from steadyspan.dialects.payload import SEQUENCES, Payloads
-from steadyspan.dialects.step import Step
-from steadyspan.dialects.table import built_in
+from steadyspan.dialects.nesting import shallow_value
+from steadyspan.dialects.payload import SEQUENCES
+from steadyspan.dialects.reader import Reader
+from steadyspan.dialects.step import MODEL, Step
 from steadyspan.guard.messages import plain
+from steadyspan.inputs.raw import Events, RawSpan
+from steadyspan.settings import Settings
 
 Failure = bool | str | BaseException | None
 Content = str | Sequence[Any]
@@ -19,26 +22,10 @@ MAX_SECONDS: Final = 1e11  # Today's time in milliseconds is above this.
 
 
 def model_step(
-    tokens: dict[str, Any],
-    model: str | None,
-    provider: str | None,
-    prompt: list[Message],
-    text: Content | None,
-    finish_reason: str | None,
-    error: Failure,
-    compacted: bool,
+    prompt: list[Message], text: Content | None, finish_reason: str | None, error: Failure, compacted: bool
 ) -> Step:
-    """`tokens` goes by the guard's parameter names."""
-    values: dict[str, Any] = {"gen_ai.operation.name": "chat"}
-    for name, count in tokens.items():
-        if count is not None:
-            if not (hasattr(count, "__float__") or isinstance(count, str)):
-                raise _wrong(name, "a number", count)
-            values[_TOKEN_KEYS[name]] = count
-    if model is not None:
-        values["gen_ai.request.model"] = checked_name("model", model)
-    if provider is not None:
-        values["gen_ai.provider.name"] = checked_name("provider", provider)
+    """A model call, as yet without its model and its tokens."""
+    values: dict[str, Any] = {}
     if prompt:
         values["gen_ai.input.messages"] = prompt
     if text is not None:
@@ -47,25 +34,22 @@ def model_step(
         values["gen_ai.response.finish_reasons"] = (checked_name("finish_reason", finish_reason),)
     if compacted:
         values["gen_ai.conversation.compacted"] = True
-    return standard().read("chat", values, *_failure(error))
+    return _read("chat", values, error) if values or error is not None else Step(MODEL)
 
 
-_TOKEN_KEYS: Final = {
-    "input_tokens": "gen_ai.usage.input_tokens",
-    "output_tokens": "gen_ai.usage.output_tokens",
-    "cache_read_tokens": "gen_ai.usage.cache_read.input_tokens",
-    "cache_write_tokens": "gen_ai.usage.cache_write.input_tokens",
-}
+def checked_count(what: str, count: Any) -> int:
+    if not (type(count) is int or count is None or hasattr(count, "__float__") or isinstance(count, str)):
+        raise _wrong(what, "a number", count)
+    return token_count(count)
 
 
 def tool_step(name: str, arguments: Any, result: Any, error: Failure) -> Step:
     values = {
-        "gen_ai.operation.name": "execute_tool",
         "gen_ai.tool.name": checked_name("the tool's name", name),
         "gen_ai.tool.call.arguments": arguments,
-        "gen_ai.tool.call.result": _dumped(result),
+        "gen_ai.tool.call.result": _dumped(shallow_value(result)),
     }
-    return standard().read("execute_tool", values, *_failure(error))
+    return _read("execute_tool", values, error)
 
 
 def message(role: str, text: Content) -> Message:
@@ -117,7 +101,7 @@ def _failure(error: Failure) -> tuple[Events, str | None]:
     """The events and the status message of a span that ended so."""
     if isinstance(error, BaseException):
         kind = type(error).__name__
-        return [("exception", {"exception.type": kind, "exception.message": str(error)})], kind
+        return [("exception", {"exception.type": kind, "exception.message": str(shallow_value(error))})], kind
     if error is not None and not isinstance(error, int | str):
         raise _wrong("error", "True, a message or an exception", error)
     return (), (error if isinstance(error, str) else "") if error else None
@@ -127,6 +111,13 @@ def _wrong(what: str, wanted: str, value: object) -> TypeError:
     return TypeError(f"{what} must be {wanted}, not {type(value).__name__}")
 
 
+def _read(operation: str, values: dict[str, Any], error: Failure) -> Step:
+    values["gen_ai.operation.name"] = operation
+    step = standard().read(RawSpan(operation, "", values, *_failure(error)))
+    assert step is not None
+    return step
+
+
 @cache
-def standard() -> Dialect:
-    return Dialect(built_in()[0], Payloads)
+def standard() -> Reader:
+    return Reader(Settings())

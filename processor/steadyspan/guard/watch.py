@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
-import msgspec
-
 from steadyspan.guard.decimation import BudgetTooSmall, decimate
 from steadyspan.guard.guard import Guard, Listener, Tripped, checked_listener
+from steadyspan.runs.totals import merged_verdict
 from steadyspan.settings import Settings
-from steadyspan.verdict import STATES, Verdict
+from steadyspan.verdict import Verdict
 
 _Message = TypeVar("_Message")
 
@@ -33,23 +32,18 @@ class Watch:
     def check(self) -> None:
         """Raise `Tripped` if any agent has tripped."""
         if self._tripped:
-            raise Tripped(self._with_totals(self._tripped))
+            raise Tripped(merged_verdict(*self._verdicts(), now=self._tripped))
 
     @property
     def verdict(self) -> Verdict:
         """The worst state reached, with the whole run's totals."""
-        worst = max(self._verdicts(), key=lambda verdict: STATES.index(verdict.state), default=Verdict())
-        return self._with_totals(worst)
+        return merged_verdict(*self._verdicts())
 
     def _trip(self, verdict: Verdict) -> None:
         self._tripped = self._tripped or verdict
 
     def _verdicts(self) -> list[Verdict]:
         return [guard.verdict for guard in list(self._guards.values())]
-
-    def _with_totals(self, verdict: Verdict) -> Verdict:
-        parts, names = self._verdicts(), ("turns", "input_tokens", "output_tokens", "wasted_tokens")
-        return msgspec.structs.replace(verdict, **{n: sum(getattr(part, n) for part in parts) for n in names})
 
 
 def shortened(messages: Iterable[_Message], history_budget: int | None) -> list[_Message]:

@@ -6,7 +6,6 @@ same descriptors itself.
 
 import base64
 import math
-import re
 from collections.abc import Callable
 from functools import cache
 from operator import methodcaller
@@ -19,29 +18,38 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 from msgspec import Raw, Struct
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from steadyspan.inputs.fields import nest
-from steadyspan.inputs.otlp_json import BadRequest, refusing
+from steadyspan.inputs.otlp_json import mended, refusing
+from steadyspan.inputs.raw import BadRequest
+from steadyspan.inputs.signals import signal_of
 from steadyspan.kernels.wire import MAX_CONTAINERS, MAX_DEPTH, TooManyError
 
 _Convert: TypeAlias = Callable[[Any], Any]
+_REQUESTS = {
+    "traces": ExportTraceServiceRequest.DESCRIPTOR,
+    "logs": ExportLogsServiceRequest.DESCRIPTOR,
+    "metrics": ExportMetricsServiceRequest.DESCRIPTOR,
+}
 _IDS = ("trace_id", "span_id", "parent_span_id")
 _LONG = (Field.CPPTYPE_INT64, Field.CPPTYPE_UINT64)
 _SHORT = (Field.CPPTYPE_INT32, Field.CPPTYPE_UINT32)
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _AT_ONCE_BYTES = 2**20  # As Python objects, JSON can take a hundred times its size.
-# An escaped backslash, a surrogate pair, or (captured) half of a pair.
-_ESCAPES = re.compile(rb"\\(?:\\|ud[89ab]..\\ud[c-f]..|u(d[89a-f][0-9a-f]{2}))", re.IGNORECASE)
 
 
 def to_json(request: bytes) -> bytes:
-    """A protobuf trace export request as one line of OTLP/JSON. Raises `BadRequest`.
+    """A protobuf export request of any signal as one line of OTLP/JSON. Raises `BadRequest`.
 
     A character that an SDK has cut in two becomes U+FFFD.
     """
     try:
-        return msgspec.json.encode(_document(_request_with_raw_text().FromString(request)))
+        return msgspec.json.encode(
+            _document(_with_raw_text(_REQUESTS[signal_of(request)]).FromString(request))
+        )
     except DecodeError as error:
         raise BadRequest(f"not a protobuf trace request: {error}") from None
 
@@ -55,15 +63,7 @@ def to_protobuf(request: bytes, kind: type[Message] = ExportTraceServiceRequest)
         try:
             return _Encoder().encode(kind.DESCRIPTOR, request)
         except (UnicodeDecodeError, msgspec.DecodeError):
-            return _Encoder().encode(kind.DESCRIPTOR, _mended(request))
-
-
-def _mended(request: bytes) -> bytearray:
-    mended = bytearray(request.decode(errors="replace"), "utf-8")
-    for escape in _ESCAPES.finditer(mended):
-        if escape[1]:
-            mended[escape.start(1) : escape.end(1)] = b"fffd"
-    return mended
+            return _Encoder().encode(kind.DESCRIPTOR, mended(request))
 
 
 class _Encoder:
@@ -121,9 +121,9 @@ def _encode(descriptor: Any, document: Any) -> bytes:
 
 
 @cache
-def _request_with_raw_text() -> type[Message]:
-    """The trace request with its strings declared as bytes, as protobuf refuses one that is not UTF-8."""
-    pool, request = DescriptorPool(), ExportTraceServiceRequest.DESCRIPTOR
+def _with_raw_text(request: Any) -> type[Message]:
+    """A kind of request with its strings declared as bytes, as protobuf refuses one that is not UTF-8."""
+    pool = DescriptorPool()
 
     def add(file: Any) -> None:
         for dependency in file.dependencies:

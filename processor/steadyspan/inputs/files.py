@@ -12,9 +12,10 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
-from steadyspan.inputs.otlp_json import BadRequest
+from steadyspan.inputs import otlp_json, otlp_protobuf
+from steadyspan.inputs.raw import BadRequest, RawSpan
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -27,6 +28,7 @@ MAX_BATCH_BYTES = 200 * 2**20
 STDIN = Path("-")
 
 _Stream: TypeAlias = "io.BufferedReader[Any]"
+_T = TypeVar("_T")
 _CHUNK = 2**20
 _GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
 _DAMAGE = (OSError, EOFError, zlib.error, zstd.ZstdError)
@@ -58,23 +60,30 @@ class Batch(NamedTuple):
         """Identifies the batch from one reading to the next."""
         return b"%b:%d" % (bytes(self.file), self.line)
 
+    def spans(self) -> Iterable[RawSpan]:
+        """Raises `BadRequest`, now or as they are read."""
+        data, is_json = self._unpacked()
+        return otlp_json.read_spans(data) if is_json else otlp_protobuf.read_spans(data)
+
     def json(self) -> bytes:
         """The request as OTLP/JSON. Raises `BadRequest`."""
-        if not self.framed:
-            return self.data
+        data, is_json = self._unpacked()
+        if is_json:
+            return data
+        from steadyspan.inputs.convert import to_json  # Protobuf is slow to load.
+
+        return to_json(data)
+
+    def _unpacked(self) -> tuple[bytes, bool]:
         data = self.data
-        if data.startswith(_ZSTD):
+        if self.framed and data.startswith(_ZSTD):
             try:
                 data = zstd.open(io.BytesIO(data)).read(MAX_BATCH_BYTES + 1)
             except _DAMAGE as error:
                 raise BadRequest(f"cannot be decompressed: {error}") from None
             if len(data) > MAX_BATCH_BYTES:
                 raise BadRequest(_TOO_LARGE)
-        if data.startswith(b"{"):
-            return data
-        from steadyspan.inputs.any_signal import signal_to_json  # Protobuf is slow to load.
-
-        return signal_to_json(data)
+        return data, not self.framed or data.startswith(b"{")
 
 
 def _refuse(problem: str) -> None:
@@ -117,6 +126,21 @@ class Inputs:
             return []
         stats = ((file, os.fstat(0) if file == STDIN else file.stat()) for file in self.files)
         return [file for file, stat in stats if os.path.samestat(stat, output.stat())]
+
+    def spans(self) -> Iterator[RawSpan]:
+        """Every span, in the order of the files."""
+        for _, spans in self.read(list[RawSpan]):
+            yield from spans
+
+    def read(self, reduce: Callable[[Iterable[RawSpan]], _T]) -> Iterator[tuple[Batch, _T]]:
+        """What `reduce` makes of each request's spans. A request that cannot be read goes to `on_problem`."""
+        for batch in self.batches():
+            try:
+                result = reduce(batch.spans())
+            except BadRequest as error:
+                self.on_problem(f"{batch.place}: {error}")
+            else:
+                yield batch, result
 
     def batches(
         self, stage: str = "Reading", on_problem: Callable[[str], None] | None = None

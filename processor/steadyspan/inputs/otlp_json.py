@@ -3,28 +3,28 @@
 import re
 import struct
 from binascii import unhexlify
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any, Generic, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
+from steadyspan.inputs.raw import BadRequest, RawSpan
+
 _S = TypeVar("_S")
 _AT_ONCE_BYTES = 8 * 2**20
 _unpack_ids = struct.Struct(">16sQQ").unpack
-_REMOTE_PARENT = 0x200
+_NO_PARENT = "0" * 16
+_KNOWS_IF_REMOTE, _REMOTE_PARENT = 0x100, 0x200
+_ENTRY_KINDS = {2, "2", "SPAN_KIND_SERVER", 5, "5", "SPAN_KIND_CONSUMER"}
 _OTHER_SIGNALS = {"resourceLogs", "resourceMetrics"}
 _ERROR_CODES = (2, "2", "STATUS_CODE_ERROR")
 # An escaped backslash, a surrogate pair, or (captured) half of a pair.
-_ESCAPES = re.compile(rb"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|u([dD][89a-fA-F]..))")
+_ESCAPES = re.compile(rb"\\(?:\\|u[dD][89abAB]..\\u[dD][c-fC-F]..|u([dD][89a-fA-F][0-9a-fA-F]{2}))")
 _MASKED = re.compile(rb"\\ufdd0([dD][89a-fA-F]..)")
 
 Nanoseconds: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-
-
-class BadRequest(ValueError):
-    """An export request cannot be read. The message says why, and quotes none of its text."""
 
 
 class _Message(Struct, gc=False, rename="camel"):
@@ -72,31 +72,42 @@ class Span(_Message):
     parent_span_id: str | None = None
     flags: int | None = None
     name: str | None = None
+    kind: int | str | None = None
+    dropped_attributes_count: int | None = None
     start_time_unix_nano: Nanoseconds | None = None
     end_time_unix_nano: Nanoseconds | None = None
     attributes: list[Pair] | None = None
     events: list[Event] | None = None
     status: Status | None = None
 
-    def ids(self) -> tuple[bytes, int, int]:
-        """The ids of the trace, the span and its local parent, which is 0 if there is none."""
-        parent = self.parent_span_id
-        if not parent or (self.flags or 0) & _REMOTE_PARENT:
-            parent = "0000000000000000"
+    def raw(self, scope: str, service: str | None, resource: dict[str, Any]) -> RawSpan:
         try:
-            if len(self.trace_id) == 32 and len(self.span_id) == 16:
-                return _unpack_ids(unhexlify(self.trace_id + self.span_id + parent))
+            if len(self.trace_id) != 32 or len(self.span_id) != 16:
+                raise ValueError
+            ids = _unpack_ids(unhexlify(self.trace_id + self.span_id + (self.parent_span_id or _NO_PARENT)))
         except (ValueError, struct.error):
-            pass
-        raise BadRequest("not OTLP/JSON: a trace id must be 32 hex digits and a span id 16, not base64")
-
-    def error(self) -> str | None:
-        """The status message, if the status is ERROR."""
-        status = self.status
-        return (status.message or "") if status and status.code in _ERROR_CODES else None
-
-    def plain_events(self) -> list[tuple[str, dict[str, Any]]]:
-        return [(event.name or "", plain(event.attributes)) for event in self.events or ()]
+            raise BadRequest(
+                "not OTLP/JSON: a trace id must be 32 hex digits and a span id 16, not base64"
+            ) from None
+        trace_id, span_id, parent_id = ids
+        flags, status = self.flags or 0, self.status
+        is_remote = flags & _REMOTE_PARENT or (not flags & _KNOWS_IF_REMOTE and self.kind in _ENTRY_KINDS)
+        return RawSpan(
+            self.name or "",
+            scope,
+            plain(self.attributes),
+            [(event.name or "", plain(event.attributes)) for event in self.events] if self.events else (),
+            (status.message or "") if status and status.code in _ERROR_CODES else None,
+            self.dropped_attributes_count or 0,
+            trace_id,
+            span_id,
+            parent_id,
+            bool(parent_id and is_remote),
+            self.start_time_unix_nano or 0,
+            self.end_time_unix_nano or 0,
+            service,
+            resource,
+        )
 
 
 class _Scope(_Message):
@@ -129,18 +140,17 @@ _decode_outline = msgspec.json.Decoder(_Request[Raw], strict=False).decode
 _decode_span = msgspec.json.Decoder(Span, strict=False).decode
 
 
-def read_spans(request: bytes) -> Iterator[tuple[dict[str, Any], str, Iterable[Span]]]:
-    """Each resource's attributes and scope's name, with their spans. Use it inside `refusing()`."""
-    resources, decoded = _resources(request)
-    for group in resources:
-        resource = plain(group.resource.attributes if group.resource else None)
-        for scoped in group.scope_spans or ():
-            spans = scoped.spans or ()
-            yield (
-                resource,
-                (scoped.scope and scoped.scope.name) or "",
-                spans if decoded else map(_span, spans),
-            )
+def read_spans(request: bytes) -> Iterator[RawSpan]:
+    """Raises `BadRequest`."""
+    with refusing():
+        resources, decoded = _resources(request)
+        for group in resources:
+            resource = plain(group.resource.attributes if group.resource else None)
+            service = name if isinstance(name := resource.get("service.name"), str) else None
+            for scoped in group.scope_spans or ():
+                scope = (scoped.scope and scoped.scope.name) or ""
+                for span in scoped.spans or ():
+                    yield (span if decoded else _span(span)).raw(scope, service, resource)
 
 
 def _resources(request: bytes) -> tuple[list[_ResourceSpans[Any]], bool]:
@@ -152,7 +162,7 @@ def _resources(request: bytes) -> tuple[list[_ResourceSpans[Any]], bool]:
     try:
         resources = _decode_outline(request).resource_spans
     except (UnicodeDecodeError, msgspec.DecodeError):
-        request = _mended(request)
+        request = bytes(mended(request))
         resources = _decode_outline(request).resource_spans
     # The Collector writes all three signals to one file, and an empty request is `{}`.
     if resources is UNSET and msgspec.json.decode(request, type=dict[str, Raw]).keys() - _OTHER_SIGNALS:
@@ -164,13 +174,16 @@ def _span(raw: Raw) -> Span:
     try:
         return _decode_span(raw)
     except (UnicodeDecodeError, msgspec.DecodeError):
-        return _decode_span(_mended(bytes(raw)))
+        return _decode_span(mended(bytes(raw)))
 
 
-def _mended(text: bytes) -> bytes:
+def mended(text: bytes) -> bytearray:
     """Some SDKs cut text within a character. What is left of it becomes U+FFFD."""
-    paired = _ESCAPES.sub(lambda match: rb"\ufffd" if match[1] else match[0], text)
-    return paired.decode(errors="replace").encode()
+    whole = bytearray(text.decode(errors="replace"), "utf-8")
+    for escape in _ESCAPES.finditer(whole):
+        if escape[1]:
+            whole[escape.start(1) : escape.end(1)] = b"fffd"
+    return whole
 
 
 @contextmanager

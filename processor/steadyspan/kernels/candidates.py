@@ -41,9 +41,25 @@ def new_weights(weights: Mapping[str, float]) -> Any:
     return ffi.new("double[]", [weights.get(name, 0.0) for name in FEATURES])
 
 
-def new_trail(weights: Any, slots: int) -> Any:
-    """A trail points into its weights, so they must live as long."""
-    return ffi.new(_TRAIL, {"weights": weights, "slots": slots, "leads": slots})
+def new_trail(weights: Any, slots: int, room: int, earlier: Any = None) -> Any:
+    """A trail of `slots` turns with memory for the first `room`, or a copy of `earlier` with that much.
+
+    A trail points into its weights, so they must live as long.
+    """
+    trail = ffi.new(_TRAIL, {"weights": weights, "slots": slots, "leads": room})
+    if earlier is not None:
+        ffi.memmove(trail, earlier, size_of(earlier))
+    return trail
+
+
+def turn_count(trail: Any) -> int:
+    turns: int = trail.turns
+    return turns
+
+
+def size_of(trail: Any) -> int:
+    size: int = ffi.sizeof(trail[0])
+    return size
 
 
 def kept_turns(trail: Any) -> Iterator[Kept]:

@@ -1,7 +1,8 @@
 """The stability kernel, which drives the other two over one agent's steps."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Final, Protocol, Self
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, Final, Protocol, Self, TypeAlias
 
 from steadyspan.kernels.native import ffi, lib
 from steadyspan.kernels.text import Digest, digest
@@ -14,11 +15,13 @@ WATCHES: Final[int] = lib.SS_WATCHES
 IDLES: Final[int] = lib.SS_IDLES
 OVERLAPS: Final[int] = lib.SS_OVERLAPS
 SAW_TOKENS: Final[int] = lib.SS_SAW_TOKENS
-ECHO: Final[int] = lib.SS_ECHO
+INFERRED: Final[int] = lib.SS_INFERRED
 AMENDS: Final[int] = lib.SS_AMENDS
 
 _UNLIMITED: Final = 2**63 - 1
-_AGENT, _TEAM, _CONTENT = (ffi.typeof(f"ss_{name} *") for name in ("agent", "team", "content"))
+_AGENT, _TEAM = ffi.typeof("ss_agent *"), ffi.typeof("ss_team *")
+_MONITOR_BYTES: Final = ffi.sizeof("ss_agent") + 700  # With its Python objects.
+_MAX_TOOL_NAMES: Final = 128
 
 
 class Mark(Protocol):
@@ -66,26 +69,56 @@ class Readings(Protocol):
     blind_calls: int
     handoff: int
     turn_failed: int
-    last_call_at: float
     adrift: int
-    resumed: int
 
 
-class Team(Protocol):
-    """What the agents of a run, or the branches of a tree, share."""
+class Meter:
+    """Counts the bytes that runs hold. A monitor adds to it as it grows, and subtracts when freed."""
 
-    tokens: int
-    token_budget: int
+    __slots__ = ("native", "release")
+
+    def __init__(self) -> None:
+        self.native = ffi.new("ss_meter *")
+        self.release = partial(lib.ss_release, self.native)
+
+    @property
+    def bytes(self) -> int:
+        held: int = self.native.bytes
+        return held
+
+    def add(self, size: int) -> None:
+        self.native.bytes += size
 
 
-def new_team(token_budget: int | None) -> Team:
-    team: Team = ffi.new(_TEAM)
-    team.token_budget = token_budget or _UNLIMITED
-    return team
+class Team:
+    """What the agents of a run, or the branches of a search, share."""
 
+    __slots__ = ("meter", "native")
 
-plain_turn: Callable[[Readings, int, int, int, int], int] = lib.ss_turn
-"""`Monitor.turn` for a turn with nothing but (span id, input, output, cached) tokens, at less cost."""
+    def __init__(self, token_budget: int | None, meter: Meter) -> None:
+        self.meter, self.native = meter, ffi.new(_TEAM, (0, token_budget or _UNLIMITED))
+
+    @property
+    def tokens(self) -> int:
+        spent: int = self.native.tokens
+        return spent
+
+    @property
+    def token_budget(self) -> int:
+        budget: int = self.native.token_budget
+        return budget
+
+    def spend(self, tokens: int) -> None:
+        """Count tokens that belong to no step."""
+        self.native.tokens += tokens
+
+    def end_budget(self) -> None:
+        self.native.token_budget = 0
+
+    def copy(self) -> "Team":
+        twin = Team(None, self.meter)
+        twin.native[0] = self.native[0]
+        return twin
 
 
 class Rules:
@@ -116,9 +149,12 @@ class Rules:
         )
 
 
-def rule_book(settings: Settings) -> dict[str | None, Rules]:
+RuleBook: TypeAlias = dict[str | None, Rules]
+
+
+def rule_book(settings: Settings) -> RuleBook:
     """The rules for each agent that has settings of its own, and under None for the rest."""
-    book: dict[str | None, Rules] = {None: Rules(settings)}
+    book: RuleBook = {None: Rules(settings)}
     for name, overrides in settings.agents.items():
         own = settings.for_agent(name)
         book[name] = Rules(own, agent_budget=own.token_budget if "token_budget" in overrides else None)
@@ -126,32 +162,36 @@ def rule_book(settings: Settings) -> dict[str | None, Rules]:
 
 
 class Monitor:
-    """One agent's kernel state: 1.5 KB, and 56 KB more from its first text. For one thread at a time."""
+    """One agent's kernel state. Text makes it grow from 2 KB to 58 KB. For one thread at a time."""
 
-    __slots__ = ("_content", "readings", "rules", "team")
+    __slots__ = ("_native", "agent", "readings", "rules", "team", "tools")
 
-    def __init__(self, rules: Rules, team: Team) -> None:
+    def __init__(self, agent: str | None, rules: Rules, team: Team) -> None:
+        self._begin(agent, rules, team, ffi.new(_AGENT, (rules.native, team.native, team.meter.native)))
+        self.tools: dict[int, str | None] = {}  # Their names, by the kernel's number for each.
+        lib.ss_hold(self._native, _MONITOR_BYTES)
+
+    def _begin(self, agent: str | None, rules: Rules, team: Team, native: Any) -> None:
+        self.agent = agent
         self.rules, self.team = rules, team  # The C state points into these, so they must live as long.
-        self._content: Any = None
-        agent = ffi.new(_AGENT)
-        agent.rules, agent.team = rules.native, team
-        self.readings: Readings = agent
+        self._native = ffi.gc(native, team.meter.release)
+        self.readings: Readings = self._native
 
     def turn(
         self,
         span_id: int,
-        tokens: tuple[int, int, int],
+        input_tokens: int,
+        output_tokens: int,
         flags: int,
         error: Digest,
-        heard: Digest,
-        said: Digest,
+        user_input: Digest,
+        output: Digest,
     ) -> int:
-        """Take in a model call, and return the state. `tokens` is input, output, cached; b"" is unknown."""
-        if self._content is None and (heard or said):
-            self._attach(ffi.new(_CONTENT))
-        state: int = lib.ss_turn_in_full(
-            self.readings, span_id, *tokens, flags, error, len(error), heard, len(heard), said, len(said)
-        )
+        """Take in a model call, and return the state. 0 and b"" are unknown."""
+        state: int = lib.ss_turn(
+            self._native, span_id, input_tokens, output_tokens, flags,
+            error, len(error), user_input, len(user_input), output, len(output),
+        )  # fmt: skip
         return state
 
     def call(
@@ -165,27 +205,44 @@ class Monitor:
         result: Digest,
     ) -> int:
         """Take in a tool call, and return the state. `seconds` is its start and end; b"" is unknown."""
-        if self._content is None and (arguments or result):
-            self._attach(ffi.new(_CONTENT))
+        start, end = seconds
         state: int = lib.ss_call(
-            self.readings, span_id, tool, flags, *seconds,
+            self._native, span_id, tool, flags, start, end,
             error, len(error), arguments, len(arguments), result, len(result),
         )  # fmt: skip
         return state
 
-    def follow(self, rules: Rules) -> None:
-        """Go on under other rules."""
-        self.rules = rules
-        self.readings.rules = rules.native  # type: ignore[attr-defined]
+    def name_tool(self, number: int, name: str | None) -> None:
+        """Remember a tool's name for findings. Past the limit, the oldest name makes room."""
+        self.tools[number] = name
+        if len(self.tools) > _MAX_TOOL_NAMES:
+            del self.tools[next(iter(self.tools))]
+        else:
+            lib.ss_hold(self._native, name_bytes(name))
 
-    def fork(self) -> Self:
-        """A monitor with this one's history and team, which goes on alone."""
+    def rename(self, agent: str | None, rules: Rules) -> None:
+        """Go on as another agent, under its rules."""
+        self.agent, self.rules, self._native.rules = agent, rules, rules.native
+
+    def resume(self) -> None:
+        """Note that another agent has taken a turn since this one did."""
+        self._native.resumed = True
+
+    def skip_time(self, seconds: float) -> None:
+        """Leave these seconds out of the pause before the next tool call."""
+        self._native.last_call_at += seconds
+
+    def fork(self, team: Team) -> Self:
+        """A monitor with this one's history, which goes on alone."""
         twin = object.__new__(type(self))
-        twin.rules, twin.team, twin._content = self.rules, self.team, None
-        twin.readings = ffi.new(_AGENT, self.readings[0])  # type: ignore[index]
-        if self._content is not None:
-            twin._attach(ffi.new(_CONTENT, self._content[0]))
+        twin._begin(self.agent, self.rules, team, ffi.new(_AGENT))
+        twin.tools = self.tools.copy()
+        if not lib.ss_copy_agent(twin._native, self._native):
+            raise MemoryError("not enough memory to copy an agent's state")
+        twin._native.team = team.native
         return twin
 
-    def _attach(self, content: Any) -> None:
-        self._content = self.readings.content = content  # type: ignore[attr-defined]
+
+def name_bytes(name: str | None) -> int:
+    """The most that a name takes as a key or a value in a dictionary."""
+    return 160 + (len(name) if name.isascii() else 4 * len(name)) if name else 80

@@ -1,12 +1,13 @@
 """Dollars for tokens, from the user's prices or else the list prices that genai-prices ships."""
 
 import math
+from bisect import bisect_left
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
+from steadyspan.runs.report import SIZE_BANDS, RunReport, Usage
 from steadyspan.settings import Price, Settings
-from steadyspan.verdict import RunReport, Usage
 
 
 class Prices:
@@ -55,8 +56,8 @@ def tier(usage: Usage) -> int:
     same rates, so their sum costs what they do apart.
     """
     size = math.ceil(round(usage.input_tokens / (usage.calls or 1), 6))
-    # Those prices begin at or above round numbers: 200,000, 200,001 or 524,289.
-    return max(size - size % 4000, size - (size - 1) % 4000, size - (size - 1) % 2**15)
+    band = bisect_left(SIZE_BANDS, size)
+    return SIZE_BANDS[band - 1] + 1 if band else 0
 
 
 @lru_cache(maxsize=4096)

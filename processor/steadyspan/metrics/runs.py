@@ -4,20 +4,23 @@ A run only adds to a few numbers here. Building attributes and pricing wait for 
 """
 
 import itertools
-import logging
+import math
 import os
 import threading
+import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
+from msgspec.structs import replace
 from opentelemetry import metrics, trace
 
-from steadyspan.interrupts import raise_if_interrupt
+from steadyspan.locks import SafeLock
 from steadyspan.metrics.prices import Prices, tier, wasted_share
+from steadyspan.runs.report import Model, RunReport, Usage
+from steadyspan.runs.totals import difference
 from steadyspan.settings import Settings
-from steadyspan.verdict import Model, RunReport, Usage
 
 if TYPE_CHECKING:
     from opentelemetry.logs import Logger, LoggerProvider
@@ -27,6 +30,7 @@ MAX_SERIES = 1000  # With the series that have lost their names, this stays unde
 MAX_NAME_LENGTH = 128
 OTHER = "_other"
 _MAX_UNPRICED = 10_000
+_MAX_WAITING = 2000
 
 # Name: unit and description, in the order of a series' totals.
 _RUN_METRICS = {
@@ -42,7 +46,6 @@ _RUNS, _INPUT, _OUTPUT, _WASTED, _UNPRICED, _COST, _WASTED_COST = range(len(_RUN
 _AGENT_METRICS = {"steadyspan.agents": ("{agent}", "Agent invocations within runs.")}
 
 _Labels: TypeAlias = tuple[str | bool | None, ...]
-_log = logging.getLogger("steadyspan")
 _serial = itertools.count(1)
 _alive: "weakref.WeakSet[RunMetrics]" = weakref.WeakSet()
 
@@ -88,13 +91,12 @@ class RunMetrics:
     ) -> None:
         self._prices = Prices(settings)
         self._events = _event_logger(logger_provider) if settings.evaluation_events else None
-        self._warned = False
         self._reset()
         _alive.add(self)
         # A meter ignores the callbacks of a second instrument of the same name, so each user has its own.
         serial = next(_serial)
         scope = "steadyspan" if serial == 1 else f"steadyspan.{serial}"
-        meter = metrics.get_meter(scope, meter_provider=meter_provider)
+        meter = self._meter = metrics.get_meter(scope, meter_provider=meter_provider)
         for observe, declared in (self._observe_runs, _RUN_METRICS), (self._observe_agents, _AGENT_METRICS):
             for column, (name, (unit, description)) in enumerate(declared.items()):
                 meter.create_observable_counter(name, [partial(observe, column)], unit, description)
@@ -102,7 +104,7 @@ class RunMetrics:
     def _reset(self) -> None:
         # New counts get a new name. So replicas and forked workers never share a series, and none ever falls.
         self._instance = os.urandom(6).hex()
-        self._lock = threading.RLock()  # Guards the three below. A finaliser may end a span while it is held.
+        self._lock = SafeLock()  # Guards the four below. A finaliser may end a span while it is held.
         who = ("steadyspan.service", "gen_ai.agent.name")
         what = ("steadyspan.state", "steadyspan.pattern")
         self._runs = _Series(
@@ -113,21 +115,49 @@ class RunMetrics:
         self._agents = _Series([0], who, what)
         # By series, model and tier: the series' totals, and the usage spent and wasted since the last export.
         self._unpriced: dict[tuple[int, Model, int], tuple[list[float], Usage, Usage]] = {}
+        # Reports that a later one may yet replace, by their id: each with those of its run that have been
+        # added to the totals, and the time until which it waits.
+        self._waiting: dict[int, tuple[RunReport, list[RunReport], float]] = {}
 
-    def record(self, report: RunReport) -> None:
-        """Count a run that has ended or expired. Never raises."""
-        try:
-            with self._lock:
-                self._count(report)
-            if self._events:
-                _emit_evaluation(self._events, report)
-        except Exception as error:
-            raise_if_interrupt(error)
-            if not self._warned:
-                self._warned = True
-                _log.exception("steadyspan could not record a run's metrics; repeats are not logged")
+    def watch_memory(self, size: Callable[[], int]) -> None:
+        def observe(_: metrics.CallbackOptions) -> list[metrics.Observation]:
+            return [metrics.Observation(size(), {"steadyspan.instance": self._instance})]
 
-    def _count(self, report: RunReport) -> None:
+        self._meter.create_observable_gauge("steadyspan.memory", [observe], "By", "Memory held for runs.")
+
+    def record(self, report: RunReport, replaced: Iterable[RunReport] = ()) -> None:
+        self.count(report, replaced)
+        self.emit(report)
+
+    def count(self, report: RunReport, replaced: Iterable[RunReport] = ()) -> None:
+        """Count a run once, however many reports it has. This one takes the place of those `replaced`.
+
+        Counters cannot fall. So once a run has been exported, later reports add only their further tokens.
+        """
+        with self._lock:
+            added: list[RunReport] = []
+            for earlier in replaced:
+                waiting = self._waiting.pop(id(earlier), None)
+                added += waiting[1] if waiting else [earlier]
+            if report.wait_seconds is None:
+                self._add(report, added)
+                return
+            self._waiting[id(report)] = report, added, time.monotonic() + report.wait_seconds
+            if len(self._waiting) > _MAX_WAITING:
+                self._add(*self._waiting.pop(next(iter(self._waiting)))[:2])
+
+    def emit(self, report: RunReport) -> None:
+        """Send a run's evaluation event, if those are on."""
+        if self._events:
+            _emit_evaluation(self._events, report)
+
+    def flush(self, now: float = math.inf) -> None:
+        """Add the reports that have waited until `now` to the totals."""
+        with self._lock:
+            for key in [key for key, (_, _, until) in self._waiting.items() if until <= now]:
+                self._add(*self._waiting.pop(key)[:2])
+
+    def _add(self, report: RunReport, added: list[RunReport]) -> None:
         verdict, service = report.verdict, report.service
         if suspect := verdict.suspect:
             agent, tool, error_type = suspect.agent or report.agent, suspect.tool, suspect.error_type
@@ -136,27 +166,29 @@ class RunMetrics:
         totals = self._runs.at(
             (service, agent, tool, verdict.state, verdict.pattern, error_type, report.failed)
         )
-        totals[_RUNS] += 1
-        totals[_INPUT] += verdict.input_tokens
-        totals[_OUTPUT] += verdict.output_tokens
-        totals[_WASTED] += verdict.wasted_tokens
+        totals[_RUNS] += not added
+        report = difference(report, added) if added else report
+        totals[_INPUT] += report.verdict.input_tokens
+        totals[_OUTPUT] += report.verdict.output_tokens
+        totals[_WASTED] += report.verdict.wasted_tokens
         for labels, invocations in report.agents.items():
             self._agents.at((service, *labels))[0] += invocations
         for model, usage in report.usage.items():
-            key = (id(totals), model or (None, None), tier(usage))
+            key = (id(totals), model or (None, None, 0), tier(usage))
             if (waiting := self._unpriced.get(key)) is None:
                 if len(self._unpriced) >= _MAX_UNPRICED:
                     totals[_UNPRICED] += usage.input_tokens + usage.output_tokens
                     continue
                 waiting = self._unpriced[key] = (totals, Usage(), Usage())
-            _add(waiting[1], usage, 1)
-            if verdict.wasted_tokens:
-                _add(waiting[2], usage, wasted_share(report))
+            usage = usage if usage.calls else replace(usage, calls=1)  # From an agent span, so one request.
+            waiting[1].add(usage)
+            if report.verdict.wasted_tokens:
+                waiting[2].add(usage, wasted_share(report))
 
     def _price(self) -> None:
         with self._lock:
             waiting, self._unpriced = self._unpriced, {}
-        for (_, (provider, model), _), (totals, spent, wasted) in waiting.items():
+        for (_, (provider, model, _), _), (totals, spent, wasted) in waiting.items():
             cost, wasted_cost = (self._prices.of(model, usage, provider) for usage in (spent, wasted))
             with self._lock:
                 if cost is None:
@@ -166,6 +198,8 @@ class RunMetrics:
                     totals[_WASTED_COST] += wasted_cost or 0.0
 
     def _observe_runs(self, column: int, _: metrics.CallbackOptions) -> Iterator[metrics.Observation]:
+        if column == _RUNS:  # The first to be read. At exit, no later report will come.
+            self.flush(time.monotonic() if threading.main_thread().is_alive() else math.inf)
         if column >= _UNPRICED:
             self._price()
         return self._observe(self._runs, column)
@@ -180,15 +214,6 @@ class RunMetrics:
             if totals[column]:  # No series, rather than a cost of 0, for a model without a price.
                 known = {k: value for k, value in zip(series.keys, labels, strict=True) if value is not None}
                 yield metrics.Observation(totals[column], {**known, "steadyspan.instance": self._instance})
-
-
-def _add(total: Usage, usage: Usage, share: Any) -> None:
-    """Add a share of `usage`. Fractions of a token are kept, so that sums price as their parts do."""
-    total.calls += (usage.calls or 1) * share
-    total.input_tokens += usage.input_tokens * share
-    total.output_tokens += usage.output_tokens * share
-    total.cache_read_tokens += usage.cache_read_tokens * share
-    total.cache_write_tokens += usage.cache_write_tokens * share
 
 
 def _event_logger(provider: "LoggerProvider | None") -> "Logger":

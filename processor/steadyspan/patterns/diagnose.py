@@ -6,9 +6,9 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct
 
-from steadyspan.runs.sequence import Sequence
+from steadyspan.kernels.stability import Monitor
 from steadyspan.settings import Settings
-from steadyspan.verdict import Suspect
+from steadyspan.verdict import STATES, Suspect, Verdict
 
 
 class Words(NamedTuple):
@@ -18,8 +18,8 @@ class Words(NamedTuple):
     error_type: str
 
 
-class Finding(Struct, frozen=True):
-    """What is wrong with a sequence at one step."""
+class Finding(Struct, frozen=True, gc=False):
+    """What is wrong with an agent at one step."""
 
     state: int
     precedence: int  # Lower comes first.
@@ -28,6 +28,18 @@ class Finding(Struct, frozen=True):
     words: Words
     suspect: Suspect
 
+    @classmethod
+    def of(cls, verdict: Verdict) -> "Finding | None":
+        """The finding that a verdict was made from."""
+        if verdict.pattern not in PATTERNS:
+            return None
+        suspect = verdict.suspect or Suspect()
+        words = Words(
+            verdict.evidence or "", verdict.suggestion or "", verdict.nudge or "", suspect.error_type
+        )
+        rank = STATES.index(verdict.state), _NAMES.index(verdict.pattern)
+        return cls(*rank, verdict.pattern, verdict.confidence, words, suspect)
+
     def outranks(self, other: "Finding") -> bool:
         """Whether this is worse than `other`, or is more of the same trouble."""
         if (self.state, self.precedence) != (other.state, other.precedence):
@@ -35,7 +47,7 @@ class Finding(Struct, frozen=True):
         return self.suspect == other.suspect and self.confidence >= other.confidence
 
 
-def _retry_storm(sequence: Sequence, tool: str | None, times: int) -> Words:
+def _retry_storm(monitor: Monitor, tool: str | None, times: int) -> Words:
     culprit = tool or "the model call"
     return Words(
         f"{culprit} failed {times} times with the same error.",
@@ -45,8 +57,8 @@ def _retry_storm(sequence: Sequence, tool: str | None, times: int) -> Words:
     )
 
 
-def _context_spiral(sequence: Sequence, tool: str | None, times: int) -> Words:
-    readings = sequence.readings
+def _context_spiral(monitor: Monitor, tool: str | None, times: int) -> Words:
+    readings = monitor.readings
     if readings.overflows > readings.growth.accelerations:
         return Words(
             f"The context filled up {readings.overflows} times running, and compaction made no lasting room.",
@@ -63,17 +75,17 @@ def _context_spiral(sequence: Sequence, tool: str | None, times: int) -> Words:
     )
 
 
-def _delegation_loop(sequence: Sequence, tool: str | None, times: int) -> Words:
+def _delegation_loop(monitor: Monitor, tool: str | None, times: int) -> Words:
     return Words(
-        f"The same work came back to {sequence.agent or 'the agent'} {times} times with nothing new.",
+        f"The same work came back to {monitor.agent or 'the agent'} {times} times with nothing new.",
         f"Limit handoffs{f' through {tool}' if tool else ''}, and give one agent the last word.",
         "This work keeps being passed back and forth; finish it yourself or say what blocks it.",
         "coordination.delegation",
     )
 
 
-def _tool_loop(sequence: Sequence, tool: str | None, times: int) -> Words:
-    culprit, readings = tool or "a tool", sequence.readings
+def _tool_loop(monitor: Monitor, tool: str | None, times: int) -> Words:
+    culprit, readings = tool or "a tool", monitor.readings
     if readings.polls > times:
         return Words(
             f"{culprit} was polled {readings.polls} times over {readings.waited_seconds / 60:,.0f} minutes "
@@ -90,8 +102,8 @@ def _tool_loop(sequence: Sequence, tool: str | None, times: int) -> Words:
     )
 
 
-def _output_loop(sequence: Sequence, tool: str | None, times: int) -> Words:
-    if (cut_off := sequence.readings.cut_off) > 1:
+def _output_loop(monitor: Monitor, tool: str | None, times: int) -> Words:
+    if (cut_off := monitor.readings.cut_off) > 1:
         return Words(
             f"The model hit its length limit {cut_off} turns running.",
             "Raise the output limit, or ask for the answer in smaller parts.",
@@ -106,9 +118,9 @@ def _output_loop(sequence: Sequence, tool: str | None, times: int) -> Words:
     )
 
 
-def _budget_exhaustion(sequence: Sequence, tool: str | None, times: int) -> Words:
-    team, readings = sequence.team, sequence.readings
-    own = sequence.rules.settings.token_budget, readings.input + readings.output
+def _budget_exhaustion(monitor: Monitor, tool: str | None, times: int) -> Words:
+    team, readings = monitor.team, monitor.readings
+    own = monitor.rules.settings.token_budget, readings.input + readings.output
     budget, spent = (team.token_budget, team.tokens) if team.tokens > team.token_budget else own
     return Words(
         f"{spent:,} tokens were spent of a budget of {budget:,}.",
@@ -118,10 +130,10 @@ def _budget_exhaustion(sequence: Sequence, tool: str | None, times: int) -> Word
     )
 
 
-def _policy_drift(sequence: Sequence, tool: str | None, times: int) -> Words:
-    policies = ", ".join(sequence.rules.settings.policies)
+def _policy_drift(monitor: Monitor, tool: str | None, times: int) -> Words:
+    policies = ", ".join(monitor.rules.settings.policies)
     subject = (
-        f"any policy ({policies})" if sequence.readings.adrift > 1 else "the task or the work before them"
+        f"any policy ({policies})" if monitor.readings.adrift > 1 else "the task or the work before them"
     )
     return Words(
         f"Recent turns share almost no terms with {subject}.",
@@ -131,8 +143,8 @@ def _policy_drift(sequence: Sequence, tool: str | None, times: int) -> Words:
     )
 
 
-def _early_explosion(sequence: Sequence, tool: str | None, times: int) -> Words:
-    growth = sequence.readings.growth
+def _early_explosion(monitor: Monitor, tool: str | None, times: int) -> Words:
+    growth = monitor.readings.growth
     return Words(
         f"The context grew from {growth.first:,.0f} to {growth.context:,.0f} tokens within three turns.",
         f"Page or trim what {tool or 'the first turns'} put in the context.",
@@ -141,7 +153,7 @@ def _early_explosion(sequence: Sequence, tool: str | None, times: int) -> Words:
     )
 
 
-def _gradual_degradation(sequence: Sequence, tool: str | None, times: int) -> Words:
+def _gradual_degradation(monitor: Monitor, tool: str | None, times: int) -> Words:
     return Words(
         "The share of new material in each turn has been falling, or low, for a long stretch.",
         "Decimate the history, or have the agent sum up and plan again.",
@@ -151,7 +163,7 @@ def _gradual_degradation(sequence: Sequence, tool: str | None, times: int) -> Wo
 
 
 # In order of precedence, which is the order of the causes in ckernels/stability.h.
-PATTERNS: Final[dict[str, Callable[[Sequence, str | None, int], Words]]] = {
+PATTERNS: Final[dict[str, Callable[[Monitor, str | None, int], Words]]] = {
     "retry_storm": _retry_storm,
     "context_spiral": _context_spiral,
     "delegation_loop": _delegation_loop,
@@ -172,18 +184,24 @@ CONFIDENCE_SLOPE: Final = 4.25
 CONFIDENCE_INTERCEPT: Final = -9.44
 
 
-def diagnose(sequence: Sequence) -> Finding:
-    """Name the first pattern that holds for a sequence that is not stable."""
-    readings = sequence.readings
+def diagnose(monitor: Monitor, is_capped: bool = False) -> Finding:
+    """Name the first pattern that holds for an agent that is not stable.
+
+    `is_capped` means that the agent's steps may be mixed up or incomplete, so that it is at most a warning.
+    """
+    readings = monitor.readings
     precedence = (readings.holding & -readings.holding).bit_length() - 1
     pattern, cause = _NAMES[precedence], readings.causes[precedence]
     onset = cause.onset
-    tool = sequence.tools.get(onset.tool)
-    words = PATTERNS[pattern](sequence, tool, cause.steps)
+    tool = monitor.tools.get(onset.tool)
+    words = PATTERNS[pattern](monitor, tool, cause.steps)
     span_id = f"{onset.span_id:016x}" if onset.span_id else None
-    suspect = Suspect(sequence.agent, tool, max(onset.turn, 1), span_id, words.error_type)
+    suspect = Suspect(monitor.agent, tool, max(onset.turn, 1), span_id, words.error_type)
     confidence = 1.0 if pattern == "budget_exhaustion" else _confidence(readings.energy)
-    return Finding(readings.state, precedence, pattern, confidence, words, suspect)
+    state = (
+        1 if is_capped and pattern != "budget_exhaustion" else readings.state
+    )  # Tokens count in any order.
+    return Finding(state, precedence, pattern, confidence, words, suspect)
 
 
 def _confidence(energy: float) -> float:

@@ -1,12 +1,19 @@
-"""Two spans, one inside the other, that record the same call."""
+"""Duplicate spans: two spans, one inside the other, that record the same call."""
 
-from steadyspan.dialects.step import MODEL, TOOL, Step
+from msgspec import structs
+
+from steadyspan.dialects.step import MCP, MODEL, TOOL, Step
 
 
 def is_same_call(inner: Step, outer: Step) -> bool:
-    """Nesting alone proves nothing: one model call can be made from within another."""
-    if inner.kind != MODEL:
+    """Nesting alone proves nothing: one call can be made from within another."""
+    if inner.kind != outer.kind:
         return False
+    if inner.kind == TOOL:
+        # A framework may put the server's name before that of an MCP tool.
+        return inner.tool == outer.tool or bool(
+            inner.flags & MCP and (outer.tool or "").endswith(inner.tool or "")
+        )
     if inner.response_id and outer.response_id:
         return inner.response_id == outer.response_id
     if inner.error and outer.error:
@@ -19,10 +26,24 @@ def is_same_call(inner: Step, outer: Step) -> bool:
     return inner.model == outer.model and bool(inner.input_tokens or outer.input_tokens)
 
 
-def merged(step: Step, inner: Step | None) -> Step:
+def merge(call: Step, inner: Step | None) -> Step:
     """A tool call, completed with what a span inside it recorded of the same call."""
-    if inner is not None and inner.kind == TOOL:
-        step.error = step.error or inner.error
-        step.arguments = step.arguments or inner.arguments
-        step.result = step.result or inner.result
-    return step
+    if inner is None or inner.kind != TOOL:
+        return call
+    return structs.replace(
+        call,
+        error=call.error or inner.error,
+        arguments=call.arguments or inner.arguments,
+        result=call.result or inner.result,
+    )
+
+
+def additions(inner: Step, outer: Step) -> Step | None:
+    """What the outer span of a call adds to the inner one, which has been counted. None if nothing."""
+    added = structs.replace(outer)
+    if inner.input_tokens or inner.output_tokens:
+        added.input_tokens = added.output_tokens = added.cache_read_tokens = added.cache_write_tokens = 0
+    if inner.output or inner.user_input:
+        added.output, added.user_input, added.inferred_calls = None, None, ()
+    is_new = added.output or added.user_input or added.input_tokens or added.output_tokens
+    return added if is_new and outer.kind == MODEL else None

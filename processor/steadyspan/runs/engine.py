@@ -1,251 +1,228 @@
-"""The one engine: ended spans in, attributes and run reports out."""
+"""The engine: it finds each ended span's run and invocation, and says which attributes the span gets."""
 
-from copy import copy
-from typing import Final
-
-from steadyspan.attribution.candidates import Trail
-from steadyspan.dialects.dialect import MAX_TOKENS
 from steadyspan.dialects.step import AGENT, CONTROL_FLOW, MCP, MODEL, TOOL, Step
-from steadyspan.kernels.stability import AMENDS, DELEGATES, SAW_TOKENS, Readings, plain_turn
-from steadyspan.runs.duplicates import is_same_call, merged
-from steadyspan.runs.run import MAX_OPEN, Invocation, Tally
-from steadyspan.runs.sequence import USUAL_TURN_SECONDS
-from steadyspan.runs.table import Ledger
-from steadyspan.runs.totals import PARTIAL, note_trouble, step_attributes, suspect_of, verdict_of
+from steadyspan.kernels.stability import AMENDS, DELEGATES, SAW_TOKENS
+from steadyspan.patterns.diagnose import Finding, diagnose
+from steadyspan.runs.duplicates import additions, is_same_call, merge
+from steadyspan.runs.run import Invocation
+from steadyspan.runs.sequence import Sequence, task_of
+from steadyspan.runs.table import CONVERSATION_SECONDS, RunTable, TracedRun
+from steadyspan.runs.totals import Totals
 from steadyspan.runs.tree import Node
-from steadyspan.runs.usage import Usage
-from steadyspan.verdict import Attributes, Verdict
-
-_SLOW_NS: Final = USUAL_TURN_SECONDS * 10**9
+from steadyspan.verdict import STATES, Attributes, Suspect
 
 
-class Engine(Ledger):
-    """Judges spans as they end, descendants first. Any number of threads may call it."""
+class Engine(RunTable):
+    """Judges spans as they end, descendants first. For one thread at a time."""
 
-    def end(self, node: Node, step: Step | None, failed: bool, end_ns: int) -> Attributes | None:
+    def judge(self, node: Node, failed: bool, end_ns: int) -> Attributes | None:
         """The attributes for a span that has just ended, or None if it is no part of an agent's work."""
-        parent = node.parent
+        parent, step, attributes = node.parent, node.step, None
         if step is None:
-            attributes = None
-        elif step.kind == MODEL:
-            attributes = self._model(node, step, end_ns)
-            if parent is not None and not node.busy:
+            pass
+        elif step.kind in (MODEL, TOOL):
+            attributes = self._step(node, step, end_ns)
+            if parent is not None and not node.is_needed:
                 return attributes
-        elif step.kind == TOOL:
-            attributes = self._tool(node, step, end_ns)
         else:
-            attributes = None
             failed = failed and not step.flags & CONTROL_FLOW
-            if step.kind == AGENT or node.invocations:
+            if step.kind == AGENT or (node.invocations and not node.is_missing):
                 attributes = self._agent(node, step, failed, end_ns)
 
-        if node.invocations:
-            self._close_all(node, end_ns)
+        self._close(node, end_ns)
         if parent is not None:
             if node.inner is not None and attributes is None:
-                parent.inner, parent.busy = node.inner, True
-            if node.usage_below:
-                parent.usage_below = parent.busy = True
+                parent.inner, parent.is_needed = node.inner, True
+            if node.has_usage_below:
+                parent.has_usage_below = parent.is_needed = True
         elif node.run is not None:
+            is_bare = attributes is not None and "steadyspan.turn" in attributes
             run = self._run(node)
-            if report := self._finish(run, end_ns, failed):
-                own = attributes if attributes and "steadyspan.turn" in attributes else {}  # As a step.
-                attributes = own | report.verdict.to_attributes("run")
+            run.service = node.service
+            verdict = self.end(run, end_ns, failed, is_bare).verdict
+            attributes = (attributes if attributes and is_bare else {}) | verdict.to_attributes("run")
         return attributes
 
-    def _model(self, node: Node, step: Step, end_ns: int) -> Attributes:
-        invocation = self._owner(node, step)
-        run = invocation.run
-        attributes: Attributes = {}
-        with run.lock:
-            inner, (node.parent or node).inner = node.inner, step
-            if inner is not None and is_same_call(inner, step):
-                state = self._amend(invocation, node, inner, step)
-            else:
-                if step.node or step.parent_node:
-                    run.branch(invocation, step, node.span_id)
-                usage = invocation.usage_of((step.provider, step.model))
-                if step.is_plain():
-                    tokens = step.input_tokens, step.output_tokens
-                    cache = step.cache_read_tokens, step.cache_write_tokens
-                    self.turn(attributes, invocation, usage, node, end_ns, *tokens, cache)
-                    return attributes
-                usage.add(Usage.of(step))
-                run.end_ns, run.sweeps_idle = end_ns, 0
-                state = invocation.sequence.model_step(step, node.span_id, node.start_ns / 1e9, end_ns / 1e9)
-                _leave_trail(invocation, step, node)
-            readings = invocation.sequence.readings
-            _note_turn(attributes, invocation, readings, state)
-            if readings.drift >= 0:
-                attributes["steadyspan.drift"] = readings.drift
-            if readings.redundancy >= 0:
-                attributes["steadyspan.redundancy"] = readings.redundancy
-            return attributes
-
-    def turn(
-        self,
-        attributes: Attributes,
-        invocation: Invocation,
-        usage: Usage,
-        node: Node,
-        end_ns: int,
-        input_tokens: int,
-        output_tokens: int,
-        cache: tuple[int, int] | None,
-    ) -> bool:
-        """Judge a model call of which only the tokens are known, and write its attributes.
-
-        Does nothing, and is false, if the invocation is over or a count is not a whole number in range.
-        """
-        cached = 0
-        try:
-            if cache:
-                cached = cache[0] + cache[1]
-                if not 0 <= cache[0] | cache[1] <= MAX_TOKENS:
-                    return False
-            if not 0 <= input_tokens | output_tokens <= MAX_TOKENS:
-                return False
-        except TypeError:
-            return False
-        run = invocation.run
-        with run.lock:
-            if not invocation.open:
-                return False
-            run.end_ns = end_ns
-            run.sweeps_idle = 0
-            usage.calls += 1
-            usage.input_tokens += input_tokens
-            usage.output_tokens += output_tokens
-            if cached and cache:
-                usage.cache_read_tokens += cache[0]
-                usage.cache_write_tokens += cache[1]
-            if end_ns - node.start_ns > _SLOW_NS:
-                invocation.sequence.discount((end_ns - node.start_ns) / 1e9)
-            readings = invocation.sequence.readings
-            state = plain_turn(readings, node.span_id, input_tokens, output_tokens, cached)
-            _note_turn(attributes, invocation, readings, state)
-            return True
-
-    def _amend(self, invocation: Invocation, node: Node, inner: Step, outer: Step) -> int:
-        """Two instrumentors recorded one call. The outer span adds only what the inner one lacked."""
-        added = copy(outer)
-        if inner.input_tokens or inner.output_tokens:
-            added.input_tokens = added.output_tokens = added.cache_read_tokens = added.cache_write_tokens = 0
-        if inner.output or inner.user_input:
-            added.output, added.user_input, added.inferred_calls = None, None, ()
-        if added.output or added.user_input:
-            _leave_trail(invocation, outer, node)
-        elif not (added.input_tokens or added.output_tokens):
-            return invocation.sequence.readings.state
-        invocation.usage_of((outer.provider, outer.model)).add(Usage.of(added, calls=0))
-        seconds = invocation.run.end_ns / 1e9
-        return invocation.sequence.model_step(added, node.span_id, seconds, seconds, AMENDS)
-
-    def _tool(self, node: Node, step: Step, end_ns: int) -> Attributes | None:
-        if outer := node.doubled_tool(step):
-            outer.inner = merged(step, node.inner)
-            return None
-        if node.parent is None and step.flags & MCP and not node.busy:
-            return None  # The server's side of a call that belongs to the client's run.
-        if node.inner is not None:
-            step = merged(step, node.inner)
-        invocation = self._owner(node, step)
-        run = invocation.run
-        with run.lock:
-            run.end_ns, run.sweeps_idle = end_ns, 0
-            if step.node:
-                run.branch(invocation, step, node.span_id)
+    def _step(self, node: Node, step: Step, end_ns: int) -> Attributes | None:
+        above, inner, flags = node.parent or node, node.inner, 0
+        if step.kind == TOOL:
+            if above.invocation is None and (outer := node.find_duplicate(step)):
+                outer.inner = merge(step, inner)
+                return None
+            if above is node and step.flags & MCP and not node.is_needed:
+                return None  # The server's side of a call that belongs to the client's run.
             flags = DELEGATES if node.delegates else 0
-            state = invocation.sequence.tool_step(
-                step, node.span_id, node.start_ns / 1e9, end_ns / 1e9, flags
+        if inner is not None and not is_same_call(inner, step):
+            inner = None
+        elif inner is not None and step.kind == TOOL:
+            node.step = step = merge(step, inner)
+            # The inner span has been counted only if it came before this one was known.
+            inner = inner if node.is_missing else None
+        node.is_duplicate = inner is not None
+
+        run, invocation = above.run, above.invocation
+        if not (run and invocation and invocation.sequence and step.agent in (None, invocation.agent)):
+            run, invocation = self._find_invocation(node, step)
+        self.touch(run)
+        if step.kind == MODEL or above.is_missing:
+            above.inner = step
+
+        if inner is None:
+            finding = run.take(invocation, step, node.span_id, node.start_ns, end_ns, flags, node.is_capped)
+        elif added := additions(inner, step):
+            finding = run.take(
+                invocation, added, node.span_id, run.end_ns, run.end_ns, AMENDS, node.is_capped
             )
-            _leave_trail(invocation, step, node)
-            return _judged(invocation, state)
+        else:
+            finding = present_trouble(invocation, node.is_capped)
+        assert invocation.sequence
+        return _step_attributes(step, invocation.sequence, finding)
+
+    def _find_invocation(self, node: Node, step: Step) -> tuple[TracedRun, Invocation]:
+        """The run and the invocation of a step. Its parent remembers them for the next one."""
+        above = node.parent or node
+        span, agent = above.find_agent(step.agent) if node.parent else (node, step.agent)
+        root = span.root()
+        sequence = node.invocation.sequence if node.is_duplicate and node.invocation else None
+        if root.run is None:
+            sequence = self._begin_run(root, node, step, agent)
+        run = self._run(root)
+        held = span.invocations = span.invocations or []
+        at_work = {invocation.agent: invocation for invocation in held if invocation.sequence}
+        # Under a span that names no agent, some steps may name it and others not.
+        invocation = at_work.get(agent) or (
+            at_work.get(None) if agent else next(reversed(at_work.values()), None)
+        )
+        if invocation is None:
+            sequence = sequence or self._find_sequence(run, span, agent, step, node.start_ns)
+            invocation = run.begin(agent, span.span_id, step, sequence)
+            _add_invocation(span, invocation, step)
+        else:
+            if agent and not invocation.agent:
+                run.name(invocation, agent)
+            held.remove(invocation)
+            held.append(invocation)
+        above.run, above.invocation, above.is_needed = run, invocation, True
+        above.agent_span = None if span is above else span
+        return run, invocation
+
+    def _find_sequence(
+        self, run: TracedRun, span: Node, agent: str | None, step: Step, start_ns: int
+    ) -> Sequence | None:
+        """The sequence that a new invocation under `span` goes on with."""
+        if span.is_missing:
+            run.is_partial = True
+            if sequence := run.guessed(agent, step, start_ns):
+                sequence.is_capped |= run.is_ambiguous
+            return sequence
+        if sequence := run.continued(agent, step, span.start_ns, start_ns):
+            return sequence
+        # The task can also come back to an agent that is still waiting for the one it gave it to.
+        if agent and span.parent and (task := task_of(step)) is not None:
+            for node in span.parent.upwards():
+                for waiting in node.invocations or ():
+                    if waiting.agent == agent and waiting.sequence and waiting.sequence.task == task:
+                        return waiting.sequence
+        return None
+
+    def _begin_run(self, root: Node, node: Node, step: Step, agent: str | None) -> Sequence | None:
+        """Give a root its run, at its first step. If that continues an earlier trace, also the sequence."""
+        roles = (above.role() for above in node.upwards())
+        conversation = next((role.conversation for role in roles if role and role.conversation), None)
+        last, sequence = self.conversations.get(conversation or ""), None
+        if last and node.start_ns - last.end_ns < CONVERSATION_SECONDS * 1e9:
+            sequence = last.resumed(agent, step, node.start_ns, is_bare=node is root)
+        _attach(last if last and sequence else self._new_run(root, conversation), root)
+        return sequence
+
+    def _run(self, root: Node) -> TracedRun:
+        """The run under a root. Work that comes after the root's end is a run of its own."""
+        run = root.run
+        if run is None or run.is_ended or run.root_id != root.span_id:
+            is_late, run = run is not None, self._new_run(root, None)
+            _attach(run, root)
+            run.is_partial |= is_late
+        self.touch(run)
+        return run
+
+    def _new_run(self, root: Node, conversation: str | None) -> TracedRun:
+        return self.new_run(root.start_ns, conversation, root.needs_suspects)
 
     def _agent(self, node: Node, step: Step, failed: bool, end_ns: int) -> Attributes:
-        run = self._run(node.root())
-        with run.lock:
-            own = list((node.invocations or {}).values())
-            self._close_all(node, end_ns)
-            tally = own[0] if len(own) == 1 else _sum(own)
-            if not node.usage_below and (step.input_tokens or step.output_tokens):
-                node.usage_below = True
-                for total in (tally, run.tally):
-                    total.usage_of((step.provider, step.model)).add(Usage.of(step, calls=0))
-                    total.saw |= SAW_TOKENS
-                run.team.tokens += step.input_tokens + step.output_tokens
-            if not run.invocations and node.parent is not None and run.root.is_over():
-                self._rest(run)
-            suspect = None
-            if failed and node.parent:  # A root gets the suspect of its run.
-                last = own[-1].sequence if own else None
-                suspect = suspect_of(run, tally, node.span_id, last, step.agent)
-            return verdict_of(tally, tally.saw | run.partial * PARTIAL, suspect).to_attributes("agent")
+        root = node.root()
+        run, own = self._run(root), node.invocations or []
+        last = own[-1].sequence if own else None
+        for invocation in own:
+            if not invocation.agent and step.agent:  # Its steps came before it did.
+                run.name(invocation, step.agent)
+        self._close(node, end_ns)
+        totals = Totals()
+        for invocation in own:
+            totals.add(invocation)
+        if not node.has_usage_below and (step.input_tokens or step.output_tokens):
+            node.has_usage_below = True
+            run.spend_without_steps(totals, step)
+        run.is_ambiguous = True
+        if not run.invocations and node is not root and root.is_over():
+            self.wait_for_more(run)
+        suspect = None
+        if failed and node is not root:  # A root gets the suspect of its run.
+            suspect = run.suspect(totals, node.span_id, last) or Suspect(step.agent)
+        return totals.verdict(run.partial, suspect).to_attributes("agent")
 
-    def _owner(self, node: Node, step: Step) -> Invocation:
-        parent = node.parent or node
-        last = parent.owner
-        if last is not None and last.open and (not step.agent or step.agent == last.agent):
-            return last
-        holder, agent = parent.holder(step.agent) if node.parent else (node, step.agent)
-        run = self._run(holder.root())
-        with run.lock:
-            if len(run.invocations) >= MAX_OPEN and agent not in (holder.invocations or ()):
-                run.partial = True
-                self._close(next(reversed(run.invocations)))  # The newest, so that the rest stay whole.
-            invocation = parent.owner = run.invocation(holder, agent, step, node.start_ns)
-            parent.busy = True
-            return invocation
-
-    def _close_all(self, holder: Node, end_ns: int) -> None:
-        for invocation in list((holder.invocations or {}).values()):
-            with invocation.run.lock:
-                invocation.run.end_ns = end_ns
-                if invocation.open:
-                    self._close(invocation)
-            holder.usage_below |= bool(invocation.saw & SAW_TOKENS)
-
-    def verdict(self, invocation: Invocation, *, present: bool = False) -> Verdict:
-        """The verdict so far on an agent that is at work: on its worst trouble, or on its `present` one."""
-        with invocation.run.lock:
-            sequence = invocation.sequence
-            tally: Tally = invocation
-            if present and sequence.readings.state:
-                tally = Tally(invocation.usage, invocation.wasted)
-                note_trouble(sequence, tally)
-            return verdict_of(tally, sequence.readings.saw)
+    def _close(self, node: Node, end_ns: int) -> None:
+        """Close the invocations under a span that has ended."""
+        if node.invocations and (run := node.root().run):
+            is_done = node.step is not None and node.step.kind in (AGENT, TOOL)
+            for invocation in node.invocations:
+                run.close(invocation, end_ns, is_done)
+                node.has_usage_below |= bool(invocation.signals & SAW_TOKENS)
+            node.invocations = None
 
 
-def _note_turn(attributes: Attributes, invocation: Invocation, readings: Readings, state: int) -> None:
-    attributes["steadyspan.state"] = "stable"
-    attributes["steadyspan.turn"] = readings.turns
-    if (ratio := readings.growth_ratio) >= 0.0:
-        attributes["steadyspan.growth_ratio"] = ratio
-    if ratio >= 0.0 or readings.saw or readings.energy:
-        attributes["steadyspan.energy"] = readings.energy
-    if state:
-        attributes |= _judged(invocation, state)
-
-
-def _judged(invocation: Invocation, state: int) -> Attributes:
+def present_trouble(invocation: Invocation, is_capped: bool = False) -> Finding | None:
+    """What is wrong with an invocation's agent now, if anything."""
     sequence = invocation.sequence
-    invocation.wasted += sequence.take_waste()
-    return step_attributes(
-        sequence, note_trouble(sequence, invocation, invocation.run.tally) if state else None
+    return (
+        diagnose(sequence, is_capped or sequence.is_capped) if sequence and sequence.readings.state else None
     )
 
 
-def _leave_trail(invocation: Invocation, step: Step, node: Node) -> None:
-    run = invocation.run
-    run.trail = run.trail or Trail()
-    turn = invocation.sequence.readings.turns or 1
-    run.trail.observe(step, node.span_id, invocation.holder.span_id, invocation.agent, turn)
+def _attach(run: TracedRun, root: Node) -> None:
+    run.trace_id, run.root_id, run.service, run.is_ended = root.trace_id, root.span_id, root.service, False
+    run.is_partial |= root.is_missing
+    root.run, root.is_needed = run, True
 
 
-def _sum(invocations: list[Invocation]) -> Tally:
-    total = Tally()
-    for invocation in invocations:
-        total.add(invocation)
-        if invocation.worst:
-            total.keep_if_worst(invocation.worst, invocation.troubled)
-    return total
+def _add_invocation(span: Node, invocation: Invocation, first: Step) -> None:
+    """Those that were closed early, for lack of room, are kept as one."""
+    held = span.invocations or []
+    closed = [other for other in held if other.sequence is None]
+    for other in closed[1:]:
+        closed[0].add(other)
+    span.invocations = [*closed[:1], *(other for other in held if other.sequence), invocation]
+    span.is_needed = True
+    if first.kind == MODEL:
+        for node in span.upwards():
+            if node.delegates:
+                break
+            node.delegates = True
+
+
+def _step_attributes(step: Step, sequence: Sequence, finding: Finding | None) -> Attributes:
+    readings = sequence.readings
+    attributes: Attributes = {"steadyspan.state": "stable", "steadyspan.turn": readings.turns or 1}
+    if step.kind == MODEL:
+        if (ratio := readings.growth_ratio) >= 0.0:
+            attributes["steadyspan.growth_ratio"] = ratio
+        if ratio >= 0.0 or readings.saw or readings.energy:
+            attributes["steadyspan.energy"] = readings.energy
+        if (drift := readings.drift) >= 0:
+            attributes["steadyspan.drift"] = drift
+        if (redundancy := readings.redundancy) >= 0:
+            attributes["steadyspan.redundancy"] = redundancy
+    if finding:
+        attributes["steadyspan.state"] = STATES[finding.state]
+        attributes["steadyspan.pattern"] = finding.pattern
+        attributes["steadyspan.confidence"] = finding.confidence
+    return attributes

@@ -8,8 +8,8 @@ from typing import Final, Self
 from steadyspan.dialects.step import CUT, FOLLOW_UP, MODEL, Step
 from steadyspan.kernels.stability import (
     AMENDS,
-    ECHO,
     IDLES,
+    INFERRED,
     LOOKS_UP,
     OVERLAPS,
     POLLS,
@@ -18,11 +18,12 @@ from steadyspan.kernels.stability import (
     Rules,
     Team,
 )
-from steadyspan.kernels.text import Digest, utf8
+from steadyspan.kernels.text import utf8
 
-_MAX_TOOL_NAMES: Final = 128
-USUAL_TURN_SECONDS: Final = 4
-_CLOCK_SKEW_SECONDS: Final = 0.001
+CLOCK_SKEW_NS: Final = 10**6
+NEW_JOB_NS: Final = 60 * 10**9  # The same task after this long a rest is a scheduled job, not a loop.
+
+_USUAL_TURN_NS: Final = 4 * 10**9
 _HINTS_IN_NAMES: Final = {
     IDLES: re.compile("^(sleep|wait|pause|think|reflect)$", re.IGNORECASE),
     LOOKS_UP: re.compile("search|find|lookup|grep|retriev|brows", re.IGNORECASE),
@@ -31,75 +32,82 @@ _HINTS_IN_NAMES: Final = {
 
 
 class Sequence(Monitor):
-    """Feeds an agent's steps to the kernels. Each method returns the state after the step, from 0 to 2."""
+    """Feeds an agent's steps to the kernels. Each step gives the state after it, from 0 to 2."""
 
-    __slots__ = ("_turn_ended", "_waste_taken", "agent", "task", "tools")
+    __slots__ = ("_turn_ended_ns", "_waste_taken", "idle_since_ns", "is_capped", "is_done", "task")
 
-    def __init__(self, agent: str | None, rules: Rules, team: Team) -> None:
-        super().__init__(rules, team)
-        self.agent = agent
-        self.task: int | None = None
-        self.tools: dict[int, str | None] = {}  # By the kernel's number for each.
-        self._waste_taken = 0
-        self._turn_ended = 0.0
+    def __init__(self, agent: str | None, rules: Rules, team: Team, first: Step) -> None:
+        Monitor.__init__(self, agent, rules, team)
+        self.task = task_of(first)
+        self.idle_since_ns = 0  # When its last invocation ended.
+        self.is_done = False  # An agent span has shown that its last invocation is over.
+        self.is_capped = False  # Some of its steps may be another agent's, so it is at most `warning`.
+        self._waste_taken = self._turn_ended_ns = 0
 
-    def model_step(
-        self, step: Step, span_id: int, start_seconds: float, end_seconds: float, flags: int = 0
-    ) -> int:
-        """Take in a model call or, with the flag AMENDS, what a second span adds to the last."""
-        if not flags and start_seconds < self._turn_ended - _CLOCK_SKEW_SECONDS:
+    def model_step(self, step: Step, span_id: int, start_ns: int, end_ns: int, flags: int) -> int:
+        """Take in a model call or, with the flag AMENDS, what a duplicate span adds to the last one."""
+        if not flags and start_ns < self._turn_ended_ns - CLOCK_SKEW_NS:
             flags = OVERLAPS
         elif not flags:
-            self._turn_ended = end_seconds
-            self.discount(end_seconds - start_seconds)
+            self._turn_ended_ns = end_ns
+            if end_ns - start_ns > _USUAL_TURN_NS:  # A slow model's time is no pause between polls.
+                self.skip_time((end_ns - start_ns - _USUAL_TURN_NS) / 1e9)
         if step.inferred_calls:
-            self._replay_echoes(step.inferred_calls, end_seconds, flags == AMENDS)
-        tokens = step.input_tokens, step.output_tokens, step.cache_read_tokens + step.cache_write_tokens
+            self._infer(step.inferred_calls, end_ns, flags == AMENDS)
         return self.turn(
-            span_id, tokens, step.flags | flags, step.error or b"", step.user_input or b"", step.output or b""
+            span_id, step.input_tokens, step.output_tokens, step.flags | flags,
+            step.error or b"", step.user_input or b"", step.output or b"",
+        )  # fmt: skip
+
+    def tool_step(self, step: Step, span_id: int, start_ns: int, end_ns: int, flags: int) -> int:
+        """Take in a tool call."""
+        number, hints = _identify(step.tool)
+        if number not in self.tools:
+            self.name_tool(number, step.tool)
+        flags |= step.flags | hints | (POLLS if step.tool in self.rules.settings.polling_tools else 0)
+        seconds = start_ns / 1e9, end_ns / 1e9
+        return self.call(
+            span_id, number, flags, seconds, step.error or b"", step.arguments or b"", step.result or b""
         )
 
-    def tool_step(
-        self, step: Step, span_id: int, start_seconds: float, end_seconds: float, flags: int = 0
-    ) -> int:
-        """Take in a tool call."""
-        number, kind = _identify(step.tool)
-        if number not in self.tools:
-            # Forks share the table, and the oldest name makes room.
-            self.tools[number] = step.tool
-            if len(self.tools) > _MAX_TOOL_NAMES:
-                del self.tools[next(iter(self.tools))]
-        flags |= step.flags | kind | (POLLS if step.tool in self.rules.settings.polling_tools else 0)
-        texts = step.error or b"", step.arguments or b"", step.result or b""
-        return self.call(span_id, number, flags, (start_seconds, end_seconds), *texts)
-
-    def _replay_echoes(self, echoes: tuple[Step, ...], end_seconds: float, amends: bool) -> None:
+    def _infer(self, calls: tuple[Step, ...], end_ns: int, amends: bool) -> None:
         """Calls that have no span, or a span without content, show in the next input."""
         readings = self.readings
         # The retry of a failed turn has the same input.
         already_read = readings.last_turn_calls if amends else readings.turn_failed
         if readings.turn_calls == readings.blind_calls and not already_read:
-            for echo in echoes:
-                self.tool_step(echo, readings.here.span_id, end_seconds, end_seconds, ECHO)
-
-    def discount(self, turn_seconds: float) -> None:
-        """The time that a slow model takes is no pause between polls."""
-        if turn_seconds > USUAL_TURN_SECONDS:
-            self.readings.last_call_at += turn_seconds - USUAL_TURN_SECONDS
+            for call in calls:
+                self.tool_step(call, readings.here.span_id, end_ns, end_ns, INFERRED)
 
     def take_waste(self) -> int:
         """The tokens found wasted since this was last asked."""
         taken, self._waste_taken = self._waste_taken, self.readings.wasted
         return self._waste_taken - taken
 
-    def is_continued_by(self, step: Step) -> bool:
-        """Whether a new invocation that begins with `step` is this agent speaking again on the same task."""
+    def is_continued_by(self, step: Step, start_ns: int) -> bool:
+        """Whether a new invocation that begins with `step` shows that it goes on with this one's task."""
+        if not self.is_recent(step, start_ns):
+            return False
         if (task := task_of(step)) is not None:
             return task == self.task or bool(step.flags & FOLLOW_UP and self._has_grown(step))
         if step.kind != MODEL:
             return False
         seen_whole = step.output is not None and not step.flags & CUT  # So there was no new message.
         return seen_whole or bool(self.readings.handoff) or self._has_grown(step)
+
+    def may_hold(self, step: Step, start_ns: int) -> bool:
+        """For where no span marks an invocation: it goes on unless `step` shows a fresh start."""
+        if step.kind != MODEL:
+            return True
+        if start_ns < self._turn_ended_ns - CLOCK_SKEW_NS:
+            return False
+        if step.user_input is not None:
+            return self.is_continued_by(step, start_ns)
+        has_shrunk = 0 < step.input_tokens < self.readings.growth.context
+        return not has_shrunk or self.is_continued_by(step, start_ns)
+
+    def is_recent(self, step: Step, start_ns: int) -> bool:
+        return start_ns - self.idle_since_ns < NEW_JOB_NS or bool(step.flags & FOLLOW_UP)
 
     def awaits_tool(self) -> bool:
         """Whether its last step was a model call."""
@@ -109,22 +117,22 @@ class Sequence(Monitor):
         """A context that goes on holds the last one and the reply to it."""
         return step.input_tokens >= self.readings.growth.context + self.readings.growth.output > 0
 
-    def fork(self) -> Self:
-        twin = super().fork()
-        twin.agent, twin.task, twin.tools = self.agent, self.task, self.tools
-        twin._waste_taken, twin._turn_ended = self._waste_taken, 0.0
+    def fork(self, team: Team) -> Self:
+        twin = super().fork(team)
+        twin.task, twin.idle_since_ns, twin.is_done = self.task, self.idle_since_ns, self.is_done
+        twin.is_capped, twin._waste_taken, twin._turn_ended_ns = self.is_capped, self._waste_taken, 0
         return twin
 
 
 def task_of(step: Step) -> int | None:
     """What an invocation was asked to do, judging by its first step."""
-    asked: Digest | None = step.user_input if step.kind == MODEL else step.arguments
+    asked = step.user_input if step.kind == MODEL else step.arguments
     return None if asked is None else zlib.crc32(asked)
 
 
 @lru_cache(maxsize=4096)
 def _identify(tool: str | None) -> tuple[int, int]:
+    """The kernel's number for a tool, and the flags that its name suggests."""
     name = tool or ""
-    return zlib.crc32(utf8(name)) or 1, sum(
-        flag for flag, hint in _HINTS_IN_NAMES.items() if hint.search(name)
-    )
+    hints = sum(flag for flag, hint in _HINTS_IN_NAMES.items() if hint.search(name))
+    return zlib.crc32(utf8(name)) or 1, hints

@@ -1,131 +1,195 @@
-"""The runs in flight: each begins with its first step, and is reported once, when it ends or expires."""
+"""The run table: the runs that are held, within limits on their number, bytes and idle time."""
 
+import math
 import time
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable
-from threading import RLock
-from typing import Final
+from copy import copy
+from itertools import islice
+from typing import Final, TypeAlias
 
-from steadyspan.kernels.stability import rule_book
-from steadyspan.runs.run import MAX_NAMES, NEW_JOB_NS, Invocation, Run
-from steadyspan.runs.totals import PARTIAL, suspect_of, verdict_of
-from steadyspan.runs.tree import Node
+from steadyspan.attribution.candidates import Candidates
+from steadyspan.kernels.stability import Meter, Team, rule_book
+from steadyspan.runs.report import RunReport, Update
+from steadyspan.runs.run import Run
+from steadyspan.runs.sequence import NEW_JOB_NS
 from steadyspan.settings import Settings
-from steadyspan.verdict import STATES, RunReport
+from steadyspan.verdict import Suspect
 
-_SWEEPS: Final = 4  # In one idle period.
+CONVERSATION_SECONDS: Final = 600  # A later trace can continue a run for this long.
+_RUN_BYTES: Final = 2000  # Its Python objects and its root's, as measured.
+_EXPIRIES_AT_ONCE: Final = 4  # As each run begins. More than one, so that a backlog clears.
 
 
-class Ledger:
-    """Any number of threads may call it. No run's lock is taken while `_creation` is held.
+class TracedRun(Run):
+    """A run that is rebuilt from spans, and where it lies among them."""
 
-    Runs past `max_runs` are evicted, oldest first. Idle ones expire when another begins, or on `sweep`.
+    __slots__ = ("conversation", "is_ended", "reported", "root_id", "service", "start_ns", "trace_id")
+
+    trace_id: int
+    root_id: int
+    service: str | None
+    start_ns: int
+    conversation: str | None
+    is_ended: bool  # Its root has ended.
+    reported: RunReport | None  # Its last report, which the next one replaces.
+
+
+_Queue: TypeAlias = OrderedDict[TracedRun, float]  # With the time of each one's last step, oldest first.
+
+
+class RunTable:
+    """Reports each run to `updates` when its root ends, or when it is idle or evicted. For one thread.
+
+    An evicted run keeps its totals for as long as its root span lives, and goes on as `partial` if it wakes.
     """
 
     def __init__(
         self,
         settings: Settings,
-        on_run: Callable[[RunReport], None] | None = None,
         clock: Callable[[], float] = time.monotonic,
+        *,
+        is_limited: bool = True,
+        reports_candidates: bool = False,
     ) -> None:
         self.settings = settings
-        self.evictions = 0  # Runs that were dropped without a root that ended after them.
-        self.runs: dict[Run, None] = {}
-        self._on_run = on_run
-        self._clock = clock
-        self._next_sweep = clock() + settings.idle_seconds / _SWEEPS
-        self._resting: deque[tuple[float, Run, int]] = deque()  # With a deadline, and its last step's time.
-        self._creation = RLock()
-        self._rules = rule_book(settings)
+        self.meter = Meter()
+        self.updates: deque[Update] = deque()
+        self.evictions = 0
+        self.active: _Queue = OrderedDict()
+        self.conversations: dict[str, TracedRun] = {}  # The last run of each, while it may be continued.
+        self._background: _Queue = OrderedDict()  # No root will end these, and no agent is at work in them.
+        self._ended: _Queue = OrderedDict()  # The runs in `conversations`.
+        self._reports_candidates = reports_candidates
+        self._rules, self._clock = rule_book(settings), clock
+        self._max_runs = settings.max_runs if is_limited else math.inf
+        self._max_bytes = settings.max_memory_mib << 20 if is_limited else math.inf
 
-    def _run(self, root: Node) -> Run:
-        if (run := root.run) is not None and run.open:
-            return run
-        self.sweep()
-        with self._creation:
-            if root.run is None or not root.run.open:
-                root.run, root.busy = Run(root, self._rules, self.settings.token_budget), True
-                self.runs[root.run] = None
-            run = root.run
-            oldest = next(iter(self.runs)) if len(self.runs) > self.settings.max_runs else None
-        if oldest is not None:
-            self._evict(oldest)
+    def __len__(self) -> int:
+        """The runs in flight."""
+        return len(self.active) + len(self._background)
+
+    def new_run(self, start_ns: int, conversation: str | None, needs_suspects: bool) -> TracedRun:
+        self.expire(_EXPIRIES_AT_ONCE)
+        team = Team(self.settings.token_budget, self.meter)
+        run = TracedRun(self._rules, team, Candidates() if needs_suspects else None)
+        run.start_ns = run.end_ns = start_ns
+        run.conversation, run.reported = conversation, None
         return run
 
-    def _close(self, invocation: Invocation) -> None:
-        run, worst = invocation.run, invocation.worst
-        run.close(invocation)
-        state, pattern = (STATES[worst.state], worst.pattern) if worst else ("stable", "healthy")
-        key = (invocation.agent, state, pattern)
-        if key not in run.agents and len(run.agents) >= MAX_NAMES:
-            key = (None, state, pattern)
-        run.agents[key] = run.agents.get(key, 0) + 1
+    def touch(self, run: TracedRun) -> None:
+        """Note that a run is at work, and make room for it."""
+        active = self.active
+        if run in active:
+            active.move_to_end(run)
+        else:
+            if not self._unlist(run):
+                run.hold(_RUN_BYTES)
+            if len(self) >= self._max_runs:
+                self._evict(next(iter(self._background or active)))
+        active[run] = self._clock()
+        while self.meter.bytes > self._max_bytes:
+            if (oldest := next(iter(self._ended or self._background or active))) is run:
+                break
+            self._evict(oldest)
 
-    def _rest(self, run: Run) -> None:
+    def wait_for_more(self, run: TracedRun) -> None:
         """Background work has no root to end it. If no other agent soon takes it up, it is done."""
-        self._resting.append((self._clock() + NEW_JOB_NS / 1e9, run, run.end_ns))
+        self._unlist(run)
+        self._background[run] = self._clock()
 
-    def _finish(self, run: Run, end_ns: int | None, failed: bool) -> RunReport | None:
-        """Report a run, once. `end_ns` is None if its root has not ended."""
-        with run.lock:
-            if not run.open:
-                return None
-            for invocation in list(run.invocations):
-                self._close(invocation)
-            run.open = False
-            partial = run.partial or end_ns is None
-            suspect = suspect_of(run, run.tally, None, run.speaker) if failed else None
-            report = run.report = RunReport(
-                trace_id=run.root.trace_id,
-                root_id=None if end_ns is None else run.root.span_id,
-                service=run.root.service,
-                agent=run.first_agent,
-                start_ns=run.root.start_ns,
-                end_ns=run.end_ns if end_ns is None else end_ns,
-                failed=failed,
-                verdict=verdict_of(run.tally, run.tally.saw | partial * PARTIAL, suspect),
-                usage=run.tally.usage,
-                agents=run.agents,
-                trail=run.trail,
-            )
-            run.release()
-        with self._creation:
-            self.runs.pop(run, None)
-        if self._on_run is not None:
-            self._on_run(report)
+    def end(self, run: TracedRun, end_ns: int, failed: bool, is_bare: bool) -> RunReport:
+        """Report a run whose root has ended. `is_bare`: the root is itself a model or tool call."""
+        run.close_all()
+        suspect = (run.suspect(run.totals, None, run.current) or Suspect()) if failed else None
+        run.is_ended, run.end_ns = True, max(end_ns, run.end_ns)
+        goes_on = (is_bare or run.reported) and not run.totals.worst
+        report = self._report(run, run.root_id, suspect)
+        if run.conversation is None:
+            self.drop(run)
+        else:
+            report.wait_seconds = CONVERSATION_SECONDS if goes_on else 0
+            self.keep_conversation(run)
         return report
 
-    def _evict(self, run: Run) -> None:
-        self.evictions += self._finish(run, None, False) is not None
+    def keep_conversation(self, run: TracedRun) -> None:
+        """Hold an ended run, in place of the last one of its conversation, for a later trace to continue."""
+        assert run.conversation
+        self._unlist(run)
+        if last := self.conversations.get(run.conversation):
+            self.drop(last)
+        self.conversations[run.conversation], self._ended[run] = run, self._clock()
 
-    def sweep(self) -> None:
-        """Report and drop the runs that have been idle for too long. Cheap unless a sweep is due."""
-        now, idle = self._clock(), []
-        period = self.settings.idle_seconds / _SWEEPS
-        with self._creation:
-            while self._resting and self._resting[0][0] <= now:
-                _, run, end_ns = self._resting.popleft()
-                idle += [run] if run.end_ns == end_ns else []
-            if now >= self._next_sweep:
-                periods = 1 + int((now - self._next_sweep) // period)
-                self._next_sweep += periods * period
-                for run in list(self.runs):
-                    # Of a step since the last sweep, only its span tells the time, if that clock is ours.
-                    ago = time.time() - run.end_ns / 1e9
-                    since_step = int(ago // period) + 1 if 0 <= ago <= periods * period + 1 else 1
-                    run.sweeps_idle += periods if run.sweeps_idle else since_step
-                    idle += [run] if run.sweeps_idle > _SWEEPS else []
-        for run in idle:
+    def drop(self, run: TracedRun) -> None:
+        """Free a run without a report."""
+        self._unlist(run)
+        run.release()
+
+    def expire(self, at_most: float = math.inf) -> None:
+        """Let go of runs that have been idle for too long."""
+        now = self._clock()
+        for queue, seconds in (
+            (self.active, self.settings.idle_seconds),
+            (self._background, min(NEW_JOB_NS / 1e9, self.settings.idle_seconds)),
+            (self._ended, CONVERSATION_SECONDS),
+        ):
+            while at_most > 0 and queue and queue[oldest := next(iter(queue))] + seconds <= now:
+                self._evict(oldest)
+                at_most -= 1
+
+    def expire_conversations(self, at_most: int) -> None:
+        for run, ended in list(islice(self._ended.items(), at_most)):
+            if ended + CONVERSATION_SECONDS <= self._clock():
+                self.drop(run)
+
+    def free_conversation(self) -> bool:
+        """Let go of the ended run that has waited longest for a later trace, if there is one."""
+        if run := next(iter(self._ended), None):
+            self.drop(run)
+        return run is not None
+
+    def flush(self, *, conversations: bool = True) -> None:
+        """Report and free every run in flight. Those that a later trace may continue go too, if asked."""
+        evictions = self.evictions
+        for run in [*self.active, *self._background, *(self._ended if conversations else ())]:
             self._evict(run)
+        self.evictions = evictions
 
-    def flush(self) -> None:
-        """Report and drop every run in flight."""
-        for run in list(self.runs):
-            self._finish(run, None, False)
+    def forget(self) -> None:
+        """For a forked child: the parent reports its runs, unless their spans go on here."""
+        for queue in self.active, self._background, self._ended, self.conversations, self.updates:
+            queue.clear()
+        self.meter = Meter()
 
-    def after_fork(self) -> None:
-        """Drop the locks of the parent's threads. Its runs go on here if their spans do, but never expire."""
-        self._creation = RLock()
-        for run in self.runs:
-            run.lock = RLock()
-        self.runs, self._resting = {}, deque()
+    def _evict(self, run: TracedRun) -> None:
+        if not run.is_ended:
+            self.evictions += 1
+            run.is_partial = True
+            run.close_all()
+            self._report(run, None, None)
+        self.drop(run)
+
+    def _unlist(self, run: TracedRun) -> bool:
+        """Whether it was listed."""
+        if self._ended.pop(run, None) is not None:
+            self.conversations.pop(run.conversation or "", None)
+            return True
+        return self.active.pop(run, None) is not None or self._background.pop(run, None) is not None
+
+    def _report(self, run: TracedRun, root_id: int | None, suspect: Suspect | None) -> RunReport:
+        report = RunReport(
+            trace_id=run.trace_id,
+            root_id=root_id,
+            service=run.service,
+            agent=run.first_agent,
+            start_ns=run.start_ns,
+            end_ns=run.end_ns,
+            failed=suspect is not None,
+            verdict=run.verdict(suspect),
+            usage={model: copy(usage) for model, usage in run.usage.items()},
+            agents=run.agents.copy(),
+            candidates=run.candidates if self._reports_candidates else None,
+        )
+        self.updates.append((report, (run.reported,) if run.reported else ()))
+        run.reported = report
+        return report

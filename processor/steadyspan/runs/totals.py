@@ -1,77 +1,131 @@
-"""Turns a sequence's state into attributes, and a tally into a verdict."""
+"""Adds up an agent's or a run's steps, and makes the verdict on them."""
 
-from typing import Final
+from collections import Counter
+from typing import Any, Final
 
-from steadyspan.patterns.diagnose import Finding, diagnose
-from steadyspan.runs.run import Run, Tally
+from msgspec import Struct, structs
+
+from steadyspan.patterns.diagnose import Finding
+from steadyspan.runs.report import Model, RunReport, Usage
 from steadyspan.runs.sequence import Sequence
-from steadyspan.verdict import STATES, Attributes, Suspect, Verdict
+from steadyspan.verdict import STATES, Suspect, Verdict
 
-_SIGNALS: Final = [
-    tuple(name for bit, name in enumerate(("tokens", "tools", "content", "partial")) if saw >> bit & 1)
-    for saw in range(16)
-]
+MAX_NAMES: Final = 64  # Of models, and of idle agents, in one run.
 PARTIAL: Final = 8
 
-
-def note_trouble(sequence: Sequence, *tallies: Tally) -> Finding:
-    """Diagnose a sequence that is not stable, and keep the finding in each tally where it is the worst."""
-    finding = diagnose(sequence)
-    for tally in tallies:
-        tally.keep_if_worst(finding, sequence)
-    return finding
+_TOKENS: Final = ("input_tokens", "output_tokens", "wasted_tokens")
+_SIGNAL_NAMES: Final = ("tokens", "tools", "content", "partial")
+_SIGNALS: Final = [tuple(n for bit, n in enumerate(_SIGNAL_NAMES) if bits >> bit & 1) for bits in range(16)]
 
 
-def step_attributes(sequence: Sequence, finding: Finding | None) -> Attributes:
-    """What every model and tool span gets."""
-    attributes: Attributes = {"steadyspan.state": "stable", "steadyspan.turn": sequence.readings.turns or 1}
-    if finding:
-        attributes["steadyspan.state"] = STATES[finding.state]
-        attributes["steadyspan.pattern"] = finding.pattern
-        attributes["steadyspan.confidence"] = finding.confidence
-    return attributes
+class Totals(Struct, eq=False):
+    """What an invocation or a whole run has come to so far."""
 
+    turns: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    wasted_tokens: int = 0
+    signals: int = 0  # A bit for each of `_SIGNAL_NAMES`.
+    worst: Finding | None = None
+    troubled: Sequence | None = None  # The sequence that `worst` is about, for as long as it can recover.
+    recovered: bool = False  # Holds once `troubled` has been let go.
 
-def suspect_of(
-    run: Run, tally: Tally, owner: int | None, last: Sequence | None, agent: str | None = None
-) -> Suspect:
-    """The suspect for a failure of the run, or of the agent span `owner`. At worst, the `last` step taken."""
-    onset = tally.worst.suspect if tally.worst and STATES[tally.worst.state] == "unstable" else None
-    if suspect := run.trail.suspect(owner, onset) if run.trail else onset:
-        return suspect
-    if last is None:
-        return Suspect(agent)
-    here = last.readings.here
-    return Suspect(last.agent, last.tools.get(here.tool), here.turn or 1, f"{here.span_id:016x}")
+    @classmethod
+    def of(cls, verdict: Verdict) -> "Totals":
+        counts = verdict.turns, verdict.input_tokens, verdict.output_tokens, verdict.wasted_tokens
+        return cls(*counts, _SIGNALS.index(verdict.signals), Finding.of(verdict), None, verdict.recovered)
 
+    def note(self, finding: Finding, sequence: Sequence | None, recovered: bool = False) -> None:
+        """Keep a finding if it is the worst so far."""
+        if self.worst is None or finding.outranks(self.worst):
+            self.worst, self.troubled, self.recovered = finding, sequence, recovered
 
-def verdict_of(tally: Tally, saw: int, suspect: Suspect | None = None) -> Verdict:
-    """The verdict on a tally. `suspect` is for a failure, and takes the place of a pattern's onset."""
-    turns = input_tokens = output_tokens = 0
-    for usage in tally.usage.values():
-        turns += usage.calls
-        input_tokens += usage.input_tokens
-        output_tokens += usage.output_tokens
-    if (worst := tally.worst) is None:
+    def add(self, other: "Totals") -> None:
+        self.turns += other.turns
+        self.input_tokens += other.input_tokens
+        self.output_tokens += other.output_tokens
+        self.wasted_tokens += other.wasted_tokens
+        self.signals |= other.signals
+        if other.worst:
+            self.note(other.worst, other.troubled, other.recovered)
+
+    def freeze(self) -> None:
+        """Let go of the troubled sequence, so that its memory can be freed."""
+        self.troubled, self.recovered = None, self._has_recovered()
+
+    def _has_recovered(self) -> bool:
+        return self.recovered if self.troubled is None else not self.troubled.readings.state
+
+    def verdict(
+        self, signals: int = 0, suspect: Suspect | None = None, now: Finding | None = None
+    ) -> Verdict:
+        """`suspect` is for a failure, and replaces a pattern's onset. `now` replaces the worst finding."""
+        turns, read, written = self.turns, self.input_tokens, self.output_tokens
+        seen = _SIGNALS[self.signals | signals]
+        if (finding := now or self.worst) is None:
+            return Verdict(
+                turns=turns, input_tokens=read, output_tokens=written, signals=seen, suspect=suspect
+            )
         return Verdict(
+            state=STATES[finding.state],
+            pattern=finding.pattern,
+            confidence=finding.confidence,
+            recovered=not now and self._has_recovered(),
             turns=turns,
-            input_tokens=input_tokens,
-            output_tokens=output_tokens,
-            signals=_SIGNALS[saw],
-            suspect=suspect,
+            input_tokens=read,
+            output_tokens=written,
+            wasted_tokens=min(self.wasted_tokens, read + written),
+            signals=seen,
+            evidence=finding.words.evidence,
+            suggestion=finding.words.suggestion,
+            nudge=finding.words.nudge,
+            suspect=suspect or finding.suspect,
         )
-    return Verdict(
-        state=STATES[worst.state],
-        pattern=worst.pattern,
-        confidence=worst.confidence,
-        recovered=tally.troubled is not None and not tally.troubled.readings.state,
-        turns=turns,
-        input_tokens=input_tokens,
-        output_tokens=output_tokens,
-        wasted_tokens=min(tally.wasted, input_tokens + output_tokens),
-        signals=_SIGNALS[saw],
-        evidence=worst.words.evidence,
-        suggestion=worst.words.suggestion,
-        nudge=worst.words.nudge,
-        suspect=suspect or worst.suspect,
+
+
+def merged_verdict(
+    *parts: Verdict, signals: int = 0, suspect: Suspect | None = None, now: Verdict | None = None
+) -> Verdict:
+    """The verdict on separate parts of one run: their sums, and the worst trouble of any or that of `now`."""
+    totals = Totals()
+    for part in parts:
+        totals.add(Totals.of(part))
+    return totals.verdict(signals, suspect, Finding.of(now) if now else None)
+
+
+def merged_report(earlier: RunReport, later: RunReport) -> RunReport:
+    """One report for two parts of a run that were judged apart, and so `partial`."""
+    usage: dict[Model | None, Usage] = {}
+    for model, spent in (*earlier.usage.items(), *later.usage.items()):
+        usage.setdefault(model if model in usage or len(usage) < MAX_NAMES else None, Usage()).add(spent)
+    failed = next((part.verdict.suspect for part in (later, earlier) if part.failed), None)
+    return structs.replace(
+        earlier if earlier.root_id else later,
+        agent=earlier.agent or later.agent,
+        start_ns=min(earlier.start_ns, later.start_ns),
+        end_ns=max(earlier.end_ns, later.end_ns),
+        verdict=merged_verdict(earlier.verdict, later.verdict, signals=PARTIAL, suspect=failed),
+        usage=usage,
+        agents=dict((Counter(earlier.agents) + Counter(later.agents)).most_common(MAX_NAMES)),
+    )
+
+
+def difference(whole: RunReport, parts: list[RunReport]) -> RunReport:
+    """What a report counts that earlier ones of the same run did not."""
+    usage = {model: structs.replace(spent) for model, spent in whole.usage.items()}
+    counts = Counter({name: getattr(whole.verdict, name) for name in _TOKENS})
+    seen = Counter[str | None]()  # Invocations by agent, as their states may have changed since.
+    for part in parts:
+        counts.subtract({name: getattr(part.verdict, name) for name in _TOKENS})
+        for model in part.usage.keys() & usage.keys():
+            usage[model].add(part.usage[model], -1)
+        for (agent, _, _), count in part.agents.items():
+            seen[agent] += count
+    agents = {}
+    for key, count in whole.agents.items():
+        agents[key], seen[key[0]] = max(0, count - seen[key[0]]), max(0, seen[key[0]] - count)
+    tokens: dict[str, Any] = {name: max(0, count) for name, count in counts.items()}
+    usage = {model: spent for model, spent in usage.items() if min(structs.astuple(spent)) >= 0}
+    return structs.replace(
+        whole, verdict=structs.replace(whole.verdict, **tokens), usage=usage, agents=agents
     )

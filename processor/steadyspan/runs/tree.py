@@ -1,13 +1,13 @@
 """Where a span sits among its ancestors, and so whose work it is."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 from msgspec import Struct
 
-from steadyspan.dialects.step import AGENT, MCP, TOOL, Step
-
-if TYPE_CHECKING:
-    from steadyspan.runs.run import Invocation, Run
+from steadyspan.dialects.step import AGENT, TOOL, Step
+from steadyspan.runs.duplicates import is_same_call
+from steadyspan.runs.run import Invocation
+from steadyspan.runs.table import TracedRun
 
 
 class Node(Struct, eq=False):
@@ -16,20 +16,24 @@ class Node(Struct, eq=False):
     span_id: int
     name: str
     start_ns: int
-    parent: "Node | None"  # None for a local root.
+    parent: "Node | None"  # None for a root.
     trace_id: int
-    step: Step | None = None  # What the span is, if that is known ahead of its end.
-    missing: bool = False  # It stands in for a span that has not been seen.
+    step: Step | None = None  # What the span is, once that is known.
     service: str | None = None
+    is_missing: bool = False  # It stands in for a span that had not been seen when steps below it were.
+    is_capped: bool = False  # Steps just before this one may be missing, so it is at most `warning`.
+    needs_suspects: bool = True  # On a root: whether a span of its run may turn out to have failed.
 
-    # Set by the engine. `busy` means that the engine must hear of this span's end, whatever its kind.
-    busy: bool = False
-    run: "Run | None" = None  # On a root.
-    invocations: "dict[str | None, Invocation] | None" = None  # The agents that work directly under it.
-    owner: "Invocation | None" = None  # Of the last step among its children.
-    inner: Step | None = None  # The last model call or doubled tool call below it.
+    # The rest is the engine's.
+    is_needed: bool = False  # The engine must hear of this span's end, even if it is not a GenAI span.
+    is_duplicate: bool = False  # A span inside it has recorded the same call.
+    run: TracedRun | None = None  # On a root, and on the parent of a step.
+    invocations: list[Invocation] | None = None  # Of the agents that work under it, the latest last.
+    invocation: Invocation | None = None  # Of the last step among its children.
+    agent_span: "Node | None" = None  # The span that has that invocation, if it is not this one.
+    inner: Step | None = None  # The last call below it that it may be a duplicate of.
     delegates: bool = False  # A model was called below it.
-    usage_below: bool = False
+    has_usage_below: bool = False
 
     def role(self) -> Step | None:
         """What the span is known to be while its descendants end."""
@@ -39,41 +43,46 @@ class Node(Struct, eq=False):
         """Whether the span is known to have ended, or never to end here."""
         return False
 
+    def upwards(self) -> "Iterator[Node]":
+        """This span and its ancestors."""
+        node: Node | None = self
+        while node is not None:
+            yield node
+            node = node.parent
+
     def root(self) -> "Node":
         node = self
         while node.parent is not None:
             node = node.parent
         return node
 
-    def holder(self, named: str | None) -> "tuple[Node, str | None]":
-        """The span, from this one upwards, that holds the agent of a step below it, and that agent's name."""
+    def find_agent(self, named: str | None) -> "tuple[Node, str | None]":
+        """The agent span of a step below this span, and the agent's name. `named` is the step's own word."""
         node = self
         while True:
-            known = node.owner
-            if known is not None and known.open and named in (None, known.agent):
-                return known.holder, known.agent
+            known = node.invocation
+            if known is not None and known.sequence and named in (None, known.agent):
+                return node.agent_span or node, known.agent
             role = node.role()
             if role is not None and role.kind == AGENT:
                 return node, named or role.agent
             if role is not None and role.kind == TOOL:
                 return node, named or role.delegate
-            # Some stacks give an agent only a plain span that bears its name.
-            bears_name = named is not None and (node.name == named or node.name.endswith(f" {named}"))
-            if bears_name or node.missing or node.parent is None:
+            if node.parent is None or node.is_missing or (named and bears_name(node.name, named)):
                 return node, named
             node = node.parent
 
-    def doubled_tool(self, step: Step) -> "Node | None":
+    def find_duplicate(self, call: Step) -> "Node | None":
         """The span above this one that records the same tool call, as a framework and MCP both do."""
         node = self.parent
-        while node is not None and not node.delegates and node.owner is None:
+        while node is not None and not node.delegates and node.invocation is None:
             role = node.role()
-            if role is not None and role.kind == TOOL:
-                same = role.tool == step.tool or (
-                    step.flags & MCP and (role.tool or "").endswith(step.tool or "")
-                )
-                return node if same else None
-            if role is not None and role.kind == AGENT:
-                break
+            if role is not None and role.kind in (TOOL, AGENT):
+                return node if is_same_call(call, role) else None
             node = node.parent
         return None
+
+
+def bears_name(span_name: str, agent: str) -> bool:
+    """Some stacks give an agent only a plain span, which is named after it."""
+    return span_name == agent or span_name.endswith(f" {agent}")

@@ -33,7 +33,8 @@ class _StandIn:
             case "_name" | "_end_time":
                 return getattr(span, field[1:])
             case "_attributes":
-                return SimpleNamespace(_dict=dict(span.attributes) if self.values is None else self.values)
+                values = dict(span.attributes) if self.values is None else self.values
+                return SimpleNamespace(_dict=values, dropped=span.dropped_attributes)
             case "_events":
                 return SimpleNamespace(_dq=span.events)
             case "_status":
@@ -100,6 +101,7 @@ def _fields(span: Any) -> tuple[object, ...]:
     context = span._context
     return (
         span._name, span._start_time, span._end_time, span._parent, span._resource, span._attributes._dict,
+        span._attributes.dropped,
         list(span._events._dq), span._status._status_code, span._instrumentation_scope._name,
         context[:3] == (context.trace_id, context.span_id, context.is_remote) or object(),
     )  # fmt: skip

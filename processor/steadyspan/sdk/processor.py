@@ -2,8 +2,6 @@
 
 import inspect
 import logging
-import os
-import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Final
 
@@ -14,14 +12,13 @@ from opentelemetry.trace import SpanContext
 
 from steadyspan.interrupts import is_interrupt, origin
 from steadyspan.metrics.runs import RunMetrics
-from steadyspan.runs.engine import Engine
-from steadyspan.sdk.delivery import raise_after_sdk, rescue_from_sdk_log
+from steadyspan.sdk.delivery import raise_after_sdk
 from steadyspan.sdk.fallback import PublicHooks, fields_are_known
 from steadyspan.sdk.hooks import Hooks
-from steadyspan.sdk.langfuse_filter import let_verdicts_through
 from steadyspan.sdk.pipeline import processors_in, relay_endings
+from steadyspan.sdk.shared import SharedEngine
 from steadyspan.settings import Settings, settings_from
-from steadyspan.verdict import RunReport, Verdict
+from steadyspan.verdict import Verdict
 
 if TYPE_CHECKING:
     from opentelemetry.logs import LoggerProvider
@@ -61,18 +58,8 @@ class StabilityProcessor(SpanProcessor):
         self._gives_way = False  # To a processor with keywords that the application adds by hand.
         self._has_joined = self._end_is_checked = False
         metrics = RunMetrics(self.settings, meter_provider, logger_provider)
-
-        def on_run(report: RunReport) -> None:
-            metrics.record(report)
-            let_verdicts_through()
-
-        self._engine = Engine(self.settings, on_run)
-        self._hooks = Hooks(self._engine, self._fault, on_verdict)
+        self._hooks = Hooks(SharedEngine(self.settings, metrics, on_verdict), self._fault)
         self._sdk = self._hooks if fields_are_known() else PublicHooks(self._hooks, self._fault)
-        rescue_from_sdk_log()
-        if hasattr(os, "register_at_fork"):
-            after_fork = weakref.WeakMethod(self._engine.after_fork)
-            os.register_at_fork(after_in_child=lambda: (reset := after_fork()) and reset())
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if not self._has_joined:
@@ -112,29 +99,33 @@ class StabilityProcessor(SpanProcessor):
             self._judge_as(StabilityProcessor(**merged))
 
     def _judge_as(self, other: "StabilityProcessor") -> None:
-        self.settings, self._keywords, self._engine = other.settings, other._keywords, other._engine
-        self._hooks.use(self._engine, self._keywords.get("on_verdict"))
+        self.settings, self._keywords = other.settings, other._keywords
+        self._hooks.use(other._hooks.engine)
 
     @property
     def evictions(self) -> int:
-        """Runs that were dropped before their root ended, because they were idle or over `max_runs`."""
-        return self._engine.evictions
+        """Runs that were dropped before their root ended, because they were idle or over a limit."""
+        return self._hooks.engine.table.evictions
 
     @property
     def runs_in_flight(self) -> int:
-        return len(self._engine.runs)
+        return len(self._hooks.engine.table)
+
+    @property
+    def memory_bytes(self) -> int:
+        """What is held for runs now. `max_memory_mib` is its limit."""
+        return self._hooks.engine.table.meter.bytes
 
     def verdict(self, span: trace.Span | None = None) -> Verdict:
         """The verdict so far on the agent at work in `span`, which is the current span by default."""
-        invocation = self._hooks.invocation(span or trace.get_current_span())
-        return self._engine.verdict(invocation) if invocation else Verdict()
+        return self._hooks.engine.verdict(getattr(span or trace.get_current_span(), "_steadyspan", None))
 
     def force_flush(self, timeout_millis: int = 30000) -> bool:
-        self._guarded(self._engine.sweep)
+        self._guarded(lambda: self._hooks.engine.flush(is_last=False))
         return True
 
     def shutdown(self) -> None:
-        self._guarded(self._engine.flush)
+        self._guarded(lambda: self._hooks.engine.flush(is_last=True))
         self._has_joined = False  # Logfire puts it in a new provider each time that it is configured.
         for hook in "on_start", "_on_ending":
             vars(self).pop(hook, None)

@@ -12,7 +12,7 @@ from steadyspan.attribution.candidates import suspects
 from steadyspan.attribution.features import ERROR_TYPES
 from steadyspan.inputs.files import InputError
 from steadyspan.runs.replay import JudgedStep
-from steadyspan.verdict import RunReport
+from steadyspan.runs.report import RunReport
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -86,7 +86,7 @@ class BlameScores:
         label = self._labels.get(run.trace_id)
         if label is None or not _blames(label) or not steps:
             return
-        ours = [lead.suspect for lead in suspects(run)]
+        ours = [lead.suspect for lead in suspects(run.verdict, run.candidates)]
         guesses = {"steadyspan": [Guess(s.agent, int(s.span_id or "0", 16), s.error_type) for s in ours]}
         if self._theirs is not None:
             guesses["predictions"] = self._theirs.get(run.trace_id, [])
@@ -145,9 +145,9 @@ def _baselines(steps: Sequence[JudgedStep]) -> dict[str, list[Guess]]:
     def guesses(chosen: Sequence[JudgedStep]) -> list[Guess]:
         return [Guess(step.agent, step.record.span_id) for step in chosen[:3]]
 
-    spoken = Counter(step.agent for step in steps if step.record.step and not step.record.step.tool)
+    spoken = Counter(step.agent for step in steps if not step.step.tool)
     busiest = max(spoken, key=spoken.__getitem__, default=None)
-    errors = [step for step in steps if step.record.step and step.record.step.error]
+    errors = [step for step in steps if step.step.error]
     return {
         "baseline: second step": guesses(steps[1:] or steps),
         "baseline: last step": guesses(steps[::-1]),

@@ -13,7 +13,6 @@ from steadyspan.analysis.evaluation.labelled import LEVELS, Labelled, course, fi
 from steadyspan.analysis.evaluation.scores import score
 from steadyspan.analysis.figures import plural
 from steadyspan.inputs.files import InputError
-from steadyspan.runs.replay import replay
 from steadyspan.settings import Settings
 from steadyspan.verdict import State
 
@@ -45,7 +44,7 @@ def calibrate(traces: Labelled, settings: Settings, targets: dict[State, float])
 
     A threshold also shapes the energy's course, so each candidate is tried by judging the runs again.
     """
-    solved = sum(not label.failed for _, label, _ in traces.each())
+    solved = sum(1 for _ in traces.each(settings, solved_only=True))
     if not solved:
         raise InputError("none of the labelled runs is solved, and only solved runs show false alarms")
     fitted, doubts = _pinned(settings), []
@@ -95,18 +94,16 @@ def _counter(traces: Labelled, settings: Settings, level: State) -> Callable[[fl
     @cache
     def false_alarms(energy: float) -> int:
         tried = _with_threshold(settings, level, energy)
-        solved = (
-            replay(tried, trace, records) for trace, label, records in traces.each() if not label.failed
+        return sum(
+            first_alarm(judged, level) is not None for _, judged in traces.each(tried, solved_only=True)
         )
-        return sum(first_alarm(judged, level) is not None for judged in solved)
 
     return false_alarms
 
 
 def _measured(traces: Labelled, settings: Settings) -> list[str]:
     courses, alarms = [], []
-    for trace_id, label, records in traces.each():
-        judged = replay(settings, trace_id, records)
+    for label, judged in traces.each(settings):
         courses.append(course(label, judged))
         alarms.append({level: first_alarm(judged, level) for level in LEVELS})
     lines = [f"Fitted to {plural(len(courses), 'run')}. On those, with 95% intervals:"]

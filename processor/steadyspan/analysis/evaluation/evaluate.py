@@ -72,23 +72,23 @@ class _Run(NamedTuple):
 def evaluate(traces: Labelled, settings: Settings, blame: BlameScores | None = None) -> Evaluation:
     """Judge each labelled trace under `settings`, and again under each choice of kernels."""
     variants = {
-        kernels: replace(settings, kernels=kernels) for kernels in (settings.kernels, *_ABLATION.values())
+        kernels: replace(settings, kernels=kernels) for kernels in {*_ABLATION.values()} - {settings.kernels}
     }
     runs: list[_Run] = []
     sets: dict[str, list[_Run]] = defaultdict(list)
-    for trace_id, label, records in traces.each():
-        judged = {kernels: replay(variant, trace_id, records) for kernels, variant in variants.items()}
+    for label, own in traces.each(settings):
+        judged = {kernels: next(replay(variant, own.traces)) for kernels, variant in variants.items()}
+        judged[settings.kernels] = own
         alarms = {
             (kernels, level): first_alarm(judged[kernels], level) for kernels in judged for level in LEVELS
         }
-        own = judged[settings.kernels]
         runs.append(_Run(course(label, own), alarms, _confidence(own)))
         if label.set:
             sets[label.set].append(runs[-1])
         if blame:
-            for run in own.runs:
+            for run, steps in own.runs:
                 run.failed = label.failed
-                blame.add(run, [step for step in own.steps if step.run is run])
+                blame.add(run, steps)
     return Evaluation(
         _group(runs, settings.kernels),
         {name: _group(sets[name], settings.kernels) for name in sorted(sets)},
@@ -98,12 +98,12 @@ def evaluate(traces: Labelled, settings: Settings, blame: BlameScores | None = N
         },
         _calibration(runs),
         traces.unlabelled,
-        len(traces.labels) - len(runs),
+        len(traces.labels) - traces.labelled,
     )
 
 
 def _confidence(judged: Replay) -> float | None:
-    flagged = [run.verdict for run in judged.runs if run.verdict.state != "stable"]
+    flagged = [run.verdict for run, _ in judged.runs if run.verdict.state != "stable"]
     return max((STATES.index(one.state), one.confidence) for one in flagged)[1] if flagged else None
 
 

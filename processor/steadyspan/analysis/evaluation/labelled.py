@@ -1,22 +1,23 @@
 """Finds the labelled runs in OTLP files, and reduces each to what scoring needs."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from heapq import merge
 from pathlib import Path
 from typing import Final, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from steadyspan.analysis import load
 from steadyspan.analysis.labels import Label, has_failed_outcome, read_labels
 from steadyspan.dialects import table
-from steadyspan.dialects.failure import has_failed
-from steadyspan.dialects.history import Events
 from steadyspan.dialects.reader import Reader
-from steadyspan.dialects.sources import Values
-from steadyspan.dialects.step import MODEL, Record, Step
+from steadyspan.dialects.step import MODEL, Step
 from steadyspan.inputs.files import InputError, Inputs
-from steadyspan.runs.replay import Replay
+from steadyspan.inputs.raw import RawSpan
+from steadyspan.runs.replay import JudgedStep, Replay
 from steadyspan.settings import Settings
 from steadyspan.verdict import STATES, State
 
@@ -39,11 +40,17 @@ class Course(NamedTuple):
         return float(self.spent[-1])
 
 
+def _steps(judged: Replay) -> list[JudgedStep]:
+    """Those of all of its runs, by time."""
+    return list(merge(*(steps for _, steps in judged.runs), key=lambda step: step.record.end_ns))
+
+
 def course(label: Label, judged: Replay) -> Course:
-    steps = (step.record.step for step in judged.steps)
-    costs = [step.input_tokens + step.output_tokens for step in steps if step and step.kind == MODEL]
-    spent = np.cumsum([0.0, *costs])
-    total = sum(run.verdict.input_tokens + run.verdict.output_tokens for run in judged.runs)
+    steps = (judged_step.step for judged_step in _steps(judged))
+    spent = np.cumsum(
+        [0.0, *(step.input_tokens + step.output_tokens for step in steps if step.kind == MODEL)]
+    )
+    total = sum(run.verdict.input_tokens + run.verdict.output_tokens for run, _ in judged.runs)
     # The verdict's total counts a call once if two spans record it, and knows of usage on agent spans alone.
     return Course(
         label, spent * (total / spent[-1]) if spent[-1] else np.linspace(total, 0, len(spent))[::-1]
@@ -53,12 +60,10 @@ def course(label: Label, judged: Replay) -> Course:
 def first_alarm(judged: Replay, level: State) -> int | None:
     """How many turns had been taken when a step first reached `level` or worse. None if none did."""
     alarming, turns = STATES[STATES.index(level) :], 0
-    if any(run.verdict.state in alarming for run in judged.runs):
-        for record, _, _, attributes in judged.steps:
-            turns += record.step is not None and record.step.kind == MODEL
-            if attributes["steadyspan.state"] in alarming:
-                break
-        return turns
+    for step in _steps(judged) if any(run.verdict.state in alarming for run, _ in judged.runs) else ():
+        turns += step.step.kind == MODEL
+        if step.attributes["steadyspan.state"] in alarming:
+            return turns
     return None
 
 
@@ -70,18 +75,18 @@ def find_labels(
         return read_labels(file)
     key = attribute or settings.failure_attribute or ""
     labels: dict[int, Label] = {}
-    seen = False
-    for span in load.spans(inputs):
-        value = span.attributes.get(key)
-        if span.parent_id or (attribute and value is None):
+    seen, reader = False, Reader(settings)
+    for span in inputs.spans():
+        value, trace_id = span.attributes.get(key), int.from_bytes(span.trace_id)
+        if not span.is_local_root or (attribute and value is None):
             continue
         seen |= value is not None
         if attribute:
-            failed = has_failed_outcome(str(value), f"`{key}` in trace {span.trace_id:032x}")
+            failed = has_failed_outcome(str(value), f"`{key}` in trace {trace_id:032x}")
         else:
-            failed = has_failed(span.error is not None, value)
-        if failed or span.trace_id not in labels:
-            labels[span.trace_id] = Label(failed, {})
+            failed = reader.has_failed(span)
+        if failed or trace_id not in labels:
+            labels[trace_id] = Label(failed, {})
     if not seen:
         raise InputError(f"no root span in {inputs} has the attribute `{key}`")
     return labels
@@ -93,26 +98,23 @@ class Labelled(load.Traces):
     def __init__(
         self, inputs: Inputs, settings: Settings, labels: Mapping[int, Label], *, content: bool = True
     ) -> None:
-        super().__init__(inputs, settings)
-        if not content:
-            self._reader = _BlindReader(settings)
+        super().__init__(inputs, Reader(settings) if content else _BlindReader(settings))
         self.labels = labels
-        self.unlabelled = 0
-        for _ in self.read():
-            pass
+        rows = self.database.execute("SELECT DISTINCT trace FROM parts WHERE has_steps")
+        counts = Counter(int.from_bytes(trace) in labels for (trace,) in rows)
+        self.labelled, self.unlabelled = counts[True], counts[False]
+        if not self.labelled and self.unlabelled:
+            raise InputError(f"none of the {self.unlabelled:,} runs in {inputs} has a label")
+        if not self.labelled:
+            raise InputError(f"{inputs} holds no agent runs")
 
-    def each(self) -> Iterator[tuple[int, Label, list[Record]]]:
-        found = self.unlabelled = 0
-        for trace_id, parts in self:
-            if label := self.labels.get(trace_id):
-                found += 1
-                yield trace_id, label, [record for part in parts.values() for record in part]
-            else:
-                self.unlabelled += 1
-        if not found and self.unlabelled:
-            raise InputError(f"none of the {self.unlabelled:,} runs in {self._inputs} has a label")
-        if not found:
-            raise InputError(f"{self._inputs} holds no agent runs")
+    def each(self, settings: Settings, *, solved_only: bool = False) -> Iterator[tuple[Label, Replay]]:
+        def is_wanted(label: Label | None) -> bool:
+            return label is not None and not (solved_only and label.failed)
+
+        for judged in self.replays(settings, lambda trace_id: is_wanted(self.labels.get(trace_id))):
+            if (label := load.label_of(judged, self.labels)) and is_wanted(label):
+                yield label, judged
 
 
 class _BlindReader(Reader):
@@ -125,12 +127,12 @@ class _BlindReader(Reader):
         self._hidden = keys
         self._hidden_starts = tuple(key.partition("*")[0] for key in keys if "*" in key)
 
-    def read(
-        self, name: str, scope: str, attributes: Values, events: Events, error: str | None
-    ) -> Step | None:
+    def read(self, span: RawSpan) -> Step | None:
         shown = {
             key: value
-            for key, value in attributes.items()
+            for key, value in span.attributes.items()
             if key not in self._hidden and not key.startswith(self._hidden_starts)
         }
-        return super().read(name, scope, shown, [event for event in events if event[0] == "exception"], error)
+        return super().read(
+            replace(span, attributes=shown, events=[e for e in span.events if e[0] == "exception"])
+        )

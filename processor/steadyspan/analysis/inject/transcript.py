@@ -3,16 +3,18 @@
 import base64
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from steadyspan.analysis import load
 from steadyspan.analysis.labels import Label
 from steadyspan.dialects.payload import Payloads
+from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.step import MODEL, Step
 from steadyspan.inputs.files import Inputs
 from steadyspan.kernels.text import utf8
-from steadyspan.runs.replay import JudgedStep, replay
+from steadyspan.runs.replay import JudgedStep
 from steadyspan.settings import Settings
 
 # An image or other medium stands in a text as its URL or base64, between two object replacement characters.
@@ -65,15 +67,12 @@ class _Verbatim(Payloads):
 
 def successes(inputs: Inputs, settings: Settings, labels: Mapping[int, Label] | None) -> Iterator[Transcript]:
     """Each whole run that succeeded: by its label if there are labels, and otherwise by its root's status."""
-    for trace_id, records in load.records(inputs, settings, _Verbatim):
-        label = labels.get(trace_id) if labels else None
-        if labels and (label is None or label.failed):
-            continue
-        judged = replay(settings, trace_id, records)  # For the order and the owners of its steps.
-        for run in judged.runs:
-            if run.root_id is not None and (label or not run.failed):
-                turns = _turns([step for step in judged.steps if step.run is run])
-                yield Transcript(trace_id, run.start_ns, turns, label)
+    with closing(load.Traces(inputs, Reader(settings, _Verbatim))) as traces:
+        for judged in traces.replays(settings):  # For the order and the owners of the steps.
+            label = load.label_of(judged, labels or {})
+            for run, steps in judged.runs:
+                if run.root_id is not None and not (label is None or label.failed if labels else run.failed):
+                    yield Transcript(run.trace_id, run.start_ns, _turns(steps), label)
 
 
 def _turns(steps: list[JudgedStep]) -> list[Turn]:
@@ -81,8 +80,7 @@ def _turns(steps: list[JudgedStep]) -> list[Turn]:
     latest: dict[str | None, int] = {}  # Each agent's last turn.
     previous = None
     for judged in steps:
-        record, step, agent = judged.record, judged.record.step, judged.agent
-        assert step is not None
+        record, step, agent = judged.record, judged.step, judged.agent
         seconds = max(record.end_ns - record.start_ns, 0) / 1e9
         at = latest.get(agent)
         if step.kind != MODEL:
@@ -95,8 +93,7 @@ def _turns(steps: list[JudgedStep]) -> list[Turn]:
             continue
         tokens = step.input_tokens, step.output_tokens
         turn = Turn(_text(step.output), (), agent, _text(step.user_input), step.model, *tokens, seconds)
-        if previous and previous.record.parent_id == record.span_id and _number(previous) == _number(judged):
-            # Two instrumentors recorded one call.
+        if judged.is_duplicate and turns and step.error is None:
             turns[-1] = replace(
                 turns[-1], text=turns[-1].text or turn.text, heard=turns[-1].heard or turn.heard
             )
@@ -119,10 +116,6 @@ def _as_written(calls: tuple[Call, ...], echoes: list[Call]) -> tuple[Call, ...]
         alike = [echo for echo in alike if len(alike) == 1 or echo.result == call.result]
         written.append(replace(call, arguments=alike[0].arguments) if len(alike) == 1 else call)
     return tuple(written or echoes)
-
-
-def _number(step: JudgedStep) -> object:
-    return step.agent, step.attributes["steadyspan.turn"]
 
 
 def _call(step: Step) -> Call:

@@ -62,9 +62,10 @@ def trials(
     tasks = {trace_id: label.task_id for trace_id, label in labels.items()}
     if task_attribute:
         named = {
-            span.trace_id: str(task)
-            for span in load.spans(inputs)
-            if (task := span.attributes.get(task_attribute, span.resource.get(task_attribute))) is not None
+            int.from_bytes(span.trace_id): str(task)
+            for span in inputs.spans()
+            if (task := span.attributes.get(task_attribute, (span.resource or {}).get(task_attribute)))
+            is not None
         }
         if not named:
             raise InputError(f"no span in {inputs} has the attribute `{task_attribute}`")

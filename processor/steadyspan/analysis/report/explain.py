@@ -12,7 +12,7 @@ from rich.text import Text
 
 from steadyspan.analysis import load, terminal
 from steadyspan.analysis.figures import dollars, plural
-from steadyspan.analysis.report.quotes import quotes
+from steadyspan.analysis.report.quotes import quotes, traces_of
 from steadyspan.analysis.report.summary import Run
 from steadyspan.analysis.report.turns import Turn, turns
 from steadyspan.analysis.terminal import STATE_STYLES, printable
@@ -20,8 +20,8 @@ from steadyspan.attribution.candidates import suspects
 from steadyspan.inputs.files import InputError, Inputs
 from steadyspan.metrics.prices import Prices
 from steadyspan.runs.replay import JudgedStep
+from steadyspan.runs.report import RunReport
 from steadyspan.settings import Settings
-from steadyspan.verdict import RunReport
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARK_WIDTH = 60
@@ -53,7 +53,7 @@ def explain(
         return
     console = terminal.console(out)
     if content:
-        _print_quotes(console, inputs, f"{worst[0].trace_id:032x}", rows)
+        _print_quotes(console, inputs, worst[1], rows)
     if count > 1:
         hint = " in this trace." if trace else ". Choose another with --trace ID."
         console.print(f"\nThis is the worst of {count:,} runs{hint}", style="dim")
@@ -63,7 +63,7 @@ def write_run(
     report: RunReport, steps: Sequence[JudgedStep], settings: Settings, form: str, out: TextIO
 ) -> list[Turn]:
     run, rows = Run.of(report, Prices(settings)), turns(steps, report.verdict)
-    leads = suspects(report) if run.failed or run.state == "unstable" else []
+    leads = suspects(report.verdict, report.candidates) if run.failed or run.state == "unstable" else []
     if form == "json":
         ranked = [lead._asdict() for lead in leads]
         document = {**msgspec.structs.asdict(run), "suspects": ranked, "turn_table": rows}
@@ -154,10 +154,13 @@ def _sparkline(rows: Sequence[Turn], full_scale: float) -> Text | None:
     return line.append(f"  peak {peak:.1f}")
 
 
-def _print_quotes(console: Console, inputs: Inputs, trace_id: str, rows: Sequence[Turn]) -> None:
+def _print_quotes(
+    console: Console, inputs: Inputs, steps: Sequence[JudgedStep], rows: Sequence[Turn]
+) -> None:
     marked = {name: span for row in rows for name, span in row.marks().items()}
-    found = quotes(inputs, {(trace_id, span) for span in marked.values()})
+    traces = traces_of(steps, marked.values())
+    found = quotes(inputs, {(trace, span) for span, trace in traces.items()})
     for name, span in marked.items():
         console.print(f"\nAt the {name} (span {span})", style="bold")
-        for field, text in found.get((trace_id, span), {}).items():
+        for field, text in found.get((traces[span], span), {}).items():
             console.print(Text.assemble((f"{printable(field)}: ", "dim"), printable(text)))

@@ -12,14 +12,15 @@ import msgspec
 from markupsafe import Markup
 
 from steadyspan.analysis import figures
-from steadyspan.analysis.report.quotes import quotes
+from steadyspan.analysis.report.quotes import quotes, traces_of
 from steadyspan.analysis.report.summary import Run, Summary
 from steadyspan.analysis.report.timeline import Timeline
 from steadyspan.analysis.report.turns import turns
 from steadyspan.inputs.files import Inputs
 from steadyspan.runs.replay import JudgedStep
+from steadyspan.runs.report import RunReport
 from steadyspan.settings import Settings
-from steadyspan.verdict import STATES, RunReport
+from steadyspan.verdict import STATES
 
 MAX_DATA_BYTES = 14_000_000  # Past this, the runs that matter least stay out of the table.
 _QUOTED_RUNS = 200
@@ -29,7 +30,7 @@ class _Entry(NamedTuple):
     importance: tuple[int, int, bool, int]
     position: int
     row: bytes
-    marked: list[tuple[str, str]]  # The trace and span ids of the onset and the alarm.
+    marked: dict[tuple[str, str], str]  # By trace and span id: the page's key for the onset and the alarm.
 
 
 def write_page(
@@ -50,12 +51,14 @@ def write_page(
         while size > MAX_DATA_BYTES:
             size -= len(heapq.heappop(kept).row) + 1
     kept.sort(key=lambda entry: (entry.importance, -entry.position), reverse=True)
-    wanted = {key for entry in kept[:_QUOTED_RUNS] for key in entry.marked}
-    quoted = {"".join(key): quote for key, quote in quotes(quote_from, wanted).items()} if quote_from else {}
-    templates = files("steadyspan.analysis") / "templates"
+    wanted = {ids: key for entry in kept[:_QUOTED_RUNS] for ids, key in entry.marked.items()}
+    quoted = {wanted[ids]: quote for ids, quote in quotes(quote_from, wanted).items()} if quote_from else {}
+    templates = files("steadyspan.analysis.report") / "templates"
     script = (templates / "report.js").read_text(encoding="utf-8")
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("steadyspan.analysis"), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader("steadyspan.analysis.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
     )
     page = environment.get_template("report.html").generate(
         summary=summary,
@@ -74,14 +77,15 @@ def _entry(
     position: int, run: Run, report: RunReport, steps: Sequence[JudgedStep], settings: Settings
 ) -> _Entry:
     """A row is a bare list, to keep the page small. report.js names its fields."""
-    suspect, detail, marked = run.suspect, None, []
+    suspect, detail, marked = run.suspect, None, {}
     agent = (suspect and suspect.agent) or run.agent
     if run.state != "stable":
         rows = turns(steps, report.verdict)
         agents = {name: at for at, name in enumerate(dict.fromkeys(row.agent for row in rows))}
         onset = next(([at, row.onset] for at, row in enumerate(rows) if row.onset), None)
         alarm = next(([at, row.alarm] for at, row in enumerate(rows) if row.alarm), None)
-        marked = [(run.trace_id, span) for row in rows for span in row.marks().values()]
+        traces = traces_of(steps, {span for row in rows for span in row.marks().values()})
+        marked = {(trace, span): run.trace_id + span for span, trace in traces.items()}
         detail = [
             run.evidence,
             run.suggestion,

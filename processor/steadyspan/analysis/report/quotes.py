@@ -1,11 +1,11 @@
 """Excerpts of spans' text. Only `--content` brings any into a report."""
 
 import re
-from collections.abc import Set
+from collections.abc import Container, Iterable
 from typing import TypeAlias
 
-from steadyspan.analysis import load
 from steadyspan.inputs.files import Inputs
+from steadyspan.runs.replay import JudgedStep
 
 Quote: TypeAlias = dict[str, str]  # By attribute name.
 
@@ -13,11 +13,17 @@ _CONTENT = re.compile(r"message|argument|result|prompt|completion|content$|put\.
 _FIELDS, _CHARACTERS = 6, 400
 
 
-def quotes(inputs: Inputs, wanted: Set[tuple[str, str]]) -> dict[tuple[str, str], Quote]:
+def traces_of(steps: Iterable[JudgedStep], span_ids: Container[str]) -> dict[str, str]:
+    """The trace of each of these spans, in hex. A run can lie in several."""
+    found = {f"{step.record.span_id:016x}": step.trace_id for step in steps}
+    return {span_id: f"{trace_id:032x}" for span_id, trace_id in found.items() if span_id in span_ids}
+
+
+def quotes(inputs: Inputs, wanted: Container[tuple[str, str]]) -> dict[tuple[str, str], Quote]:
     """By hex trace and span id. It reads the files again, as judging keeps no text."""
     found = {}
-    for span in load.spans(inputs):
-        if (key := (f"{span.trace_id:032x}", f"{span.span_id:016x}")) in wanted:
+    for span in inputs.spans():
+        if (key := (span.trace_id.hex(), f"{span.span_id:016x}")) in wanted:
             in_events = {f"{event} {k}": v for event, values in span.events for k, v in values.items()}
             fields = {**span.attributes, **in_events, "status message": span.error}
             texts = [(name, str(value)) for name, value in fields.items() if value and _CONTENT.search(name)]

@@ -22,8 +22,7 @@ def simulate(counts: str, settings: Settings, form: str, out: TextIO) -> None:
         Record(turn, root_id, "chat", turn * _SECOND, turn * _SECOND + 1, step) for turn, step in steps
     ]
     root = Record(root_id, 0, "invoke_agent", 0, root_id * _SECOND, Step(AGENT))
-    judged = replay(settings, 0, [*records, root])
-    write_run(judged.runs[0], judged.steps, settings, form, out)
+    write_run(*next(replay(settings, [(0, [*records, root])])).runs[0], settings, form, out)
 
 
 def _parse(counts: str) -> list[tuple[int, Step]]:

@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from steadyspan.analysis.figures import dollars, moment, plural, share, short
 from steadyspan.metrics.prices import Prices
-from steadyspan.verdict import STATES, RunReport, State, Suspect, Verdict
+from steadyspan.runs.report import RunReport
+from steadyspan.verdict import STATES, State, Suspect, Verdict
 
 _MAX_NAMES = 10_000  # Names come from spans, and some hold an id.
 _OTHERS = "(others)"

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
-from steadyspan.dialects.step import MODEL, Record
+from steadyspan.dialects.step import MODEL
 from steadyspan.runs.replay import JudgedStep
 from steadyspan.verdict import STATES, State, Verdict
 
@@ -39,30 +39,27 @@ def turns(steps: Iterable[JudgedStep], verdict: Verdict) -> list[Turn]:
     """In the order in which they were judged."""
     rows: list[Turn] = []
     latest: dict[_Key, Turn] = {}
-    last_seen: dict[tuple[_Key, int], Record] = {}  # By kind of step.
+    called: set[_Key] = set()  # The turns whose model call has been seen.
     alarmed = verdict.state == "stable"
     onset = verdict.suspect.span_id if verdict.suspect and not alarmed else None
     for judged in steps:
         ours: dict[str, Any] = judged.attributes
-        step, span_id = judged.record.step, f"{judged.record.span_id:016x}"
-        if step is None:
-            continue
+        step, span_id = judged.step, f"{judged.record.span_id:016x}"
         key = (judged.agent, ours.get("steadyspan.turn"))
-        before, last_seen[key, step.kind] = last_seen.get((key, step.kind)), judged.record
-        again = before is not None and _same_call(before, judged.record)
         # Each invocation of an agent counts its turns from 1, so a number can recur.
-        if key not in latest or (step.kind == MODEL and before and not again):
+        if key not in latest or (step.kind == MODEL and key in called and not judged.is_duplicate):
             latest[key] = Turn(*key)
             rows.append(latest[key])
         row = latest[key]
         if step.kind == MODEL:
+            called.add(key)
             row.input_tokens = row.input_tokens or step.input_tokens or None
             row.output_tokens = row.output_tokens or step.output_tokens or None
             for name in "growth_ratio", "energy", "drift", "redundancy":
                 setattr(row, name, ours.get(f"steadyspan.{name}", getattr(row, name)))
-        elif not again:
-            row.tools.append(step.tool or judged.record.name)
-        row.errors += step.error is not None and not again
+        else:
+            row.tools.append(step.tool or "tool")
+        row.errors += step.error is not None and not judged.is_duplicate
         state = ours.get("steadyspan.state", "stable")
         if STATES.index(state) >= STATES.index(row.state):
             row.state, row.pattern = state, ours.get("steadyspan.pattern")
@@ -71,13 +68,3 @@ def turns(steps: Iterable[JudgedStep], verdict: Verdict) -> list[Turn]:
         if not alarmed and (state, ours.get("steadyspan.pattern")) == (verdict.state, verdict.pattern):
             row.alarm, alarmed = span_id, True
     return rows
-
-
-def _same_call(inner: Record, outer: Record) -> bool:
-    """Whether two spans of one turn are two instrumentors' records of one call."""
-    if not (inner.step and outer.step) or inner.step.tool != outer.step.tool:
-        return False
-    alike = 0 < inner.step.input_tokens == outer.step.input_tokens
-    return inner.parent_id == outer.span_id or (
-        alike and inner.parent_id != outer.parent_id and outer.start_ns <= inner.start_ns
-    )

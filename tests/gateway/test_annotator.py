@@ -11,9 +11,7 @@ from hypothesis import strategies as st
 from gateway.otlp import marks_of, pairs, request_of, span, spans_in
 from gateway.runs import ROOT, Gateway, Script, expected, words
 from steadyspan.dialects.reader import Reader
-from steadyspan.gateway import judge
 from steadyspan.gateway.annotator import RETRY_WINDOW
-from steadyspan.gateway.trace import MAX_FRAGMENTS
 
 
 def states(marks):
@@ -73,7 +71,7 @@ def test_in_order_any_split_gives_the_verdict_of_a_replay(spans, size, chosen):
         marks |= gateway.send(random.Random(start).sample(batch, len(batch)))
     assert marks[ROOT] == wanted.get(ROOT, {})
     assert "unstable" in states(wanted) or "unstable" not in states(marks)
-    assert (len(gateway.runs), gateway.judge.open, gateway.judge.log_bytes) == (ROOT in wanted, {}, 0)
+    assert (len(gateway.runs), gateway.annotator.open, gateway.annotator.size) == (ROOT in wanted, {}, 0)
 
 
 @settings(max_examples=25)
@@ -83,7 +81,7 @@ def test_any_order_loses_no_span_and_counts_one_run_at_most(spans, chance, room)
     gateway.send(chance.sample(spans * 2, 2 * len(spans)), chance.randint(1, 20))
     gateway.idle()
     assert len(gateway.runs) <= 1
-    assert (gateway.judge.open, gateway.judge.log_bytes) == ({}, 0)
+    assert (gateway.annotator.open, gateway.annotator.size) == ({}, 0)
 
 
 def test_steps_raise_the_alarm_before_their_owner_comes():
@@ -99,8 +97,8 @@ def test_a_worker_with_500_invocations_costs_no_more_than_their_steps(monkeypatc
             "worker", agent, ROOT, start
         )
     spans, gateway, ends = script.plain().spans, Gateway(), count()
-    end = gateway.judge.context.bench.end
-    monkeypatch.setattr(gateway.judge.context.bench, "end", lambda *call: (next(ends), end(*call))[1])
+    end = gateway.annotator.context.bench.end
+    monkeypatch.setattr(gateway.annotator.context.bench, "end", lambda *call: (next(ends), end(*call))[1])
     marks, wanted = gateway.send(spans, 7), expected(spans)
     owners = [span_id for span_id, found in wanted.items() if "scope" in found]
     assert [marks[span_id] for span_id in owners] == [wanted[span_id] for span_id in owners]
@@ -135,10 +133,10 @@ def test_the_window_is_as_stated_and_an_open_run_outlasts_it():
 
     def fill(numbers):
         for number in numbers:
-            gateway.judge.mark(filler.replace((3).to_bytes(16), (number + 10).to_bytes(16)))
+            gateway.annotator.annotate(filler.replace((3).to_bytes(16), (number + 10).to_bytes(16)))
 
     fill(range(RETRY_WINDOW // 1000))
-    gateway.judge.renew_watch()
+    gateway.annotator.renew_watch()
     assert (gateway.send(done[-1:])[ROOT], len(gateway.runs)) == (first[ROOT], 1)
     fill(range(1000, 1000 + RETRY_WINDOW // 500))
     assert states(gateway.send(going[:-1] * 3, 10)) == {"stable"}
@@ -230,7 +228,7 @@ def test_a_run_expires_when_idle_and_is_not_counted_again_if_it_wakes():
     script, gateway = Script().storm(), Gateway()
     gateway.send(script.spans)
     gateway.now += gateway.settings.idle_seconds - 1
-    assert not gateway.judge.expire(10)
+    assert not gateway.annotator.expire(10)
     gateway.idle()
     (run,) = gateway.expiries
     assert (run.verdict.pattern, run.verdict.signals[-1], run.failed) == ("retry_storm", "partial", False)
@@ -242,11 +240,11 @@ def test_the_longest_idle_run_makes_room():
     gateway, scripts = Gateway(max_runs=2), [Script(trace_id).work(2) for trace_id in (1, 2, 3)]
     for spans in scripts[0].spans[:2], scripts[1].spans, scripts[0].spans[2:], scripts[2].spans:
         gateway.send(spans)
-    assert ([run.trace_id for run in gateway.expiries], gateway.judge.closed) == ([2], {("evicted",): 1})
+    assert ([run.trace_id for run in gateway.expiries], gateway.annotator.closed) == ([2], {("evicted",): 1})
 
 
 def test_without_room_for_its_log_a_simple_run_is_still_exact_and_others_are_partial():
-    gateway, simple = Gateway(max_log_bytes=4000), Script(1).work(40).agent().spans
+    gateway, simple = Gateway(max_bytes=4000), Script(1).work(40).agent().spans
     assert gateway.send(simple, 3)[ROOT] == expected(simple)[ROOT]
     script = Script(2).work(20)
     start = script.now
@@ -254,7 +252,7 @@ def test_without_room_for_its_log_a_simple_run_is_still_exact_and_others_are_par
     for owner, turns in (999, 30), (ROOT, 53):
         found = marks[owner]
         assert (found["pattern"], found["turns"], found["signals"][-1]) == ("retry_storm", turns, "partial")
-    assert (gateway.judge.log_bytes, len(gateway.runs), bool(gateway.judge.logs_dropped)) == (0, 2, True)
+    assert (gateway.annotator.size, len(gateway.runs), bool(gateway.annotator.logs_dropped)) == (0, 2, True)
 
 
 @pytest.mark.parametrize("room", [3000, 10**8])
@@ -267,7 +265,7 @@ def test_runs_that_are_parked_between_their_steps_lose_nothing(monkeypatch, room
     assert [run.verdict.turns for run in gateway.runs] == [12] * 6
     assert (gateway.marks == expected(scripts[0])) == (room > 3000)
     assert ("partial" in gateway.marks[ROOT]["signals"]) == (room == 3000)
-    assert (gateway.judge.open, gateway.judge.log_bytes) == ({}, 0)
+    assert (gateway.annotator.open, gateway.annotator.size) == ({}, 0)
 
 
 def test_any_number_of_orphans_is_counted_in_bounded_state():
@@ -276,7 +274,7 @@ def test_any_number_of_orphans_is_counted_in_bounded_state():
         script.model(10**6 + parent)
     gateway.send(script.spans, 100)
     script.now += 1
-    assert [len(trace.fragments) for trace in gateway.judge.open.values()] == [MAX_FRAGMENTS]
+    assert [len(trace.fragments) for trace in gateway.annotator.open.values()] == [MAX_FRAGMENTS]
     marks = gateway.send(script.agent().spans[-1:])[ROOT]
     assert (marks["turns"], marks["signals"][-1], len(gateway.runs)) == (MAX_FRAGMENTS + 100, "partial", 1)
 
@@ -288,7 +286,7 @@ def test_cycles_and_endless_nesting_do_no_harm(size):
         script.model(parent).span_id = span_id.to_bytes(8)
     assert all(gateway.send(script.spans, size).values())
     gateway.idle()
-    assert (len(gateway.runs), gateway.judge.open) == (1, {})
+    assert (len(gateway.runs), gateway.annotator.open) == (1, {})
 
 
 def test_the_failure_attribute_is_read_from_a_plain_root():
@@ -299,10 +297,10 @@ def test_the_failure_attribute_is_read_from_a_plain_root():
 
 
 def test_a_second_hop_replaces_the_marks_of_the_first():
-    once = Gateway().judge.mark(request_of(Script().storm().agent().spans))
-    assert Gateway().judge.mark(once) == once
+    once = Gateway().annotator.annotate(request_of(Script().storm().agent().spans))
+    assert Gateway().annotator.annotate(once) == once
     assert "evidence" not in marks_of(
-        spans_in(Gateway(warning_energy=500, unstable_energy=500).judge.mark(once))[-1]
+        spans_in(Gateway(warning_energy=500, unstable_energy=500).annotator.annotate(once))[-1]
     )
 
 
@@ -312,5 +310,5 @@ def test_a_fault_of_ours_lets_the_spans_through_unchanged(monkeypatch, caplog):
 
     monkeypatch.setattr(Reader, "read", broken)
     gateway, request = Gateway(), request_of(Script().work(2).agent().spans)
-    assert (gateway.judge.mark(request), gateway.judge.spans["unjudged",]) == (request, 5)
+    assert (gateway.annotator.annotate(request), gateway.annotator.spans["unjudged",]) == (request, 5)
     assert words(1, 2) not in caplog.text

@@ -1,9 +1,11 @@
-#include "decimation.h"
+#include "novelty.h"
+
+#include <stdlib.h>
 
 #include "hash_inline.h"
 
 /* A bucket is four 16-bit entries, newest lowest: a 14-bit fingerprint, then the count less one. */
-enum { BUCKETS = sizeof(ss_memory) / sizeof(uint64_t), MAX_COUNT = 4, ENOUGH_SHINGLES = 32 };
+enum { BUCKETS = 4096, FIRST_SLOTS = 64, MAX_COUNT = 4, ENOUGH_SHINGLES = 32 };
 #define EACH_ENTRY(value) (0x0001000100010001u * (value))
 
 /* Inverse document frequency, by the number of earlier texts that held a shingle. */
@@ -14,9 +16,45 @@ typedef struct {
     uint64_t fingerprint;
 } Key;
 
+size_t ss_memory_bytes(const ss_memory *memory) {
+    return memory->slots * (sizeof(uint64_t) + (memory->slots < BUCKETS) * sizeof(uint16_t));
+}
+
+void ss_forget(ss_memory *memory) {
+    if (memory->slots) memset(memory->buckets, 0, ss_memory_bytes(memory));
+    memory->used = 0;
+}
+
+SS_INLINE uint16_t *numbers_of(const ss_memory *memory) { return (uint16_t *)(memory->buckets + memory->slots); }
+
+/* Where a bucket is stored. In a hash table it takes a free slot if it has none. */
+SS_INLINE uint64_t *bucket_at(ss_memory *memory, unsigned number) {
+    if (memory->slots == BUCKETS) return memory->buckets + number;
+    uint16_t *numbers = numbers_of(memory);
+    unsigned slot = number & (memory->slots - 1);
+    while (numbers[slot] && numbers[slot] != number + 1) slot = (slot + 1) & (memory->slots - 1);
+    memory->used += !numbers[slot];
+    numbers[slot] = (uint16_t)(number + 1);
+    return memory->buckets + slot;
+}
+
+int ss_reserve(ss_memory *memory, size_t hashes) {
+    ss_memory grown = {.slots = SS_MAX(memory->slots, FIRST_SLOTS)};
+    while (grown.slots < BUCKETS && 4 * (memory->used + hashes) > 3 * grown.slots) grown.slots *= 4;
+    if (grown.slots == memory->slots) return 1;
+    if (!(grown.buckets = calloc(1, ss_memory_bytes(&grown)))) return 0;
+    for (unsigned slot = 0; slot < memory->slots; slot++) {
+        const unsigned number = numbers_of(memory)[slot];
+        if (number) *bucket_at(&grown, number - 1) = memory->buckets[slot];
+    }
+    free(memory->buckets);
+    *memory = grown;
+    return 1;
+}
+
 SS_INLINE Key key_of(ss_memory *memory, uint64_t hash) {
     const uint64_t spread = mix(hash, 9), fingerprint = spread >> 48 & 0xfffc;
-    return (Key){memory->buckets + spread % BUCKETS, fingerprint ? fingerprint : 4};
+    return (Key){bucket_at(memory, spread % BUCKETS), fingerprint ? fingerprint : 4};
 }
 
 /* The lowest set bit is the top bit of the key's entry, if it has one. */

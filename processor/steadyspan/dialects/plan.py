@@ -1,4 +1,4 @@
-"""Finds a table's fields in a span."""
+"""The read plan: where a table's fields are in spans of one shape."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -7,16 +7,18 @@ from typing import Any, Final, TypeAlias
 from msgspec import Struct
 
 from steadyspan.dialects import history
-from steadyspan.dialects.history import Events, Message
+from steadyspan.dialects.history import Message
 from steadyspan.dialects.payload import parse
 from steadyspan.dialects.table import Field, Rule, Source, Table
+from steadyspan.inputs.raw import Events
 
 Values: TypeAlias = Mapping[str, Any]
 Place: TypeAlias = str | list[Source]  # A plain attribute's key, or the sources to try.
 Getter: TypeAlias = Callable[[Any], Any]  # From a Place to the value there.
 
-_MAX_SHAPES: Final = 256
-_KNOWN_WHILE_OPEN: Final = frozenset({"agent", "tool", "delegate", "mcp"})  # So never in an event.
+_KNOWN_WHILE_OPEN: Final = frozenset(
+    {"agent", "tool", "delegate", "mcp", "conversation"}
+)  # So never in an event.
 
 
 class Plan(Struct):
@@ -30,24 +32,8 @@ class Plan(Struct):
     outputs: list[Source]
 
 
-class Plans:
-    """A table lists many sources and a span has few of them, so each set of keys gets a plan of its own."""
-
-    def __init__(self, table: Table) -> None:
-        self._table = table
-        self._keys = table.attribute_keys()
-        self._plans: dict[tuple[frozenset[str], bool], Plan] = {}
-
-    def of(self, attributes: Values, events: Events) -> Plan:
-        shape = self._keys.intersection(attributes), not events
-        if (plan := self._plans.get(shape)) is None:
-            if len(self._plans) >= _MAX_SHAPES:
-                self._plans = {}
-            plan = self._plans[shape] = _plan(self._table, *shape)
-        return plan
-
-
-def _plan(table: Table, present: frozenset[str], no_events: bool) -> Plan:
+def make_plan(table: Table, present: frozenset[str], has_events: bool) -> Plan:
+    """A table lists many sources, and a span with the keys `present` can have few of them."""
     rules: dict[str, list[tuple[Rule, re.Pattern[str]]]] = {}
     for rule in table.rules:
         if rule.lacks not in present and (not rule.has or rule.has in present):
@@ -57,7 +43,7 @@ def _plan(table: Table, present: frozenset[str], no_events: bool) -> Plan:
             source
             for source in table.sources(field)
             if present >= source.telltales()
-            and not (source.in_events() and (no_events or field in _KNOWN_WHILE_OPEN))
+            and not (source.in_events() and (not has_events or field in _KNOWN_WHILE_OPEN))
         ]
         for field in table.fields
     }

@@ -1,0 +1,136 @@
+"""Tells from times and token counts whether some of a run's steps may still be on their way.
+
+Part of a healthy run, such as its tests without its edits, can look like a loop. So a step that comes soon
+after such a gap is at most `warning`, and a verdict on a run with one is `partial`.
+"""
+
+from itertools import pairwise
+from statistics import median
+from typing import Final
+
+from steadyspan.dialects.step import AGENT, FOLLOW_UP, MODEL, TOOL, Record
+from steadyspan.runs.tree import Node
+
+_LEAST_GAP_NS: Final = 50_000_000  # A framework's own work between two steps takes less.
+_LEAST_BATCH_NS: Final = 10**9  # A batch of spans seldom covers less.
+_STEPS_TO_TRUST: Final = 12  # After a gap, so that an alarm rests on steps that came after it.
+_NEVER: Final = 2**64
+
+
+def is_step(record: Record) -> bool:
+    return record.step is not None and MODEL <= record.step.kind <= TOOL
+
+
+class Timeline:
+    """Follows steps in the order that they ended, and finds the gaps that could hide a turn."""
+
+    __slots__ = ("_end_ns", "_failed", "_shortest_ns", "_unbroken", "has_gap")
+
+    def __init__(self) -> None:
+        self.has_gap = self._failed = False
+        self._end_ns, self._unbroken = _NEVER, _STEPS_TO_TRUST
+        self._shortest_ns = [_NEVER] * (TOOL + 1)  # By kind of step.
+
+    def cap(self, linked: list[tuple[Record, Node]], *, allows_backoff: bool = False) -> None:
+        """Cap the steps that come soon after a gap, unless that can be a wait between failed tries."""
+        shortest = self._shortest_ns
+        for record, node in linked:
+            if (step := record.step) is None or not MODEL <= step.kind <= TOOL:
+                continue
+            start_ns, end_ns = record.start_ns, record.end_ns
+            if end_ns - start_ns < shortest[step.kind]:
+                shortest[step.kind] = end_ns - start_ns
+            was_failing = self._failed
+            self._failed = allows_backoff and any(call.error for call in (step, *step.inferred_calls))
+            self._unbroken += 1
+            if start_ns - self._end_ns >= _LEAST_GAP_NS and self.could_hide_a_turn(start_ns - self._end_ns):
+                self.has_gap = True
+                self._unbroken *= was_failing or self._failed
+            if end_ns > self._end_ns or self._end_ns == _NEVER:
+                self._end_ns = end_ns
+            if self._unbroken < _STEPS_TO_TRUST:
+                node.is_capped = True
+
+    def could_hide_a_turn(self, gap_ns: int) -> bool:
+        model_ns, tool_ns = self._shortest_ns[MODEL:]
+        return gap_ns >= max(tool_ns if model_ns == _NEVER else model_ns, _LEAST_GAP_NS)
+
+
+class Arrivals:
+    """How a trace's steps were spread over requests."""
+
+    __slots__ = ("_last", "is_disordered", "pause", "root_came_alone", "top_has_left")
+
+    def __init__(self, is_disordered: bool) -> None:
+        self.is_disordered = is_disordered
+        self.root_came_alone = False  # The latest request had no step.
+        self.top_has_left = False  # The span without a parent has passed, so what follows is background work.
+        self.pause = (0, 0)  # The start and the end of the longest pause between two requests' steps.
+        self._last: tuple[int, int, str | None] | None = None  # The latest step's start, end and service.
+
+    def note(self, records: list[Record]) -> None:
+        """Take in one request's records, which are in the order that they ended."""
+        self.top_has_left |= not records[-1].parent_id
+        first = next(filter(is_step, records), None)
+        self.root_came_alone = first is None
+        if first is None:
+            return
+        if self._last:
+            start_ns, end_ns, service = self._last
+            # Two services' clocks may differ.
+            self.is_disordered |= first.end_ns < start_ns and first.service == service
+            if first.start_ns - end_ns > self.pause[1] - self.pause[0]:
+                self.pause = end_ns, first.start_ns
+        last = next(filter(is_step, reversed(records)))
+        if not self._last or last.end_ns > self._last[1]:
+            self._last = last.start_ns, last.end_ns, last.service
+
+    def review(self, top: Record, linked: list[tuple[Record, Node]], was_away: bool = False) -> bool:
+        """Whether steps may be missing under `top`. It caps those whose alarm could rest on that.
+
+        `was_away`: the gateway was not running for all of that span's time. Agents also sleep and wait for
+        people, so a gap counts only if spans came out of order, or if it looks like one overtaken batch.
+        """
+        steps = [record for record, _ in linked if is_step(record) and record.start_ns <= top.end_ns]
+        if not steps:
+            return self.is_disordered or was_away
+        is_overtaken = self._is_overtaken(steps, [record for record, _ in linked])
+        if not (self.is_disordered or was_away or is_overtaken):
+            return False
+        timeline = Timeline()
+        timeline.cap(linked, allows_backoff=True)
+        ends_ns = max(steps[0].start_ns - top.start_ns, top.end_ns - steps[-1].end_ns)
+        return is_overtaken or timeline.has_gap or timeline.could_hide_a_turn(ends_ns)
+
+    def _is_overtaken(self, steps: list[Record], spans: list[Record]) -> bool:
+        """Whether there is room for a whole batch at the start of the steps, at their end, or between two."""
+        first, last, (paused_ns, resumed_ns) = steps[0], steps[-1], self.pause
+        assert first.step and last.step
+        agents = [span for span in spans if span.step and span.step.kind == AGENT]
+        head_ns = tail_ns = 0
+        if first.step.kind == TOOL or first.step.flags & FOLLOW_UP:  # Few agents begin so.
+            head_ns = min(
+                (first.start_ns - a.start_ns for a in agents if a.start_ns <= first.start_ns), default=0
+            )
+        if self.root_came_alone and self._last:
+            # An agent's span ends soon after its last step, and few runs end with a tool call.
+            closers = agents or spans[-1:] * (last.step.kind == TOOL)
+            tail_ns = min((a.end_ns - self._last[1] for a in closers if a.end_ns >= last.end_ns), default=0)
+            tail_ns //= 1 if last.step.kind == TOOL else 2
+        if max(head_ns, tail_ns, resumed_ns - paused_ns) < _LEAST_BATCH_NS:
+            return False
+
+        # From each model call to the next: the time, and the growth of the context.
+        usual, over_pause = [], []
+        for a, b in pairwise(step for step in steps if step.step and step.step.input_tokens):
+            assert a.step and b.step
+            change = b.start_ns - a.start_ns, b.step.input_tokens - a.step.input_tokens
+            (over_pause if a.start_ns < resumed_ns <= b.start_ns else usual).append(change)
+        turn_ns, growth = map(median, zip(*usual, strict=True)) if usual else (last.end_ns - last.start_ns, 0)
+        turn_ns = max(turn_ns, _LEAST_BATCH_NS)
+        if max(head_ns, tail_ns) >= turn_ns:
+            return True
+        # Over a pause, the context must also have grown by about as many turns as there was time for.
+        return resumed_ns - paused_ns >= turn_ns and any(
+            tokens >= max(2, ns / turn_ns / 2) * growth > 0 for ns, tokens in over_pause
+        )

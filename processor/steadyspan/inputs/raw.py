@@ -1,0 +1,35 @@
+"""A span as its source gave it, whatever the source."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from msgspec import Struct
+
+Events: TypeAlias = Sequence[tuple[str, Mapping[str, Any]]]
+
+
+class BadRequest(ValueError):
+    """An export request cannot be read. The message says why, and quotes none of its text."""
+
+
+class RawSpan(Struct, array_like=True, gc=False):
+    """The fields of a span that steadyspan reads. ckernels/wire.c writes them in this order."""
+
+    name: str
+    scope: str  # The name of its instrumentation scope.
+    attributes: dict[str, Any]
+    events: Events = ()
+    error: str | None = None  # The status message, if the status is ERROR.
+    dropped_attributes: int = 0
+    trace_id: bytes = b""
+    span_id: int = 0
+    parent_id: int = 0  # 0 if it has none.
+    remote: bool = False  # Its parent is in another process; or may be, as it is a server or consumer span.
+    start_ns: int = 0
+    end_ns: int = 0
+    service: str | None = None
+    resource: dict[str, Any] | None = None  # Its attributes. Only files have them.
+
+    @property
+    def is_local_root(self) -> bool:
+        return self.remote or not self.parent_id

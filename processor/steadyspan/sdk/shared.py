@@ -1,0 +1,98 @@
+"""The engine, as an application's threads share it."""
+
+import os
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from opentelemetry.trace import SpanContext
+
+from steadyspan.dialects.reader import Reader
+from steadyspan.dialects.step import AGENT
+from steadyspan.inputs.raw import RawSpan
+from steadyspan.locks import SafeLock
+from steadyspan.metrics.runs import RunMetrics
+from steadyspan.runs.engine import Engine, present_trouble
+from steadyspan.runs.run import Invocation
+from steadyspan.runs.tree import Node
+from steadyspan.sdk.langfuse_filter import let_verdicts_through
+from steadyspan.settings import Settings
+from steadyspan.verdict import STATES, Attributes, Verdict
+
+
+class SharedEngine:
+    """One lock guards all runs. Spans are read before it is taken; metrics and listeners hear after that."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        metrics: RunMetrics,
+        on_verdict: Callable[[Verdict, SpanContext], object] | None,
+    ) -> None:
+        self.reader, self.table = Reader(settings), Engine(settings)
+        self._metrics, self._on_verdict = metrics, on_verdict
+        self._lock = SafeLock()  # Re-entrant, as a finalizer can end a span in the middle of anything.
+        table = weakref.ref(self.table)
+        metrics.watch_memory(lambda: alive.meter.bytes if (alive := table()) is not None else 0)
+        if hasattr(os, "register_at_fork"):
+            after_fork = weakref.WeakMethod(self._after_fork)
+            os.register_at_fork(after_in_child=lambda: (reset := after_fork()) and reset())
+
+    def judge(
+        self, node: Node, span: RawSpan, end_ns: int, context: SpanContext, into: dict[str, Any]
+    ) -> None:
+        """Add the attributes for a span that is ending to `into`."""
+        node.step, failed, news = self.reader.read(span), self.reader.has_failed(span), None
+        with self._lock:
+            if attributes := self.table.judge(node, failed, end_ns):
+                into.update(attributes)
+                if self._on_verdict is not None:
+                    news = _news(node, attributes)
+        if self.table.updates:
+            self._report()
+        if news is not None and self._on_verdict is not None:
+            self._on_verdict(news, context)
+
+    def verdict(self, span: Node | None) -> Verdict:
+        """The verdict so far on the agent that last worked in `span` or in the nearest one around it."""
+        with self._lock:
+            for node in span.upwards() if span else ():
+                if invocation := node.invocations[-1] if node.invocations else node.invocation:
+                    return invocation.verdict(_signals(invocation))
+                if (role := node.role()) and role.kind == AGENT:
+                    break  # It has yet to take a step, and its caller's trouble is not its own.
+        return Verdict()
+
+    def flush(self, *, is_last: bool) -> None:
+        """Report the runs that have expired or, if this `is_last`, all of them."""
+        with self._lock:
+            self.table.flush() if is_last else self.table.expire()
+        self._report()
+        self._metrics.flush()
+
+    def _report(self) -> None:
+        let_verdicts_through()
+        while True:
+            with self._lock:
+                if not self.table.updates:
+                    return
+                # Under the lock, so that a run's reports are counted in their order.
+                self._metrics.count(*(update := self.table.updates.popleft()))
+            self._metrics.emit(update[0])
+
+    def _after_fork(self) -> None:
+        self._lock = SafeLock()
+        self.table.forget()
+
+
+def _news(step: Node, attributes: Attributes) -> Verdict | None:
+    """The verdict on the trouble at hand, if the step has made its agent's state rise."""
+    if (invocation := (step.parent or step).invocation) is None or "steadyspan.turn" not in attributes:
+        return None
+    if invocation.announce(STATES.index(attributes["steadyspan.state"])):
+        return invocation.verdict(_signals(invocation), now=present_trouble(invocation))
+    return None
+
+
+def _signals(invocation: Invocation) -> int:
+    return invocation.sequence.readings.saw if invocation.sequence else 0
