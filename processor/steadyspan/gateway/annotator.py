@@ -4,7 +4,6 @@ import time
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable
 from itertools import chain
-from operator import attrgetter
 from typing import Final, TypeAlias
 
 import msgspec
@@ -18,6 +17,7 @@ from steadyspan.gateway.trace import Context, Trace
 from steadyspan.inputs.otlp_protobuf import Scanner
 from steadyspan.inputs.raw import RawSpan
 from steadyspan.runs.engine import Engine
+from steadyspan.runs.link import by_end
 from steadyspan.runs.report import RunReport, Update
 from steadyspan.settings import Settings
 from steadyspan.verdict import OUR_KEYS, Attributes
@@ -33,7 +33,6 @@ _SHARES: Final = 4  # One trace may take this part of the memory, and live runs 
 _Traces: TypeAlias = OrderedDict[bytes, Trace]  # The longest idle comes first.
 _encode = msgspec.msgpack.Encoder().encode
 _decode_attributes = msgspec.msgpack.Decoder(dict[bytes, msgspec.Raw]).decode
-_by_end = attrgetter("end_ns", "start_ns")
 
 
 class Annotator:
@@ -75,7 +74,8 @@ class Annotator:
     @property
     def size(self) -> int:
         """The bytes that are held for runs."""
-        return self._trace_bytes + sum([engine.meter.bytes for engine in self._engines])
+        live, first, again = self._engines
+        return self._trace_bytes + live.meter.bytes + first.meter.bytes + again.meter.bytes
 
     def annotate(self, request: bytes) -> bytes:
         """The request with our attributes. Raises WireError if it cannot be read, and nothing else."""
@@ -113,7 +113,7 @@ class Annotator:
         now, read = self.clock(), self._reader.record
         for trace_id, own in traces.items():
             try:
-                records = sorted(map(read, own.values()), key=_by_end)
+                records = sorted(map(read, own.values()), key=by_end)
                 self.spans["judged",] += len([span for span in own.values() if span.attributes])
                 found = self._take(trace_id, records, now)
             except Exception as error:  # The request's other traces need not suffer.
@@ -167,7 +167,7 @@ class Annotator:
     def _free_some(self) -> bool:
         """Free what is needed least: finished runs, then what can be built again, then runs in flight."""
         live, first, again = self._engines
-        if again.free_conversation() or live.free_conversation():
+        if again.free_conversation() or live.free_conversation():  # Copies, which nothing continues.
             pass
         elif self.done and (first.meter.bytes < self._max_bytes // _SHARES or not first.conversations):
             self._close(next(iter(self.done)))
@@ -204,7 +204,7 @@ class Annotator:
         idle_seconds = self._settings.idle_seconds if idle_seconds is None else idle_seconds
         now, count = self.clock(), 0
         for engine in self._engines:
-            engine.expire_conversations(at_most)
+            engine.expire(at_most)
         for traces, seconds in (
             (self._changed, QUIET_SECONDS),
             (self.open, idle_seconds),

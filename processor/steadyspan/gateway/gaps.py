@@ -121,7 +121,8 @@ class Arrivals:
             return False
 
         # From each model call to the next: the time, and the growth of the context.
-        usual, over_pause = [], []
+        usual: list[tuple[int, int]] = []
+        over_pause: list[tuple[int, int]] = []
         for a, b in pairwise(step for step in steps if step.step and step.step.input_tokens):
             assert a.step and b.step
             change = b.start_ns - a.start_ns, b.step.input_tokens - a.step.input_tokens

@@ -1,6 +1,6 @@
 """One trace in the gateway: its buffer, its live run, and the replays that give its runs their verdicts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from typing import Final, NamedTuple
 
@@ -104,10 +104,10 @@ class Trace:
             ends = [record for record in records if record.remote or not record.parent_id]
             carriers = {self.buffer.top_of(record): record for record in ends}
             carriers |= {record.span_id: record for record in ends if record.span_id in carriers}
-            covered: set[int] = set()
+            covered, present = set[int](), {record.span_id for record in records}
             for root_id, carrier in carriers.items():
                 if (root := self.roots.get(root_id)) and (self._may_replay() or not carrier.parent_id):
-                    attributes |= self._judge(context, root, covered, carrier)
+                    attributes |= self._judge(context, root, covered, carrier, present)
             records = [record for record in records if record.span_id not in covered]
             self.is_changed = was_changed or bool(records)
         if not self.is_open:
@@ -156,9 +156,13 @@ class Trace:
         root: Root,
         covered: set[int],
         carrier: Record | None = None,
+        present: Container[int] = (),
         is_last: bool = False,
     ) -> dict[int, Attributes]:
-        """Replay a root's run, publish its report, and add its spans' ids to `covered`."""
+        """Replay a root's run, publish its report, and add its spans' ids to `covered`.
+
+        The verdict goes on `carrier`, or else in a log record. `present` has the ids in the request at hand.
+        """
         top, awaited = root.record, self.buffer.awaited
         orphans = [above for above, start_ns in awaited.items() if start_ns and start_ns <= top.end_ns]
         # The top of a whole trace takes the orphans. Under another root, they may be its caller's.
@@ -171,6 +175,8 @@ class Trace:
         replaced = [other.report for other in (root, *within) if other.report]
 
         linked = link(self._number, records)
+        for record, node in linked:
+            node.has_left = record.span_id not in present and node.parent is not None
         is_partial = self.arrivals.review(top, linked, top.start_ns < context.started_ns <= top.end_ns)
         is_partial |= bool(top.parent_id) and any((awaited[above] or 0) >= top.start_ns for above in orphans)
         engine = context.again if replaced else context.first

@@ -76,7 +76,7 @@ class Engine(RunTable):
         else:
             finding = present_trouble(invocation, node.is_capped)
         assert invocation.sequence
-        return _step_attributes(step, invocation.sequence, finding)
+        return {} if node.has_left else _step_attributes(step, invocation.sequence, finding)
 
     def _find_invocation(self, node: Node, step: Step) -> tuple[TracedRun, Invocation]:
         """The run and the invocation of a step. Its parent remembers them for the next one."""

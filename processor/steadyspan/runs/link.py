@@ -1,6 +1,7 @@
 """Links ended spans into trees, and orders them as the span processor would have seen them."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Final
 
 from steadyspan.dialects.step import MODEL, TOOL, Record
@@ -8,6 +9,8 @@ from steadyspan.runs.tree import Node
 
 MAX_DEPTH: Final = 1000  # Deeper spans, and spans that are their own ancestors, are judged as orphans.
 _SKEW_NS: Final = 250_000_000  # A child that ends later than this after its parent is background work.
+
+by_end = attrgetter("end_ns", "start_ns")
 
 
 def link(
@@ -78,22 +81,27 @@ def _in_order(records: dict[int, Record], top_down: dict[int, Node]) -> list[Rec
     """By end time, but a span waits for children that seem to end just after it, and for queued work."""
     waits: dict[int, tuple[int, int, int]] = {}  # The sort keys of spans that wait.
     queued: dict[int, tuple[int, int]] = {}  # When the work ended that was queued from below each span.
-    has_steps: set[int] = set()
+    above_steps: set[int] = set()
     for span_id in reversed(top_down):
         record = records[span_id]
         if (parent := records.get(record.parent_id)) is None:
             continue
-        if record.step or span_id in has_steps:
-            has_steps.add(parent.span_id)
+        if has_steps := record.step is not None or span_id in above_steps:
+            above_steps.add(parent.span_id)
+        is_queued = (record.remote and has_steps) or span_id in queued
+        if record.end_ns < parent.end_ns and not is_queued and span_id not in waits:
+            continue
         end_ns, depth, _ = waits.get(span_id) or (record.end_ns, 0, 0)
         until = (0, 0)
-        if parent.end_ns <= end_ns <= parent.end_ns + _SKEW_NS and record.start_ns <= parent.end_ns:
+        if end_ns <= parent.end_ns + _SKEW_NS and record.start_ns <= parent.end_ns:
             until = end_ns, depth + 1
-        if span_id in queued or (record.remote and (record.step or span_id in has_steps)):
+        if is_queued:
             last_ns, depth = max(queued.get(span_id, until), (end_ns, depth))
             work = queued[parent.span_id] = max(queued.get(parent.span_id, until), (last_ns, depth + 1))
             if not (parent.step and parent.step.kind in (MODEL, TOOL)):  # A call keeps its place in its turn.
                 until = max(until, work)
         if until[0] >= parent.end_ns:
             waits[parent.span_id] = max(waits.get(parent.span_id, (0, 0, 0)), (*until, parent.start_ns))
+    if not waits:
+        return sorted(records.values(), key=by_end)
     return sorted(records.values(), key=lambda r: waits.get(r.span_id) or (r.end_ns, 0, r.start_ns))

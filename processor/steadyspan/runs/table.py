@@ -5,7 +5,6 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from copy import copy
-from itertools import islice
 from typing import Final, TypeAlias
 
 from steadyspan.attribution.candidates import Candidates
@@ -42,6 +41,7 @@ class RunTable:
     """Reports each run to `updates` when its root ends, or when it is idle or evicted. For one thread.
 
     An evicted run keeps its totals for as long as its root span lives, and goes on as `partial` if it wakes.
+    Without `is_limited`, the caller bounds the runs in flight. `reports_candidates` is for `RunReport`.
     """
 
     def __init__(
@@ -62,8 +62,14 @@ class RunTable:
         self._ended: _Queue = OrderedDict()  # The runs in `conversations`.
         self._reports_candidates = reports_candidates
         self._rules, self._clock = rule_book(settings), clock
-        self._max_runs = settings.max_runs if is_limited else math.inf
-        self._max_bytes = settings.max_memory_mib << 20 if is_limited else math.inf
+        self._patience: list[tuple[_Queue, float]] = [(self._ended, CONVERSATION_SECONDS)]
+        if is_limited:
+            idle_seconds = settings.idle_seconds
+            self._patience += (
+                (self.active, idle_seconds),
+                (self._background, min(NEW_JOB_NS / 1e9, idle_seconds)),
+            )
+        self._is_limited, self._max_bytes = is_limited, settings.max_memory_mib << 20
 
     def __len__(self) -> int:
         """The runs in flight."""
@@ -80,15 +86,16 @@ class RunTable:
     def touch(self, run: TracedRun) -> None:
         """Note that a run is at work, and make room for it."""
         active = self.active
-        if run in active:
-            active.move_to_end(run)
-        else:
+        if run not in active:
             if not self._unlist(run):
                 run.hold(_RUN_BYTES)
-            if len(self) >= self._max_runs:
+            if self._is_limited and len(self) >= self.settings.max_runs:
                 self._evict(next(iter(self._background or active)))
+        elif not self._is_limited:
+            return
         active[run] = self._clock()
-        while self.meter.bytes > self._max_bytes:
+        active.move_to_end(run)
+        while self._is_limited and self.meter.bytes > self._max_bytes:
             if (oldest := next(iter(self._ended or self._background or active))) is run:
                 break
             self._evict(oldest)
@@ -128,19 +135,10 @@ class RunTable:
     def expire(self, at_most: float = math.inf) -> None:
         """Let go of runs that have been idle for too long."""
         now = self._clock()
-        for queue, seconds in (
-            (self.active, self.settings.idle_seconds),
-            (self._background, min(NEW_JOB_NS / 1e9, self.settings.idle_seconds)),
-            (self._ended, CONVERSATION_SECONDS),
-        ):
+        for queue, seconds in self._patience:
             while at_most > 0 and queue and queue[oldest := next(iter(queue))] + seconds <= now:
                 self._evict(oldest)
                 at_most -= 1
-
-    def expire_conversations(self, at_most: int) -> None:
-        for run, ended in list(islice(self._ended.items(), at_most)):
-            if ended + CONVERSATION_SECONDS <= self._clock():
-                self.drop(run)
 
     def free_conversation(self) -> bool:
         """Let go of the ended run that has waited longest for a later trace, if there is one."""

@@ -22,6 +22,7 @@ class Node(Struct, eq=False):
     service: str | None = None
     is_missing: bool = False  # It stands in for a span that had not been seen when steps below it were.
     is_capped: bool = False  # Steps just before this one may be missing, so it is at most `warning`.
+    has_left: bool = False  # A step that has been sent on already, so that its attributes are of no use.
     needs_suspects: bool = True  # On a root: whether a span of its run may turn out to have failed.
 
     # The rest is the engine's.
