@@ -6,8 +6,9 @@ from pathlib import Path
 
 from cffi import FFI
 
-SOURCES = sorted(Path("ckernels").glob("*.c"))
-HEADERS = {source.with_suffix(".h").name: source.with_suffix(".h").read_text() for source in SOURCES}
+ROOT = Path("ckernels")
+SOURCES = sorted(ROOT.rglob("*.c"))
+HEADERS = {str(c.relative_to(ROOT).with_suffix(".h")): c.with_suffix(".h").read_text() for c in SOURCES}
 INCLUDES = {name: re.findall(r'#include "(.+)"', text) for name, text in HEADERS.items()}
 ORDER = list(TopologicalSorter(INCLUDES).static_order())
 
@@ -26,8 +27,8 @@ builder.set_source(
     "steadyspan.kernels._native",
     KEEP_THE_GIL + "".join(f'#include "{name}"\n' for name in ORDER),
     sources=[str(source) for source in SOURCES],
-    depends=[str(header) for header in Path("ckernels").glob("*.h")],
-    include_dirs=["ckernels"],
+    depends=[str(header) for header in ROOT.rglob("*.h")],
+    include_dirs=[str(ROOT)],
     libraries=["m"],
     # Fused multiply-adds round differently, and replicas on any processor must agree.
     extra_compile_args=["-std=c11", "-O3", "-ffp-contract=off", "-fvisibility=hidden"],

@@ -8,6 +8,7 @@ import tempfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -20,12 +21,14 @@ from steadyspan.analysis.evaluation.blame import BlameScores
 from steadyspan.analysis.inject.cases import Injector, distribution
 from steadyspan.analysis.inject.transcript import successes
 from steadyspan.analysis.labels import Label, read_labels
-from steadyspan.attribution.candidates import Trail, suspects
+from steadyspan.attribution.candidates import Candidates, suspects
 from steadyspan.attribution.features import TRUST, WEIGHTS
+from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.step import Record
 from steadyspan.inputs.files import Inputs
-from steadyspan.kernels.candidates import FEATURES, LATE, SIGNS
-from steadyspan.runs.replay import Replay, replay
+from steadyspan.kernels.candidates import FEATURES, LATE, WEIGHT_NAMES
+from steadyspan.runs.replay import JudgedStep, replay
+from steadyspan.runs.report import RunReport
 from steadyspan.settings import Settings
 
 FOLDS, SPLITS, CASES_PER_RUN = 5, 5, 3
@@ -38,7 +41,7 @@ FROM_REAL = (
 FIXED = {"misreads": 1.5, "drops_instruction": 3.0, "leaves_task": 4.0}
 # These only name the type of error. Fitted, they would rank a mended error above one that never was.
 FIXED |= dict.fromkeys(("fails", "misuse", "passes_back"), 0.0)
-FROM_BOTH = tuple(name for name in FEATURES if name not in FROM_REAL and name not in FIXED)
+FROM_BOTH = tuple(name for name in WEIGHT_NAMES if name not in FROM_REAL and name not in FIXED)
 PLANTED_WEIGHT = 0.25  # Of a planted case, where a real one has 1.
 SETTINGS = Settings()
 
@@ -54,21 +57,32 @@ class Case(NamedTuple):
         return zlib.crc32((self.label.task_id or "").encode() * (split + 1)) % FOLDS
 
 
-def feed(judged: Replay, trail: Trail) -> Trail:
-    for record, _, agent, attributes in judged.steps:
-        trail.observe(record.step, record.span_id, record.parent_id, agent, attributes["steadyspan.turn"])
-    return trail
+def judge(trace_id: int, records: list[Record]) -> tuple[RunReport, list[JudgedStep]]:
+    (judged,) = replay(SETTINGS, [(trace_id, records)])
+    return judged.runs[0]
+
+
+def feed(steps: list[JudgedStep], candidates: Candidates) -> Candidates:
+    for _, record, step, agent, attributes, _ in steps:
+        candidates.observe(step, record.span_id, record.parent_id, agent, attributes["steadyspan.turn"])
+    return candidates
+
+
+def read_traces(files: Sequence[Path]) -> list[tuple[int, list[Record]]]:
+    with Inputs(files) as inputs, closing(load.Traces(inputs, Reader(SETTINGS))) as traces:
+        return [trace for judged in traces.replays(SETTINGS) for trace in judged.traces]
 
 
 def read_cases(traces: Sequence[Path], labels_file: Path) -> list[Case]:
     labels, cases = read_labels(labels_file), []
-    with Inputs(traces) as inputs:
-        for trace_id, records in load.records(inputs, SETTINGS):
-            turns = feed(replay(SETTINGS, trace_id, records), Trail(slots=len(records) + 8)).turns()
-            right = {int(span_id, 16) for span_id in labels[trace_id].columns["span_ids"].split()}
-            features = [[*(s in t.signs for s in SIGNS), math.log(min(t.position, LATE))] for t in turns]
-            decisive = [not right.isdisjoint((turn.span_id, turn.call_span_id)) for turn in turns]
-            cases.append(Case(trace_id, records, labels[trace_id], np.array(features), np.array(decisive)))
+    for trace_id, records in read_traces(traces):
+        turns = feed(judge(trace_id, records)[1], Candidates(slots=len(records) + 8)).turns()
+        right = {int(span_id, 16) for span_id in labels[trace_id].columns["span_ids"].split()}
+        features = [
+            [*(name in t.features for name in FEATURES), math.log(min(t.position, LATE))] for t in turns
+        ]
+        decisive = [not right.isdisjoint((turn.span_id, turn.call_span_id)) for turn in turns]
+        cases.append(Case(trace_id, records, labels[trace_id], np.array(features), np.array(decisive)))
     return cases
 
 
@@ -94,8 +108,8 @@ def regress(
     cases, counts = zip(*((case, count) for case, count in weighted if case.decisive.any()), strict=True)
     everything, sizes = np.vstack([case.features for case in cases]), [len(case.features) for case in cases]
     x, offset = (
-        everything[:, [FEATURES.index(name) for name in names]],
-        everything @ [known.get(f, 0) for f in FEATURES],
+        everything[:, [WEIGHT_NAMES.index(name) for name in names]],
+        everything @ [known.get(f, 0) for f in WEIGHT_NAMES],
     )
     target = np.concatenate([case.decisive / case.decisive.sum() for case in cases])
     starts, count = np.cumsum([0, *sizes[:-1]]), np.repeat(counts, sizes)
@@ -123,18 +137,18 @@ def cross_validate(real: list[Case], planted: list[Case]) -> None:
     claims = defaultdict(list)
     for split in range(SPLITS):
         for fold in range(FOLDS):
-            Trail.weigh(
+            Candidates.weigh(
                 fit(*([case for case in cases if case.fold(split) != fold] for cases in (real, planted)))
             )
             for kind, cases in (("real", real), ("planted", planted)):
                 for case in (case for case in cases if case.fold(split) == fold):
-                    judged = replay(SETTINGS, case.trace_id, case.records)
+                    run, steps = judge(case.trace_id, case.records)
                     group = case.label.columns.get("error_type", case.label.set)
                     for key in (kind, f"{kind}, split {split + 1}", f"{kind}: {group}"):
-                        scores[key].add(judged.runs[0], judged.steps)
-                    lead = suspects(judged.runs[0])[0]
+                        scores[key].add(run, steps)
+                    first = suspects(run.verdict, run.candidates)[0]
                     claims[kind].append(
-                        (lead.confidence, lead.suspect.span_id in case.label.columns["span_ids"])
+                        (first.confidence, first.suspect.span_id in case.label.columns["span_ids"])
                     )
     console = terminal.console()
     for kind in ("real", "planted"):
@@ -152,17 +166,16 @@ def cross_validate(real: list[Case], planted: list[Case]) -> None:
         )
     claimed, right = map(fmean, zip(*claims["real"], strict=True))
     console.print(f"\nWEIGHTS = {fit(real, planted)}\nTRUST = {min(1, TRUST * right / claimed):.2f}")
-    Trail.weigh(WEIGHTS)
+    Candidates.weigh(WEIGHTS)
 
 
 def rows(data: Path) -> Iterator[Row]:
-    with Inputs([data / "runs/swebench-mini.jsonl.zst"]) as inputs:
-        traces = list(load.records(inputs, SETTINGS))[:100]
-    judged = [replay(SETTINGS, *trace) for trace in traces]
+    traces = read_traces([data / "runs/swebench-mini.jsonl.zst"])[:100]
+    judged = [judge(*trace)[1] for trace in traces]
     times = race(
-        lambda: [feed(one, Trail()) for one in judged],
-        lambda: [replay(SETTINGS, *trace) for trace in traces],
-        units=sum(len(one.steps) for one in judged),
+        lambda: [feed(steps, Candidates()) for steps in judged],
+        lambda: list(replay(SETTINGS, traces)),
+        units=sum(map(len, judged)),
     )
     yield Row("attribution", "a step of a coding run", "the whole engine, this included", *times)
 

@@ -14,7 +14,7 @@ from steadyspan import BudgetTooSmall, decimate
 from steadyspan.guard import estimate_tokens
 
 _TOKEN = re.compile(r"\w+(?:[./-]+\w+)*")
-_MARK = re.compile(r"[_./\d]|[a-z][A-Z]")
+_IDENTIFIER_LIKE = re.compile(r"[_./\d]|[a-z][A-Z]")
 _ESCAPE = re.compile(r"\\[nt]")
 _REPEATS = 20
 
@@ -59,7 +59,7 @@ def _text(message: Message) -> str:
 def _identifiers(texts: Iterable[str]) -> set[str]:
     """Paths, dotted, snake_case and camelCase names, and whatever has a digit, from three characters up."""
     tokens = set(_TOKEN.findall(_ESCAPE.sub(" ", "\n".join(texts))))
-    return {token for token in tokens if len(token) > 2 and _MARK.search(token)}
+    return {token for token in tokens if len(token) > 2 and _IDENTIFIER_LIKE.search(token)}
 
 
 def _newest(history: list[Message], costs: list[int], budget: int, pinned: set[int]) -> list[int]:

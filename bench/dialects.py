@@ -37,7 +37,7 @@ def reading(capture: Path) -> Row:
 
     def ours() -> None:
         for span in spans:
-            read(span.name, span.scope, span.attributes, span.events, span.error)
+            read(span)
 
     def bare() -> None:
         for span in spans:

@@ -2,9 +2,10 @@
 
     python bench/fit.py [DATA]
 
-The output goes into ckernels/energy.c and patterns/diagnose.py. It takes a few minutes.
+The output goes into ckernels/agent/energy.c and patterns/diagnose.py. It takes a few minutes.
 """
 
+from contextlib import closing
 from pathlib import Path
 from unittest.mock import patch
 
@@ -13,7 +14,8 @@ import numpy as np
 from harness import data_folder
 from steadyspan import Settings
 from steadyspan.analysis.labels import read_labels
-from steadyspan.analysis.load import records
+from steadyspan.analysis.load import Traces
+from steadyspan.dialects.reader import Reader
 from steadyspan.inputs.files import Inputs
 from steadyspan.kernels.native import ffi, lib
 from steadyspan.kernels.stability import Monitor
@@ -25,7 +27,7 @@ PRICE = 3  # Of a false alarm even within the target, so that the fit does not u
 # A weight that the runs do not call for stays low: most of all a chronic one, which lasts.
 SHRINKAGE = 0.00015
 
-# The range of each weight, acute and then chronic. A range of (0, 0) is a sign that did not help on that
+# The range of each weight, acute and then chronic. A range of (0, 0) is a signal that did not help on that
 # time scale. The least reliefs are what the healthy cases in tests/cases need, whatever the runs say.
 RISE, UNUSED = (0, 4), (0, 0)
 RANGES = {
@@ -54,7 +56,9 @@ class Runs:
     def __init__(self, folder: Path) -> None:
         labels = read_labels(folder / "labels.csv")
         rows, self.offsets, runs = [], [], []
-        for trace_id, trace in records(Inputs([str(folder)]), SETTINGS):
+        with Inputs([folder]) as inputs, closing(Traces(inputs, Reader(SETTINGS))) as stored:
+            traces = [trace for judged in stored.replays(SETTINGS) for trace in judged.traces]
+        for trace_id, trace in traces:
             steps, tokens = _observed(trace_id, trace)
             self.offsets.append(len(rows))
             for sequence in steps.values():
@@ -132,7 +136,8 @@ def _observed(trace_id, trace):
         return noted
 
     with patch.multiple(Monitor, turn=noting(Monitor.turn), call=noting(Monitor.call)):
-        verdict = replay(SETTINGS, trace_id, trace).runs[0].verdict
+        (judged,) = replay(SETTINGS, [(trace_id, trace)])
+    verdict = judged.runs[0][0].verdict
     return steps, verdict.input_tokens + verdict.output_tokens
 
 

@@ -1,6 +1,6 @@
 """How often `policy_drift` finds the second half of one run grafted onto the first half of another.
 
-The graft goes on as the agent that spoke last, without its user messages, as those rightly move the anchor.
+The graft goes on as the last agent, without its user messages, as those rightly move the anchor.
 Only the graft's first six turns count. A turn that shows a pattern of higher precedence counts as a miss.
 """
 
@@ -19,7 +19,7 @@ from steadyspan.analysis.evaluation.labelled import Labelled
 from steadyspan.analysis.labels import read_labels
 from steadyspan.dialects.step import MODEL, Record
 from steadyspan.inputs.files import Inputs
-from steadyspan.runs.replay import replay
+from steadyspan.runs.replay import JudgedStep, Replay, replay
 
 DOMAINS = {"swebench": "software engineering", "terminal": "terminal", "tau": "customer service"}
 WITHIN_TURNS = 6
@@ -29,10 +29,14 @@ SETTINGS = Settings()
 
 class Halves(NamedTuple):
     task: str | None
-    owners: list[Record]  # The spans that are not steps.
+    ancestors: list[Record]  # The spans that are not steps.
     first: list[Record]
     second: list[Record]  # As far as its sixth turn.
     adrift: bool  # Whether the first half ends in drift already, which would be found for nothing.
+
+
+def steps_of(judged: Replay) -> list[JudgedStep]:
+    return [step for _, steps in judged.runs for step in steps]
 
 
 def drifts(steps) -> bool:
@@ -47,8 +51,8 @@ def halve(task, records, steps) -> Halves | None:
         return None
     cut, end = (*turns, None)[len(turns) // 2 :: WITHIN_TURNS][:2]
     judged = {record.span_id for record in ordered}
-    owners = [record for record in records if record.span_id not in judged]
-    return Halves(task, owners, ordered[:cut], ordered[cut:end], drifts(steps[cut - 1 : cut]))
+    ancestors = [record for record in records if record.span_id not in judged]
+    return Halves(task, ancestors, ordered[:cut], ordered[cut:end], drifts(steps[cut - 1 : cut]))
 
 
 def is_found(host: Halves, graft: Halves) -> bool:
@@ -60,12 +64,12 @@ def is_found(host: Halves, graft: Halves) -> bool:
     for record in graft.second:
         context = max(record.step.input_tokens + larger, 0) if record.step.input_tokens else 0
         step = replace(
-            record.step, heard=None, agent=last.step.agent, input_tokens=context, cache_read_tokens=0
+            record.step, user_input=None, agent=last.step.agent, input_tokens=context, cache_read_tokens=0
         )
         times = {"start_ns": record.start_ns + later, "end_ns": record.end_ns + later}
         grafted.append(replace(record, parent_id=last.parent_id, step=step, **times))
-    owners = [replace(owner, end_ns=max(owner.end_ns, grafted[-1].end_ns + 1)) for owner in host.owners]
-    steps = replay(SETTINGS, 1, owners + host.first + grafted).steps
+    ancestors = [replace(span, end_ns=max(span.end_ns, grafted[-1].end_ns + 1)) for span in host.ancestors]
+    steps = steps_of(next(replay(SETTINGS, [(1, ancestors + host.first + grafted)])))
     assert [step.record for step in steps[len(host.first) :]] == grafted
     return drifts(steps[len(host.first) :])
 
@@ -74,9 +78,9 @@ def main(data: Path) -> None:
     runs, untouched = defaultdict(list), defaultdict(list)
     labels = read_labels(data / "runs" / "labels.csv")
     with Inputs([data / "runs"]) as inputs, closing(Labelled(inputs, SETTINGS, labels)) as traces:
-        for trace_id, label, records in traces.each():
+        for label, judged in traces.each(SETTINGS):
             domain = next(name for prefix, name in DOMAINS.items() if label.set.startswith(prefix))
-            steps = replay(SETTINGS, trace_id, records).steps
+            [(_, records)], steps = judged.traces, steps_of(judged)
             if not label.failed:
                 untouched[domain].append(drifts(steps))
             if halves := halve(label.task_id, records, steps):

@@ -2,18 +2,22 @@
 
 import compileall
 import hashlib
+import random
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from opentelemetry.sdk.trace import TracerProvider
+
 import steadyspan
 from harness import Row, data_folder, race, show
-from processor import CYRILLIC, FILLER, HAN, LATIN, prose, runner
+from processor import other_spans
 from steadyspan import Settings
-from steadyspan.kernels.stability import Monitor, Rules, new_team
+from steadyspan.kernels.stability import Meter, Monitor, Rules, Team
 from steadyspan.kernels.text import digest
 
+LATIN, CYRILLIC, HAN = "etaoinshrdlucmfwyp", "оеаинтсрвлкмдпуяыь", [chr(0x4E00 + n) for n in range(3000)]
 _IMPORTS = """
 import time
 def seconds(name):
@@ -22,6 +26,16 @@ def seconds(name):
     return time.process_time() - started
 print(seconds("opentelemetry.sdk.trace"), seconds("steadyspan"))
 """
+
+
+def prose(size: int, seed: int, letters=LATIN) -> str:
+    """About `size` bytes of text that no other seed gives."""
+    rng = random.Random(seed)
+    if letters is HAN:
+        return "".join(rng.choices(HAN, k=size // 3))
+    words = ["".join(rng.choices(letters, k=rng.randint(2, 9))) for _ in range(300)]
+    text = " ".join(rng.choices(words, k=size // 4))
+    return text.encode()[:size].decode(errors="ignore")
 
 
 def text_rows(name: str, letters, size: int, count: int) -> Iterator[Row]:
@@ -33,13 +47,13 @@ def text_rows(name: str, letters, size: int, count: int) -> Iterator[Row]:
     rules, task, arguments = Rules(Settings()), digest(prose(500, -1, letters)), digest("{}")
 
     def judge() -> None:
-        agent = Monitor(rules, new_team(None))
+        agent = Monitor(None, rules, Team(None, Meter()))
         for n, (reply, result) in enumerate(turns, 1):
-            agent.turn(n, (500 * n, 50, 0), 0, b"", task if n == 1 else b"", digest(reply))
+            agent.turn(n, 500 * n, 50, 0, b"", task if n == 1 else b"", digest(reply))
             agent.call(n, 1, 0, (n, n), b"", arguments, digest(result))
 
-    ours, bare = race(judge, runner([FILLER] * 100, None, 0, FILLER), rounds=31)
-    yield Row("three kernels", f"1 KB of {name}", "bare SDK span", ours / kilobytes, bare / 101)
+    ours, bare = race(judge, other_spans(TracerProvider(), 100), rounds=31)
+    yield Row("three kernels", f"1 KB of {name}", "bare SDK span", ours / kilobytes, bare / 100)
     ours, plain = race(judge, lambda: [hashlib.blake2b(text).digest() for turn in turns for text in turn])
     yield Row("three kernels", f"1 KB of {name}", "BLAKE2b of it", ours / kilobytes, plain / kilobytes)
 

@@ -16,7 +16,7 @@ from steadyspan.inputs.files import Inputs
 
 BATCH = 512  # As the SDK's batch processor sends them.
 TURNS = 10
-_ID_MARK = b"\xfeRUN"  # The start of each trace id, which is replaced so that no span is ever sent twice.
+_ID_PREFIX = b"\xfeRUN"  # The start of each trace id, which is replaced so that no span is ever sent twice.
 _chance = random.Random(1)
 _WORDS = ["".join(_chance.choices("etaoinshrdlucmfwypvbgk", k=_chance.randint(2, 9))) for _ in range(5000)]
 _FREQUENCIES = [1 / rank for rank in range(1, 5001)]
@@ -36,7 +36,7 @@ class Content(NamedTuple):
 
 def run_of(others: int, content: Content | None, turns: int = TURNS) -> Iterator[Span]:
     """An agent's spans as they end. Each step has `others` HTTP or database spans below it."""
-    trace_id, root, now = _ID_MARK + _chance.randbytes(12), _chance.randbytes(8), 1_700_000_000 * 10**9
+    trace_id, root, now = _ID_PREFIX + _chance.randbytes(12), _chance.randbytes(8), 1_700_000_000 * 10**9
 
     def spans(name: str, seconds: int, attributes: dict, own: bytes = b"") -> Iterator[Span]:
         span_id, start = own or _chance.randbytes(8), now - seconds * 10**9
@@ -123,8 +123,8 @@ class Traffic(NamedTuple):
     spans: int
 
     def fresh(self) -> list[bytes]:
-        prefix = next(_passes).to_bytes(len(_ID_MARK))
-        return [request.replace(_ID_MARK, prefix) for request in self.requests]
+        prefix = next(_passes).to_bytes(len(_ID_PREFIX))
+        return [request.replace(_ID_PREFIX, prefix) for request in self.requests]
 
 
 def traffic(
@@ -150,6 +150,6 @@ def captured(data: Path) -> Traffic:
         for span in (
             span for part in request.resource_spans for scope in part.scope_spans for span in scope.spans
         ):
-            span.trace_id, spans = _ID_MARK + span.trace_id[len(_ID_MARK) :], spans + 1
+            span.trace_id, spans = _ID_PREFIX + span.trace_id[len(_ID_PREFIX) :], spans + 1
         requests.append(request.SerializeToString())
     return Traffic(requests, spans)

@@ -14,12 +14,11 @@ from typing import NamedTuple
 
 from harness import data_folder
 from steadyspan import Settings
-from steadyspan.analysis import load
 from steadyspan.analysis.evaluation.labelled import LEVELS, Labelled, course, first_alarm
 from steadyspan.analysis.evaluation.scores import score, token_cap, turn_cap
 from steadyspan.analysis.labels import read_labels
 from steadyspan.inputs.files import Inputs
-from steadyspan.runs.replay import replay
+from steadyspan.inputs.raw import RawSpan
 
 CAP_FALSE_ALARMS = 0.01
 
@@ -27,7 +26,7 @@ CAP_FALSE_ALARMS = 0.01
 class Event(NamedTuple):
     turns: int  # Taken so far.
     tool: str | None  # None for a model call.
-    span: load.PlainSpan
+    span: RawSpan
 
     def get(self, key: str, default=""):
         return self.span.attributes.get(f"gen_ai.{key}", default)
@@ -131,13 +130,13 @@ def main(data: Path) -> None:
     settings, labels = Settings(), read_labels(data / "runs" / "labels.csv")
     courses, ours, theirs = {}, {}, {}
     with Inputs([data / "runs"]) as inputs:
-        for trace_id, spans in groupby(inputs.spans(), lambda span: span.trace_id):
+        for trace_id, spans in groupby(inputs.spans(), lambda span: int.from_bytes(span.trace_id)):
             assert trace_id not in theirs, "each run's spans must lie together"
             events = events_of(spans)
             theirs[trace_id] = {name: detect(events) for name, detect in PEERS.items()}
         with closing(Labelled(inputs, settings, labels)) as traces:
-            for trace_id, label, records in traces.each():
-                judged = replay(settings, trace_id, records)
+            for label, judged in traces.each(settings):
+                [(trace_id, _)] = judged.traces
                 courses[trace_id] = course(label, judged)
                 ours[trace_id] = {level: first_alarm(judged, level) for level in LEVELS}
 

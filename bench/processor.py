@@ -1,105 +1,108 @@
-"""A span through the span processor, beside the same span through the bare SDK.
+"""Recorded spans through a tracer provider with the span processor, beside the same through the bare SDK.
 
-The bare span has 10 attributes, is made with `start_as_current_span`, and goes to no exporter.
+No span goes to an exporter.
 """
 
-import json
-import random
-import threading
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 
+from msgspec.structs import replace
+from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
 from harness import Row, data_folder, race, show
 from steadyspan import StabilityProcessor
+from steadyspan.dialects.table import built_in
+from steadyspan.inputs.files import Inputs
+from steadyspan.inputs.raw import RawSpan
 
-TURNS = 200
-MODEL = {
-    "gen_ai.operation.name": "chat",
-    "gen_ai.provider.name": "openai",
-    "gen_ai.request.model": "gpt-4o",
-    "gen_ai.request.temperature": 0.2,
-    "gen_ai.response.model": "gpt-4o-2024-08-06",
-    "gen_ai.response.finish_reasons": ("tool_calls",),
-    "server.address": "localhost",
-}
-TOOL = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "read", "gen_ai.tool.type": "function"}
-FILLER = {f"app.field_{n}": f"value {n}" for n in range(10)}
-AGENT = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "analyst"}
-LATIN, CYRILLIC, HAN = "etaoinshrdlucmfwyp", "оеаинтсрвлкмдпуяыь", [chr(0x4E00 + n) for n in range(3000)]
+RUNS_PER_FILE = 25
+CONTENT_FIELDS = ("input", "output", "arguments", "result")
+
+Trace = dict[int, RawSpan]  # By span id, in the order that they ended.
 
 
-def prose(size: int, seed: int, letters=LATIN) -> str:
-    """About `size` bytes of text that no other seed gives."""
-    rng = random.Random(seed)
-    if letters is HAN:
-        return "".join(rng.choices(HAN, k=size // 3))
-    words = ["".join(rng.choices(letters, k=rng.randint(2, 9))) for _ in range(300)]
-    text = " ".join(rng.choices(words, k=size // 4))
-    return text.encode()[:size].decode(errors="ignore")
+def read_traces(files: Iterable[Path]) -> Iterator[Trace]:
+    for file in sorted(files):
+        traces = defaultdict(list)
+        with Inputs([file]) as inputs:
+            for span in inputs.spans():
+                traces[span.trace_id].append(span)
+        for spans in islice(traces.values(), RUNS_PER_FILE):
+            yield {span.span_id: span for span in sorted(spans, key=lambda span: span.end_ns)}
 
 
-def model(turn: int, **more: str) -> dict:
-    usage = {"gen_ai.usage.input_tokens": 900 + 310 * turn + turn**2 % 97, "gen_ai.usage.output_tokens": 80}
-    return {**MODEL, **usage, "gen_ai.response.id": f"reply-{turn}", **more}
+def without_content(traces: list[Trace]) -> list[Trace]:
+    """As if content capture had been off."""
+    keys = {s.key for table in built_in() for field in CONTENT_FIELDS for s in table.sources(field)}
+    prefixes = tuple(key.partition("*")[0] for key in keys if "*" in key)
+
+    def strip(span: RawSpan) -> RawSpan:
+        kept = {k: v for k, v in span.attributes.items() if k not in keys and not k.startswith(prefixes)}
+        return replace(span, attributes=kept, events=[e for e in span.events if e[0] == "exception"])
+
+    return [{span_id: strip(span) for span_id, span in spans.items()} for spans in traces]
 
 
-def tool(result: str | None = None, turn: int = 0) -> dict:
-    content = {"gen_ai.tool.call.arguments": f'{{"page": {turn}}}', "gen_ai.tool.call.result": result}
-    return {**TOOL, **(content if result else {}), **dict(list(FILLER.items())[: 5 if result else 7])}
+def recorded_spans(provider: TracerProvider, traces: list[Trace]) -> Callable[[], None]:
+    tracer = cache(provider.get_tracer)
 
-
-def conversation(letters) -> list[dict]:
-    """Turns of a 300-byte reply and a 2 KB result."""
-    spans = []
-    for turn in range(TURNS // 2):
-        reply = [{"role": "assistant", "parts": [{"type": "text", "content": prose(300, -turn, letters)}]}]
-        spans.append(model(turn, **{"gen_ai.output.messages": json.dumps(reply, ensure_ascii=False)}))
-        spans.append(tool(prose(2000, turn + 1, letters), turn))
-    return spans
-
-
-def runner(spans: list[dict], processor: StabilityProcessor | None, threads: int, parent: dict):
-    provider = TracerProvider(shutdown_on_exit=False)
-    if processor:
-        provider.add_span_processor(processor)
-    start = provider.get_tracer("bench").start_as_current_span
+    def start(span: RawSpan, spans: Trace, started: dict[int, trace.Span]) -> trace.Span:
+        if span.span_id not in started:
+            parent = spans.get(span.parent_id)
+            context = parent and trace.set_span_in_context(start(parent, spans, started))
+            started[span.span_id] = tracer(span.scope).start_span(
+                span.name, context, attributes=span.attributes, start_time=span.start_ns
+            )
+        return started[span.span_id]
 
     def run() -> None:
-        with start("parent", attributes=parent):
-            for attributes in spans:
+        for spans in traces:
+            started = {}
+            for span in spans.values():
+                live = start(span, spans, started)
+                for name, attributes in span.events:
+                    live.add_event(name, attributes)
+                if span.error is not None:
+                    live.set_status(trace.StatusCode.ERROR, span.error)
+                live.end(span.end_ns)
+
+    return run
+
+
+def other_spans(provider: TracerProvider, count: int) -> Callable[[], None]:
+    """Spans that are not GenAI spans: a root and its children, with 10 attributes each."""
+    start = provider.get_tracer("bench").start_as_current_span
+    attributes = {f"app.field_{n}": f"value {n}" for n in range(10)}
+
+    def run() -> None:
+        with start("parent", attributes=attributes):
+            for _ in range(count - 1):
                 with start("step", attributes=attributes):
                     pass
 
-    def run_in_threads() -> None:
-        workers = [threading.Thread(target=lambda: [run() for _ in range(5)]) for _ in range(threads)]
-        for worker in workers:
-            worker.start()
-        for worker in workers:
-            worker.join()
-
-    return run_in_threads if threads else run
+    return run
 
 
-def compare(name: str, spans: list[dict], threads: int = 0, parent: dict = AGENT, rounds: int = 151) -> Row:
-    processor = StabilityProcessor()
-    ours, bare = (runner(spans, which, threads, parent) for which in (processor, None))
-    times = race(ours, bare, units=len(spans) * (5 * threads or 1), rounds=rounds)
+def compare(name: str, work: Callable[[TracerProvider], Callable[[], None]], spans: int, rounds: int) -> Row:
+    ours, bare = (TracerProvider(shutdown_on_exit=False) for _ in range(2))
+    ours.add_span_processor(processor := StabilityProcessor())
+    times = race(work(ours), work(bare), units=spans, rounds=rounds)
     assert not processor.errors
+    ours.shutdown()
     return Row("span processor", name, "bare SDK span", *times)
 
 
 def rows(data: Path) -> Iterator[Row]:
-    models = [model(turn) for turn in range(TURNS)]
-    yield compare("model span, no content", models)
-    yield compare("model span, no content, 8 threads", models, threads=8, rounds=9)
-    yield compare("span that is not GenAI", [FILLER] * TURNS, parent=FILLER)
-    yield compare("tool span, no content", [tool()] * TURNS)
-    yield compare("run of 3 turns, no content, a span", [s for m in models[:3] for s in (m, tool())])
-    for name, letters in (("Latin", LATIN), ("Cyrillic", CYRILLIC), ("Chinese", HAN)):
-        yield compare(f"300-byte replies and 2 KB results, {name}", conversation(letters), rounds=31)
-    yield compare("1 MB tool result", [tool(prose(2**20, seed), seed) for seed in range(4)], rounds=9)
+    for name, pattern in ("recorded runs", "runs/*.zst"), ("captures, every dialect", "captures/*/*.zst"):
+        whole = list(read_traces(data.glob(pattern)))
+        for content, traces in ("with content", whole), ("no content", without_content(whole)):
+            work = partial(recorded_spans, traces=traces)
+            yield compare(f"{name}, {content}", work, sum(map(len, traces)), rounds=5)
+    yield compare("span that is not GenAI", partial(other_spans, count=200), 200, rounds=151)
 
 
 if __name__ == "__main__":

@@ -29,12 +29,12 @@ import grpc
 
 from harness import Row, data_folder, show
 from otlp_traffic import Content, Traffic, captured, requests_of, run_of, traffic
-from steadyspan.gateway.annotator import Judge
+from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.protocol import PROTOBUF, TRACES
 from steadyspan.settings import Settings
 
 
-class Hop(NamedTuple):
+class Server(NamedTuple):
     pid: int
     port: int
     send: Callable[[bytes], object]
@@ -42,17 +42,11 @@ class Hop(NamedTuple):
     def cpu_seconds(self) -> float:
         return time.clock_gettime(~self.pid << 3 | 2)  # What clock_getcpuclockid gives.
 
-    def log_megabytes(self) -> float:
+    def held_megabytes(self) -> float:
         with closing(HTTPConnection("127.0.0.1", self.port)) as link:
             link.request("GET", "/metrics")
-            return (
-                float(
-                    re.findall(rb"(?m)^steadyspan_gateway_step_logs_size\S* (.+)", link.getresponse().read())[
-                        0
-                    ]
-                )
-                / 1e6
-            )
+            metrics = link.getresponse().read()
+        return float(re.findall(rb"(?m)^steadyspan_gateway_step_logs_size\S* (.+)", metrics)[0]) / 1e6
 
     def megabytes(self) -> float:
         return int(Path(f"/proc/{self.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
@@ -103,7 +97,7 @@ def _sender(stack: ExitStack, port: int, protocol: str, compression: str) -> Cal
     return send
 
 
-def _start(stack: ExitStack, command: Callable[[str], list[str]], protocol: str, compression: str) -> Hop:
+def _start(stack: ExitStack, command: Callable[[str], list[str]], protocol: str, compression: str) -> Server:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     quiet = {"OTEL_METRICS_EXPORTER": "none", "OTEL_LOGS_EXPORTER": "none"}
@@ -115,12 +109,12 @@ def _start(stack: ExitStack, command: Callable[[str], list[str]], protocol: str,
     while process.poll() is None:
         with socket.socket() as probe:
             if not probe.connect_ex(("127.0.0.1", port)):
-                return Hop(process.pid, port, _sender(stack, port, protocol, compression))
+                return Server(process.pid, port, _sender(stack, port, protocol, compression))
         time.sleep(0.05)
     raise RuntimeError(f"{process.args} stopped")
 
 
-def _steadyspan(stack: ExitStack, sink: int, protocol: str, compression: str) -> Hop:
+def _steadyspan(stack: ExitStack, sink: int, protocol: str, compression: str) -> Server:
     def command(address: str) -> list[str]:
         used, unused = ("--grpc", "--http") if protocol == "grpc" else ("--http", "--grpc")
         export = ["--export", f"http://127.0.0.1:{sink}", "--export-protocol", protocol]
@@ -130,13 +124,13 @@ def _steadyspan(stack: ExitStack, sink: int, protocol: str, compression: str) ->
     return _start(stack, command, protocol, compression)
 
 
-def _collector(stack: ExitStack, sink: int, protocol: str, compression: str) -> Hop:
+def _collector(stack: ExitStack, sink: int, protocol: str, compression: str) -> Server:
     """It sets as many constants as steadyspan sets attributes on such spans, and no more."""
     step = {"state": '"stable"', "turn": "3"}
     run = {"scope": '"run"', "state": '"stable"', "pattern": '"healthy"', "confidence": "0.0", "turns": "10"}
     run |= {"recovered": "false", "signals": '["tokens", "tools"]'}
     run |= {f"tokens.{name}": "1000" for name in ("input", "output", "wasted")}
-    marks = {
+    attributes = {
         "chat": step | {"energy": "0.5", "growth_ratio": "1.1"},
         "execute_tool": step,
         "invoke_agent": run,
@@ -147,7 +141,7 @@ def _collector(stack: ExitStack, sink: int, protocol: str, compression: str) -> 
             "conditions": [f'span.attributes["gen_ai.operation.name"] == "{operation}"'],
             "statements": [f'set(span.attributes["steadyspan.{key}"], {v})' for key, v in values.items()],
         }
-        for operation, values in marks.items()
+        for operation, values in attributes.items()
     ]
     kind = protocol.partition("/")[0]
     onward = {"endpoint": f"http://127.0.0.1:{sink}", "compression": compression, "tls": {"insecure": True}}
@@ -171,11 +165,11 @@ def _collector(stack: ExitStack, sink: int, protocol: str, compression: str) -> 
     return _start(stack, command, protocol, compression)
 
 
-def _cost(hop: Hop, load: Traffic) -> float:
-    requests, before = load.fresh(), hop.cpu_seconds()
+def _cost(server: Server, load: Traffic) -> float:
+    requests, before = load.fresh(), server.cpu_seconds()
     for request in requests:
-        hop.send(request)
-    return (hop.cpu_seconds() - before) / load.spans
+        server.send(request)
+    return (server.cpu_seconds() - before) / load.spans
 
 
 def rows(data: Path) -> Iterator[Row]:
@@ -219,27 +213,27 @@ def latency() -> None:
                         started = time.perf_counter()
                         send(request)
                         taken.append(time.perf_counter() - started)
-                direct, *hops = (statistics.quantiles(taken, n=100) for taken in times)
-                cells = [f"{(hop[at] - direct[49]) * 1e3:.1f} ms" for hop in hops for at in (49, 98)]
+                direct, *servers = (statistics.quantiles(taken, n=100) for taken in times)
+                cells = [f"{(server[at] - direct[49]) * 1e3:.1f} ms" for server in servers for at in (49, 98)]
                 print(f"| {protocol} | {name} | {' | '.join(cells)} |", flush=True)
 
 
 def memory() -> None:
     """Resident memory while runs of ten steps pile up, whose roots never end."""
-    print("| Spans sent | Resident | Of that, logs |\n|--:|--:|--:|")
+    print("| Spans sent | Resident | Of that, run state |\n|--:|--:|--:|")
     spans = [span for _ in range(1000) for span in islice(run_of(0, None), 10)]
     load = Traffic(requests_of(spans), len(spans))
     with ExitStack() as stack:
-        hop = _steadyspan(stack, stack.enter_context(_sink("http/protobuf")), "http/protobuf", "none")
+        server = _steadyspan(stack, stack.enter_context(_sink("http/protobuf")), "http/protobuf", "none")
         for done in range(501):
             if done in (0, 100, 200, 350, 500):
-                sizes = f"{hop.megabytes():.0f} MB | {hop.log_megabytes():.0f} MB"
+                sizes = f"{server.megabytes():.0f} MB | {server.held_megabytes():.0f} MB"
                 print(f"| {done * load.spans:,} | {sizes} |", flush=True)
-            _cost(hop, load)
+            _cost(server, load)
 
 
 def agent() -> None:
-    """The bytes that one agent with content holds on to, its log aside. Needs glibc."""
+    """The bytes that one open run with content takes, and those that the gateway counts. Needs glibc."""
     if os.environ.get("PYTHONMALLOC") != "malloc":  # So that one allocator counts Python's objects and C's.
         subprocess.run([sys.executable, __file__, "--agent"], env=os.environ | {"PYTHONMALLOC": "malloc"})
         return
@@ -252,17 +246,17 @@ def agent() -> None:
         info = ctypes.CFUNCTYPE(Heap)(("mallinfo2", ctypes.CDLL(None)))()
         return info.fields[4] + info.fields[7]
 
-    for turns in 10, 60:
-        judge = Judge(Settings(), print, print, 1 << 30)
-        steps = [span for _ in range(30) for span in islice(run_of(0, Content(), turns), 2 * turns)]
+    runs = 30
+    for turns in 1, 10, 60:
+        annotator = Annotator(Settings(), print, print, 1 << 30)
+        steps = [span for _ in range(runs) for span in islice(run_of(0, Content(), turns), 2 * turns)]
         for request in requests_of(steps):
-            judge.mark(request)
-        for trace in judge.open.values():
-            trace.drop_log(judge.context)
-        before = allocated()
-        for trace in judge.open.values():
-            trace.fragments.clear()
-        print(f"An agent with content, after {turns} turns: {(before - allocated()) // 30:,} bytes")
+            annotator.annotate(request)
+        counted, before = annotator.size, allocated()
+        for trace in annotator.open.values():
+            trace.__init__(trace.id)  # Frees all that it holds.
+        taken = before - allocated()
+        print(f"An open run of {turns} turns: {taken // runs:,} bytes, counted as {counted // runs:,}")
 
 
 if __name__ == "__main__":

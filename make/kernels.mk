@@ -1,7 +1,8 @@
 # The C kernels: strict warnings, another processor, every vector path, and fuzzing under ASan and UBSan.
 # `make fuzz FUZZ=-max_total_time=600` fuzzes for longer, and keeps what it finds in the cache.
-KERNELS := $(wildcard ckernels/*.c)
-STRICT := -std=c11 -O2 -Wall -Wextra -Wconversion -Wshadow -Wvla -Werror
+KERNEL_FILES := $(wildcard ckernels/*.[ch] ckernels/*/*.[ch])
+KERNELS := $(filter %.c,$(KERNEL_FILES))
+STRICT := -Ickernels -std=c11 -O2 -Wall -Wextra -Wconversion -Wshadow -Wvla -Werror
 FUZZERS := $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
 READERS := fuzz-files fuzz-spans fuzz-labels
 FUZZ ?= -seed=1 -runs=10000
@@ -10,6 +11,7 @@ FUZZ_OPTIONS = -verbosity=0 -print_final_stats=1 -max_len=8192 -timeout=20 -arti
 
 .PHONY: test-kernels fuzz fuzz-tools $(FUZZERS) $(READERS)
 test-all: test-kernels
+.venv/built: $(KERNEL_FILES)
 
 test-kernels: build fuzz
 	for compiler in $(CC) clang aarch64-linux-gnu-gcc; do $$compiler $(STRICT) -fPIC -shared $(KERNELS) -o build/strict.so || exit 1; done
@@ -21,9 +23,9 @@ fuzz-tools:
 	dpkg -s clang libclang-rt-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross >/dev/null 2>&1 \
 		|| { apt-get -qq update && apt-get -qq install clang libclang-rt-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross; }
 
-build/sanitized.a: $(wildcard ckernels/*) | fuzz-tools
+build/sanitized.a: $(KERNEL_FILES) | fuzz-tools
 	rm -rf $@ build/sanitized && mkdir -p build/sanitized
-	cd build/sanitized && clang -c -g -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all $(abspath $(KERNELS))
+	cd build/sanitized && clang -c -g -O1 -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all -I$(abspath ckernels) $(abspath $(KERNELS))
 	ar rcs $@ build/sanitized/*.o
 
 $(FUZZERS): fuzz-%: build/sanitized.a

@@ -1,13 +1,12 @@
-/* Splits the input into steps for one agent. A text is digested, or taken as a stored digest just as it is.
- */
+/* Splits the input into steps for one agent. A text is digested, or used unchanged as a stored digest. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "calls.h"
+#include "agent/calls.h"
 #include "dispatch.h"
-#include "storage.h"
-#include "turns.h"
+#include "agent/storage.h"
+#include "agent/turns.h"
 
 typedef struct {
     char *bytes; /* A block of its own, so that reading past it is caught. */
@@ -75,8 +74,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             ss_release(&meter, &agent);
             agent = copy;
         } else if (kind & 64)
-            ss_turn(&agent, kind, tokens, kind, flags, a.bytes, a.length, b.bytes, b.length,
-                            c.bytes, c.length);
+            ss_turn(&agent, kind, tokens, kind, flags, a.bytes, a.length, b.bytes, b.length, c.bytes,
+                    c.length);
         else
             ss_call(&agent, kind, 1u + kind % 3, flags, seconds, seconds + 1, a.bytes, a.length, b.bytes,
                     b.length, c.bytes, c.length);

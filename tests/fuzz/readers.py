@@ -1,6 +1,6 @@
 """Fuzzes the parsers that are written in Python: `python readers.py TARGET [libFuzzer's options]`.
 
-Each gives a result or a clear refusal, and anything else is a finding. The kernels run under it too.
+Each gives a result or a clear error, and anything else is a finding. The kernels run under it too.
 """
 
 import contextlib
@@ -16,9 +16,9 @@ with atheris.instrument_imports(include=["steadyspan"]):
     from steadyspan.analysis.enrich import enrich
     from steadyspan.analysis.labels import read_labels
     from steadyspan.dialects.reader import Reader
-    from steadyspan.dialects.step import Record
     from steadyspan.inputs.convert import to_protobuf
     from steadyspan.inputs.files import InputError, Inputs
+    from steadyspan.inputs.raw import RawSpan
     from steadyspan.runs.replay import replay
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -51,10 +51,12 @@ def spans(data):
         pairs = (line for line in lines.split(b"\n") if line)
         values = {KEYS[line[0] % len(KEYS)]: line[1:].decode("utf-8", "surrogateescape") for line in pairs}
         error = "failed" if len(lines) % 7 == 0 else None
-        step = READER.read("span", SCOPES[len(lines) % len(SCOPES)], values, (), error)
-        records.append(Record(span_id, len(lines) % 6, "span", span_id, 30 - span_id, step, bool(error)))
-    for run in replay(SETTINGS, 1, records).runs:
-        assert run.verdict.wasted_tokens <= run.verdict.input_tokens + run.verdict.output_tokens
+        span = RawSpan("span", SCOPES[len(lines) % len(SCOPES)], values, error=error, span_id=span_id)
+        span.parent_id, span.start_ns, span.end_ns = len(lines) % 6, span_id, 30 - span_id
+        records.append(READER.record(span))
+    for judged in replay(SETTINGS, [(1, records)]):
+        for run, _ in judged.runs:
+            assert run.verdict.wasted_tokens <= run.verdict.input_tokens + run.verdict.output_tokens
 
 
 def labels(data):

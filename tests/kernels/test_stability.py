@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from steadyspan import Settings
 from steadyspan.kernels import VECTOR_PATH
-from steadyspan.kernels.stability import Monitor, Rules, new_team, plain_turn
+from steadyspan.kernels.stability import Meter, Monitor, Rules, Team
 from steadyspan.kernels.text import digest
 
 PATHS = ["portable", "avx2", "avx512"]
@@ -19,13 +19,13 @@ TEXTS = st.sampled_from([b"", *map(digest, ["ok", "Error: denied", "pending", "a
 STEPS = st.lists(st.tuples(st.integers(0, 10**8), st.integers(0, 10**4), TEXTS, TEXTS, TEXTS), max_size=60)
 
 
-def monitor():
-    return Monitor(Rules(Settings()), new_team(None))
+def monitor(meter=None):
+    return Monitor(None, Rules(Settings()), Team(None, meter or Meter()))
 
 
 def play(agent, steps):
     for number, (input_tokens, output_tokens, error, arguments, result) in enumerate(steps, 1):
-        agent.turn(number, (input_tokens, output_tokens, 0), 0, b"", b"", arguments)
+        agent.turn(number, input_tokens, output_tokens, 0, b"", b"", arguments)
         state = agent.call(number, 1, 0, (number, number + 0.5), error, arguments, result)
         yield state, agent.readings.energy, agent.readings.wasted
 
@@ -33,14 +33,14 @@ def play(agent, steps):
 @given(st.integers(100, 10**5), st.integers(1, 5000))
 def test_steady_growth_has_a_ratio_of_one_and_no_energy(start, step):
     readings = (agent := monitor()).readings
-    states = [plain_turn(agent.readings, 1, start + turn * step, 50, 0) for turn in range(300)]
+    states = [agent.turn(1, start + turn * step, 50, 0, b"", b"", b"") for turn in range(300)]
     assert (set(states), readings.energy, readings.growth_ratio) == ({0}, 0, pytest.approx(1))
 
 
 def test_the_baseline_moves_after_a_jump_and_after_compaction():
     agent, ratios = monitor(), []
     for context in (1000, 1100, 1200, 6500, 6600, 6700, 2000, 2100):
-        plain_turn(agent.readings, 1, context, 50, 0)
+        agent.turn(1, context, 50, 0, b"", b"", b"")
         ratios.append(agent.readings.growth_ratio)
     assert ratios[2:] == pytest.approx([1, 5, 1, 1, 0.3, 1], abs=0.03)
 
@@ -58,7 +58,7 @@ def test_energy_and_waste_stay_in_bounds(steps):
 def test_a_fork_goes_on_as_the_original_would_and_leaves_it_alone(before, after):
     agent = monitor()
     list(play(agent, before))
-    assert list(play(agent.fork(), after)) == list(play(agent, after))
+    assert list(play(agent.fork(agent.team.copy()), after)) == list(play(agent, after))
 
 
 @given(STEPS)
@@ -68,6 +68,17 @@ def test_new_results_bring_any_agent_back(steps):
     pages = [" ".join(f"w{page}x{word}" for word in range(60)) for page in range(30)]
     *_, (state, _, _) = play(agent, [(1000, 50, b"", digest(page[:9]), digest(page)) for page in pages])
     assert state == 0
+
+
+def test_an_agent_starts_small_grows_to_a_cap_and_gives_its_bytes_back():
+    agent, sizes = monitor(meter := Meter()), [meter.bytes]
+    for turn in range(100):
+        page = digest(" ".join(f"w{turn}x{word}" for word in range(200)))
+        agent.turn(turn, 1000, 50, 0, b"", page, page)
+        sizes.append(meter.bytes)
+    assert sizes[0] < 2500 < sizes[1] < sizes[50] == sizes[-1] < 60_000
+    del agent
+    assert meter.bytes == 0
 
 
 @pytest.mark.parametrize("path", PATHS[1:])

@@ -2,6 +2,7 @@
 
 import json
 import random
+from functools import partial
 
 import pytest
 from hypothesis import example, given
@@ -27,6 +28,14 @@ def read(text):
     stored, loaded = digest(text), ffi.new("ss_digest *")
     assert lib.ss_load_digest(stored, len(stored), loaded)
     return loaded
+
+
+def new_memory(hashes=10**6):
+    """With room for this many. By default it has its full size."""
+    owner = ffi.gc(ffi.new("ss_agent *"), partial(lib.ss_release, ffi.new("ss_meter *")))
+    memory = ffi.gc(ffi.addressof(owner, "memory"), lambda _: ffi.release(owner))
+    assert lib.ss_reserve(memory, hashes)
+    return memory
 
 
 def prose(seed, count):
@@ -99,7 +108,7 @@ def test_encoded_media_is_one_word():
 
 @given(st.integers(0, 10**6), st.integers(4, 3000))
 def test_a_text_is_new_once_and_then_old(seed, count):
-    memory, text = ffi.new("ss_memory *"), read(prose(seed, count))
+    memory, text = new_memory(), read(prose(seed, count))
     assert lib.ss_recall(memory, text, 0).novelty == 1
     assert lib.ss_recall(memory, text, 0).novelty == 0
     assert lib.ss_recall(memory, text, 1).novelty > 0.95
@@ -107,21 +116,36 @@ def test_a_text_is_new_once_and_then_old(seed, count):
 
 @pytest.mark.parametrize("share", [0.25, 0.5, 0.75])
 def test_novelty_is_the_share_that_is_new(share):
-    memory, old = ffi.new("ss_memory *"), prose(1, 1000)
+    memory, old = new_memory(), prose(1, 1000)
     lib.ss_recall(memory, read(old), 0)
     mixed = old[: int(len(old) * (1 - share))] + prose(2, int(1000 * share))
     assert lib.ss_recall(memory, read(mixed), 0).novelty == pytest.approx(share, abs=0.1)
 
 
 def test_what_every_text_has_carries_no_weight():
-    memory = ffi.new("ss_memory *")
+    memory = new_memory()
     for seed in range(1, 8):
         found = lib.ss_recall(memory, read(f"{prose(0, 200)} {prose(seed, 10)}"), 0)
     assert found.novelty < 0.1
     assert found.weighted == 1
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_memory_gives_the_same_answers_at_every_size(seed):
+    rng, growing, full, sizes = random.Random(seed), new_memory(0), new_memory(), set()
+    for step in range(1500):
+        text, number = read(prose(rng.randrange(step + 1), 8 + step // 20)), rng.randrange(50)
+        assert lib.ss_reserve(growing, text.shingle_count + 1)
+        sizes.add(growing.slots)
+        ours, expected = (lib.ss_recall(memory, text, 0) for memory in (growing, full))
+        assert (ours.novelty, ours.weighted) == (expected.novelty, expected.weighted)
+        assert lib.ss_count(growing, number) == lib.ss_count(full, number)
+        if step == 30:
+            lib.ss_forget(growing), lib.ss_forget(full)
+    assert sizes == {64, 256, 1024, full.slots}
+
+
 def test_a_full_memory_errs_towards_new():
-    memory = ffi.new("ss_memory *")
+    memory = new_memory()
     novelties = [lib.ss_recall(memory, read(prose(seed, 250)), 0).novelty for seed in range(300)]
     assert min(novelties) > 0.97

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, ClassVar, Final, NamedTuple
 
-from steadyspan.attribution.features import TRUST, WEIGHTS, read
+from steadyspan.attribution.features import TRUST, WEIGHTS, explain
 from steadyspan.dialects.step import CUT, LENGTH_LIMIT, MODEL, Step
 from steadyspan.kernels import candidates as kernel
-from steadyspan.kernels.candidates import CUT_OFF, ECHO, Kept, take_call, take_turn
+from steadyspan.kernels.candidates import CUT_OFF, INFERRED_CALL, Candidate, observe_call, observe_turn
 from steadyspan.kernels.text import utf8
 from steadyspan.verdict import Suspect, Verdict
 
@@ -20,7 +20,7 @@ _TROUBLE_BEGINS: Final = frozenset({"starts_loop", "error_returns"})
 _CIRCLING: Final = ("action.repetition", "coordination.delegation")
 
 
-class Lead(NamedTuple):
+class RankedSuspect(NamedTuple):
     """A step that may have decided a failure."""
 
     suspect: Suspect
@@ -37,7 +37,7 @@ class Candidates:
     def __init__(self, slots: int = SLOTS) -> None:
         self._slots, self._weights = slots, self.weights  # The kernel points into the weights.
         self._kernel: Any = None
-        self._agents: list[str | None] = []  # These two go by the kernel's slots.
+        self._agents: list[str | None] = []  # These two have an entry for each slot.
         self._tools: list[str | None] = []
 
     @classmethod
@@ -56,9 +56,9 @@ class Candidates:
             self._call(step, span_id, owner, agent, turn, 0)
             return grown
         for call in step.inferred_calls:
-            self._call(call, span_id, owner, agent, turn, ECHO)
+            self._call(call, span_id, owner, agent, turn, INFERRED_CALL)
         error, user_input, output = step.error or b"", step.user_input or b"", step.output or b""
-        slot = take_turn(
+        slot = observe_turn(
             self._kernel, span_id, owner, _number(agent), turn, CUT_OFF if step.flags & LENGTH_LIMIT else 0,
             error, len(error), user_input, len(user_input), output, len(output),
         )  # fmt: skip
@@ -71,7 +71,7 @@ class Candidates:
         if old and kernel.turn_count(old) < room:
             return 0
         added = [None] * ((self._slots if old else min(_FIRST_SLOTS, self._slots)) - room)
-        self._kernel = kernel.new_trail(self._weights, self._slots, room + len(added), old)
+        self._kernel = kernel.new_state(self._weights, self._slots, room + len(added), old)
         self._agents += added
         self._tools += added
         return kernel.size_of(self._kernel) - (kernel.size_of(old) if old else 0)
@@ -79,14 +79,14 @@ class Candidates:
     def copy(self) -> "Candidates":
         twin = Candidates(self._slots)
         twin._agents, twin._tools = self._agents.copy(), self._tools.copy()
-        twin._kernel = self._kernel and kernel.new_trail(
+        twin._kernel = self._kernel and kernel.new_state(
             self._weights, self._slots, len(self._agents), self._kernel
         )
         return twin
 
     def _call(self, step: Step, span_id: int, owner: int, agent: str | None, turn: int, flags: int) -> None:
         error, arguments, result = step.error or b"", step.arguments or b"", step.result or b""
-        slot = take_call(
+        slot = observe_call(
             self._kernel, span_id, owner, _number(agent), turn, _number(step.tool),
             flags | CUT_OFF if step.flags & CUT else flags,
             error, len(error), arguments, len(arguments), result, len(result),
@@ -94,36 +94,36 @@ class Candidates:
         if slot >= 0:
             self._agents[slot], self._tools[slot] = agent, step.tool
 
-    def turns(self) -> list[Kept]:
+    def turns(self) -> list[Candidate]:
         """The turns that are kept, in order."""
         return [] if self._kernel is None else sorted(kernel.kept_turns(self._kernel))
 
     def suspect(self, owner: int | None = None, onset: Suspect | None = None) -> Suspect | None:
         """The likeliest cause of a failure now: of the whole run, or of the work under one agent span.
 
-        An unstable pattern's `onset` stands, unless the trail shows where that trouble began.
+        An unstable pattern's `onset` stands, unless the candidates show where that trouble began.
         """
         if not (ranked := self._ranked(owner)):
             return onset
         best, chance = ranked[0]
-        found = self._lead(best, chance).suspect
+        found = self._describe(best, chance).suspect
         if onset is None:
             return found
-        if chance >= 0.5 and best.signs & _TROUBLE_BEGINS:
+        if chance >= 0.5 and best.features & _TROUBLE_BEGINS:
             return onset if (onset.agent, onset.turn) == (found.agent, found.turn) else found
-        # In a team, talk that goes in circles tends to follow a fault and not to be one.
+        # In a team, agents that repeat themselves are usually reacting to an earlier fault.
         circling = (
             onset.tool is None and onset.error_type in _CIRCLING and len({t.agent for t, _ in ranked}) > 1
         )
         return found if circling and (found.tool or found.error_type != "unknown") else onset
 
-    def leads(self) -> list[Lead]:
+    def leads(self) -> list[RankedSuspect]:
         """The run's likeliest turns, best first."""
-        return [self._lead(turn, chance) for turn, chance in self._ranked(None)]
+        return [self._describe(turn, chance) for turn, chance in self._ranked(None)]
 
-    def _ranked(self, owner: int | None) -> list[tuple[Kept, float]]:
+    def _ranked(self, owner: int | None) -> list[tuple[Candidate, float]]:
         """Each turn with its chance. Between turns that are close, the likelier agent's comes first."""
-        turns = [turn for turn in self.turns() if owner in (None, turn.owner)]
+        turns = [turn for turn in self.turns() if owner in (None, turn.agent_span)]
         by_agent = kernel.dropped_odds(self._kernel) if turns else {}
         for turn in turns:
             by_agent[turn.agent] = by_agent.get(turn.agent, 0) + turn.odds
@@ -131,34 +131,38 @@ class Candidates:
         total = sum(by_agent.values())
         return [(turn, turn.odds / total) for turn in turns]
 
-    def _lead(self, turn: Kept, chance: float) -> Lead:
-        """A fault is the model's, unless it is the tool's."""
-        reading, tool = read(turn.signs), self._tools[turn.slot]
+    def _describe(self, turn: Candidate, chance: float) -> RankedSuspect:
+        """The suspect is the model's span, or the tool's if the environment was at fault."""
+        explanation, tool = explain(turn.features), self._tools[turn.slot]
         span_id = (
-            turn.call_span_id if tool and reading.error_type.startswith("environment.") else turn.span_id
+            turn.call_span_id if tool and explanation.error_type.startswith("environment.") else turn.span_id
         )
         span = f"{span_id:016x}" if span_id else None
-        suspect = Suspect(self._agents[turn.slot], tool, turn.turn, span, reading.error_type)
-        return Lead(suspect, reading.evidence.format(call=tool or "The model call"), round(TRUST * chance, 3))
+        suspect = Suspect(self._agents[turn.slot], tool, turn.turn, span, explanation.error_type)
+        return RankedSuspect(
+            suspect, explanation.evidence.format(call=tool or "The model call"), round(TRUST * chance, 3)
+        )
 
 
-def suspects(verdict: Verdict, candidates: Candidates | None) -> list[Lead]:
+def suspects(verdict: Verdict, candidates: Candidates | None) -> list[RankedSuspect]:
     """The three likeliest causes, supposing that the run failed. A failed run's verdict has the first."""
-    leads = candidates.leads() if candidates else []
+    ranked = candidates.leads() if candidates else []
     onset = verdict.suspect if verdict.state == "unstable" else None
-    if leads and (onset is None or leads[0].suspect == onset):
-        return leads[:_SHOWN]
+    if ranked and (onset is None or ranked[0].suspect == onset):
+        return ranked[:_SHOWN]
     if onset is None:
         evidence = "With no content and no error, the spans show no more than where the run ended or slowed."
         return (
-            [Lead(verdict.suspect, evidence, round(1 / max(verdict.turns, 1), 3))] if verdict.suspect else []
+            [RankedSuspect(verdict.suspect, evidence, round(1 / max(verdict.turns, 1), 3))]
+            if verdict.suspect
+            else []
         )
     # The onset competes as a turn that is as likely as the best of the others.
-    others = [lead for lead in leads if (lead.suspect.agent, lead.suspect.turn) != (onset.agent, onset.turn)]
-    odds = max((lead.confidence / TRUST for lead in leads), default=1.0)
-    first = Lead(onset, verdict.evidence or "", TRUST * odds)
+    others = [one for one in ranked if (one.suspect.agent, one.suspect.turn) != (onset.agent, onset.turn)]
+    odds = max((one.confidence / TRUST for one in ranked), default=1.0)
+    first = RankedSuspect(onset, verdict.evidence or "", TRUST * odds)
     return [
-        lead._replace(confidence=round(lead.confidence / (1 + odds), 3)) for lead in [first, *others][:_SHOWN]
+        one._replace(confidence=round(one.confidence / (1 + odds), 3)) for one in [first, *others][:_SHOWN]
     ]
 
 

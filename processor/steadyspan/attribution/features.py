@@ -1,4 +1,4 @@
-"""What each sign in ckernels/trail.h weighs, and what it says of a turn."""
+"""What each feature in ckernels/agent/candidates.h weighs, and what it says of a turn."""
 
 from typing import Final, NamedTuple
 
@@ -35,7 +35,7 @@ WEIGHTS: Final = {
     "ignores_message": 3.85,
     "log_position": -0.4,
 }
-TRUST: Final = 0.67  # On real failures, the share of its own confidence that the ranking has earned.
+TRUST: Final = 0.67  # Scales confidence down to how often the first suspect is right on real failures.
 
 # After Who&When Pro (Liu et al.), with the environment added.
 _GROUPS: Final = {
@@ -50,14 +50,14 @@ _GROUPS: Final = {
 ERROR_TYPES: Final = tuple(f"{group}.{name}" for group, names in _GROUPS.items() for name in names.split())
 
 
-class Reading(NamedTuple):
-    signs: str  # All of these must hold.
+class Explanation(NamedTuple):
+    features: str  # All of these must hold.
     error_type: str
     evidence: str
 
 
 # The first that fits describes a turn.
-_READINGS: Final = tuple(Reading(*row) for row in (
+_EXPLANATIONS: Final = tuple(Explanation(*row) for row in (
     ("passes_back", "coordination.delegation", "From here the agents passed the same work back and forth."),
     ("starts_loop starts_over", "verification.context_loss", "The run began again from its first call."),
     ("miscalculates", "reasoning.calculation", "A sum in this reply does not check."),
@@ -85,6 +85,6 @@ _READINGS: Final = tuple(Reading(*row) for row in (
 ))  # fmt: skip
 
 
-def read(signs: frozenset[str]) -> Reading:
-    """The kind of error that a turn's signs point to, and the sentence that says why."""
-    return next(reading for reading in _READINGS if signs.issuperset(reading.signs.split()))
+def explain(features: frozenset[str]) -> Explanation:
+    """The kind of error that a turn's features point to, and the sentence that says why."""
+    return next(row for row in _EXPLANATIONS if features.issuperset(row.features.split()))

@@ -1,77 +1,78 @@
-"""The trail kernel, which keeps the turns of a run that are likeliest to explain its failure."""
+"""Keeps the turns of a run that are likeliest to explain its failure."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Final, NamedTuple
 
 from steadyspan.kernels.native import ffi, lib
 
-# The names of `ss_sign` in ckernels/trail.h, in the order of their bits.
-SIGNS: Final[tuple[str, ...]] = tuple(
-    name.removeprefix("SS_SIGN_").lower() for _, name in sorted(ffi.typeof("ss_sign").elements.items())[:-1]
+# The names of `ss_feature` in ckernels/agent/candidates.h, in the order of their bits.
+FEATURES: Final[tuple[str, ...]] = tuple(
+    name.removeprefix("SS_FEATURE_").lower()
+    for _, name in sorted(ffi.typeof("ss_feature").elements.items())[:-1]
 )
 
-FEATURES: Final = (*SIGNS, "log_position")
+WEIGHT_NAMES: Final = (*FEATURES, "log_position")
 
 LATE: Final[int] = lib.SS_LATE
-CUT_OFF: Final[int] = lib.SS_TRAIL_CUT
-ECHO: Final[int] = lib.SS_TRAIL_ECHO
+CUT_OFF: Final[int] = lib.SS_CUT_OFF
+INFERRED_CALL: Final[int] = lib.SS_INFERRED_CALL
 
-_TRAIL = ffi.typeof("ss_trail *")
+_CANDIDATES = ffi.typeof("ss_candidates *")
 
-take_turn = lib.ss_trail_turn
-take_call = lib.ss_trail_call
+observe_turn = lib.ss_observe_turn
+observe_call = lib.ss_observe_call
 
 
-class Kept(NamedTuple):
+class Candidate(NamedTuple):
     """A turn that the kernel has kept."""
 
     position: int  # In the run, from 1.
     slot: int
     turn: int
-    owner: int
+    agent_span: int
     agent: int
     span_id: int
     call_span_id: int
-    signs: frozenset[str]
+    features: frozenset[str]
     odds: float
 
 
 def new_weights(weights: Mapping[str, float]) -> Any:
-    """The weights of `FEATURES`, as the kernel reads them. One that is left out weighs nothing."""
-    return ffi.new("double[]", [weights.get(name, 0.0) for name in FEATURES])
+    """The weights as the kernel reads them. One that is left out weighs nothing."""
+    return ffi.new("double[]", [weights.get(name, 0.0) for name in WEIGHT_NAMES])
 
 
-def new_trail(weights: Any, slots: int, room: int, earlier: Any = None) -> Any:
-    """A trail of `slots` turns with memory for the first `room`, or a copy of `earlier` with that much.
+def new_state(weights: Any, slots: int, room: int, earlier: Any = None) -> Any:
+    """A run's state, which keeps up to `slots` turns and has memory for `room` of them so far.
 
-    A trail points into its weights, so they must live as long.
+    It starts as a copy of `earlier`, if that is given. It points into `weights`, which must live as long.
     """
-    trail = ffi.new(_TRAIL, {"weights": weights, "slots": slots, "leads": room})
+    state = ffi.new(_CANDIDATES, {"weights": weights, "slots": slots, "kept": room})
     if earlier is not None:
-        ffi.memmove(trail, earlier, size_of(earlier))
-    return trail
+        ffi.memmove(state, earlier, size_of(earlier))
+    return state
 
 
-def turn_count(trail: Any) -> int:
-    turns: int = trail.turns
+def turn_count(state: Any) -> int:
+    turns: int = state.turns
     return turns
 
 
-def size_of(trail: Any) -> int:
-    size: int = ffi.sizeof(trail[0])
+def size_of(state: Any) -> int:
+    size: int = ffi.sizeof(state[0])
     return size
 
 
-def kept_turns(trail: Any) -> Iterator[Kept]:
-    for slot in range(min(trail.turns, trail.slots)):
-        lead = trail.leads + slot
-        bits = lead.signs
-        signs = frozenset(sign for bit, sign in enumerate(SIGNS) if bits >> bit & 1)
-        odds = lib.ss_odds(trail, lead)
-        ids = lead.owner, lead.agent, lead.span_id, lead.call_span_id
-        yield Kept(lead.index, slot, lead.turn, *ids, signs, odds)
+def kept_turns(state: Any) -> Iterator[Candidate]:
+    for slot in range(min(state.turns, state.slots)):
+        kept = state.kept + slot
+        bits = kept.features
+        features = frozenset(name for bit, name in enumerate(FEATURES) if bits >> bit & 1)
+        odds = lib.ss_odds(state, kept)
+        ids = kept.agent_span, kept.agent, kept.span_id, kept.call_span_id
+        yield Candidate(kept.index, slot, kept.turn, *ids, features, odds)
 
 
-def dropped_odds(trail: Any) -> dict[int, float]:
+def dropped_odds(state: Any) -> dict[int, float]:
     """The odds of the turns that were not kept, by agent."""
-    return {rest.agent: rest.odds for rest in trail.rest if rest.odds}
+    return {total.agent: total.odds for total in state.dropped if total.odds}

@@ -21,6 +21,6 @@ def select(texts: list[bytes], layout: list[int], costs: list[int], claims: byte
 
     `layout` holds each text's turn, source and length. `costs` and `claims` go by turn.
     """
-    marks = ffi.from_buffer(_CLAIMS, claims)
-    if lib.ss_select(b"".join(texts), layout, len(texts), costs, marks, len(claims), room):
+    view = ffi.from_buffer(_CLAIMS, claims)
+    if lib.ss_select(b"".join(texts), layout, len(texts), costs, view, len(claims), room):
         raise MemoryError("not enough memory to index the history")

@@ -16,7 +16,7 @@ IDLES: Final[int] = lib.SS_IDLES
 OVERLAPS: Final[int] = lib.SS_OVERLAPS
 SAW_TOKENS: Final[int] = lib.SS_SAW_TOKENS
 INFERRED: Final[int] = lib.SS_INFERRED
-AMENDS: Final[int] = lib.SS_AMENDS
+AMENDS: Final[int] = lib.SS_MERGED
 
 _UNLIMITED: Final = 2**63 - 1
 _AGENT, _TEAM = ffi.typeof("ss_agent *"), ffi.typeof("ss_team *")
@@ -25,6 +25,8 @@ _MAX_TOOL_NAMES: Final = 128
 
 
 class Mark(Protocol):
+    """A step's position in an agent's sequence."""
+
     span_id: int
     turn: int
     tool: int
@@ -44,7 +46,7 @@ class Growth(Protocol):
 
 
 class Readings(Protocol):
-    """The results in `ss_agent`, described in ckernels/stability.h."""
+    """The results in `ss_agent`, described in ckernels/agent/stability.h."""
 
     turns: int
     input: int

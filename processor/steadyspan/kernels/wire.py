@@ -54,11 +54,11 @@ class Wire:
 
     @property
     def watches_too_many(self) -> bool:
-        """Whether `scan` has begun to give many spans that are above nothing."""
+        """Whether the filter of watched ancestors is so full that it lets many other spans through."""
         return bool(self._state.watched_count > lib.SS_WIRE_WATCHED_BYTES // 2)
 
     def watch_only(self, keys: Iterable[bytes]) -> None:
-        """Forget which spans have had children, but for these."""
+        """Stop watching for any ancestors but these."""
         joined = b"".join(keys)
         lib.ss_wire_watch_only(self._state, joined, len(joined))
 

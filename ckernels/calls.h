@@ -1,8 +1,0 @@
-/* What a tool call shows of an agent's stability. */
-#pragma once
-#include "stability.h"
-
-/* Returns the agent's state. `tool` is not 0. Texts are stored digests, of length 0 if unknown. */
-int ss_call(ss_agent *agent, uint64_t span_id, uint32_t tool, unsigned flags, double start_seconds,
-            double end_seconds, const char *error, size_t error_length, const char *arguments,
-            size_t arguments_length, const char *result, size_t result_length);

@@ -1,0 +1,20 @@
+/* The few words that the kernels know, in the languages most used with agents. */
+#pragma once
+#include "text/words.h"
+
+#define SS_COMMON 1 /* Says nothing of a text's subject. */
+#define SS_FAILURE 2
+#define SS_PENDING 4
+#define SS_NOTHING 8 /* Cancels a failure word beside it: "no errors", "error: null". */
+#define SS_IDENTIFIER 16 /* The number after it is an id. */
+#define SS_OVERFLOW 32 /* In a model's error: the context is too long. */
+#define SS_NOT 64
+#define SS_POSSIBLE 128 /* Beside SS_NOT it is a failure: "could not", "not found", "no such". */
+#define SS_OUTAGE 256 /* In an error: the other side is at fault. */
+#define SS_MISUSE 512 /* In an error: the caller is. */
+#define SS_FORMAT 1024 /* In an error: the call could not be read. */
+#define SS_GUESS 2048
+#define SS_SUCCESS 4096 /* What follows it is no failure: "updated the timeout". */
+
+/* Call once, before any other kernel. */
+void ss_load_lexicon(void);

@@ -1,0 +1,258 @@
+#include "text/selection.h"
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+#include "text/ascii_inline.h"
+#include "hash_inline.h"
+
+enum { TURN, SOURCE, LENGTH, LAYOUT };
+enum { LEAST_SLOTS = 1 << 10, MOST_SLOTS = 1 << 21, BYTES_A_SLOT = 4, TRIALS = 4 };
+
+/* By shape: how likely a term is to be copied into a later call. */
+static const float PLAIN = 0.005f, NUMBER = 0.3f, IDENTIFIER = 1;
+/* By source: how much a mention counts, and how much it says about what the agent is working on. */
+static const float MENTION[] = {1, 4, 10}, FOCUS[] = {0.01f, 0.3f, 1};
+static const float FOCUS_MEMORY = 0.9f, LEAST_RELEVANCE = 0.03f, BAR_STEP = 0.8f;
+
+typedef struct {
+    uint32_t hash;
+    uint32_t seen_in; /* The last text, or later the last turn, that had it. */
+    uint32_t texts; /* How many have it. */
+    float shape, focus, rarity;
+} Term;
+
+typedef struct {
+    size_t first, end; /* Its stretch of `mentions`. */
+    float gain; /* If it were the first to be picked. */
+    float bound; /* An upper bound: its gain for its cost when last worked out, which can only fall. */
+    uint8_t given, claim; /* Its claim as the caller gave it, and in this trial. */
+} Turn;
+
+typedef struct {
+    uint32_t *slots; /* A hash table of indexes into `terms`, which count from 1. */
+    uint32_t mask, term_count, most_terms, text;
+    Term *terms;
+    float *worth, *uncovered; /* By term. */
+    uint32_t *mentions; /* Each text's distinct terms, newest text first. */
+    size_t count, *ends; /* Where each text's mentions end. */
+    Turn *turns;
+    size_t turn_count;
+} Index;
+
+SS_INLINE void mention(Index *index, uint32_t hash, float shape, float focus) {
+    uint32_t slot = hash & index->mask, id;
+    while ((id = index->slots[slot]) && index->terms[id].hash != hash) slot = (slot + 1) & index->mask;
+    if (!id) {
+        if (index->term_count == index->most_terms) return;
+        id = index->slots[slot] = ++index->term_count;
+        index->terms[id] = (Term){.hash = hash, .shape = shape};
+    }
+    Term *term = index->terms + id;
+    const bool fresh = term->seen_in != index->text;
+    index->mentions[index->count] = id;
+    index->count += fresh, term->texts += fresh;
+    term->seen_in = index->text;
+    if (shape > PLAIN) term->shape = SS_MAX(term->shape, shape), term->focus = SS_MAX(term->focus, focus);
+}
+
+SS_INLINE bool is_in_word(char c) { return (unsigned)((c | 0x20) - 'a') < 26 || is_digit(c) || c & 0x80; }
+
+/* The one character, besides underscores, between the word that ends at `at` and the next. Else a space. */
+SS_INLINE char joint_after(const char *text, size_t length, size_t at) {
+    char joint = '_';
+    if (at == length || text[at] == ' ' || is_in_word(text[at])) return ' ';
+    for (; at < length && text[at] != ' ' && !is_in_word(text[at]); at++) {
+        if (text[at] == '_') continue;
+        if (joint != '_') return ' ';
+        joint = text[at];
+    }
+    return at < length && text[at] != ' ' ? joint : ' ';
+}
+
+/* Of a word that stands alone. 0 if it is too short to matter. */
+SS_INLINE float shape_of(const ss_word *word, const char *text, size_t length) {
+    const char *letters = text + word->start;
+    if (word->flags & SS_DIGITS) return word->length < 3 ? 0 : is_digit(*letters) ? NUMBER : IDENTIFIER;
+    if (!(word->flags & SS_TOPICAL)) return 0;
+    if (word->start + 9u > length) return PLAIN;
+    /* Only capitals have the bit 0x40 without 0x20 or 0x80. Eight letters are enough to tell camelCase. */
+    const uint64_t rest = load64(letters + 1) << 8 * (9 - SS_MIN(word->length, 9));
+    return rest << 1 & ~(rest << 2) & ~rest & 0x8080808080808080u ? IDENTIFIER : PLAIN;
+}
+
+/* Words joined by `_` or `-` are one name, and names joined by `.` or `/` are also one path. */
+static void read_terms(Index *shared, const char *text, size_t length, float focus) {
+    Index index = *shared; /* A copy, which the compiler can keep in registers. */
+    ss_word words[SS_WORDS_AT_ONCE];
+    uint32_t name = 0, path = 0;
+    for (size_t offset = 0; offset < length;) {
+        const size_t count = ss_words(text, length, &offset, words);
+        for (const ss_word *word = words; word < words + count; word++) {
+            const char joint = joint_after(text, length, (size_t)word->start + word->length);
+            const bool compound = name || (word->start && text[word->start - 1] == '_');
+            const bool path_goes_on = joint == '.' || joint == '/';
+            name = compound                 ? (uint32_t)mix(name, word->hash)
+                   : word->flags & SS_GLYPH ? word->stem
+                                            : word->hash;
+            if (joint == '_' || joint == '-') continue;
+            const float shape = compound ? IDENTIFIER : shape_of(word, text, length);
+            if (path || path_goes_on) path = (uint32_t)mix(path, name);
+            if (shape > 0) mention(&index, name, shape, focus);
+            if (path && !path_goes_on) mention(&index, path, IDENTIFIER, focus), path = 0;
+            name = 0;
+        }
+    }
+    *shared = index;
+}
+
+/* Newest first, so that it is the oldest terms that a full table leaves out. */
+static void read_texts(Index *index, const char *bytes_end, const uint32_t *layout, size_t text_count) {
+    for (size_t text = text_count; text--;) {
+        const uint32_t *about = layout + LAYOUT * text;
+        Turn *turn = index->turns + about[TURN];
+        if (!turn->end) turn->first = index->count;
+        const float fading = powf(FOCUS_MEMORY, (float)(index->turn_count - 1 - about[TURN]));
+        index->text++;
+        read_terms(index, bytes_end -= about[LENGTH], about[LENGTH], FOCUS[about[SOURCE]] * fading);
+        turn->end = index->ends[text] = index->count;
+    }
+    const float unique = logf((float)text_count + 1);
+    for (Term *term = index->terms + 1; term <= index->terms + index->term_count; term++) {
+        term->rarity = term->texts > 1 ? unique - logf((float)term->texts) : unique;
+        term->focus *= term->texts > 1 ? term->rarity : 0;
+        term->seen_in = UINT32_MAX;
+    }
+}
+
+/* The TF-IDF likeness of a turn to what the agent has lately been naming. */
+static float relevance_of(const Index *index, const Turn *turn) {
+    float shared = 0, all = 1;
+    for (size_t at = turn->first; at < turn->end; at++) {
+        const Term *term = index->terms + index->mentions[at];
+        shared += term->focus, all += term->rarity;
+    }
+    return LEAST_RELEVANCE + shared / sqrtf(all);
+}
+
+/* Give each term its worth, and leave each turn with one mention of each of its terms. */
+static void weigh(Index *index, const uint32_t *layout, size_t text_count) {
+    size_t at = 0, kept = 0;
+    float standing = 0;
+    for (size_t text = text_count; text--;) {
+        const uint32_t *about = layout + LAYOUT * text;
+        Turn *turn = index->turns + about[TURN];
+        if (text + 1 == text_count || about[LAYOUT + TURN] != about[TURN]) {
+            standing = relevance_of(index, turn) / (float)(index->turn_count - about[TURN] + 2);
+            turn->first = kept;
+        }
+        const float weight = MENTION[about[SOURCE]] * standing / sqrtf((float)(index->ends[text] - at + 1));
+        for (; at < index->ends[text]; at++) {
+            const uint32_t id = index->mentions[kept] = index->mentions[at];
+            index->worth[id] += weight;
+            kept += index->terms[id].seen_in != about[TURN];
+            index->terms[id].seen_in = about[TURN];
+        }
+        turn->end = kept;
+    }
+    /* The roots give diminishing returns: a term is used again or not, however often it has been. */
+    for (uint32_t id = 1; id <= index->term_count; id++) {
+        const Term *term = index->terms + id;
+        const float weight = index->worth[id];
+        index->worth[id] = term->shape * sqrtf(weight * sqrtf(weight * (float)term->texts));
+    }
+}
+
+static float gain_of(const Index *index, const Turn *turn) {
+    float sums[4] = {0}; /* Apart, so that no addition waits for the last. */
+    size_t at = turn->first;
+    for (; at + 4 <= turn->end; at += 4)
+        for (size_t i = 0; i < 4; i++) sums[i] += index->uncovered[index->mentions[at + i]];
+    for (; at < turn->end; at++) sums[0] += index->uncovered[index->mentions[at]];
+    return sums[0] + sums[1] + sums[2] + sums[3];
+}
+
+static void keep(Index *index, Turn *turn) {
+    turn->claim = SS_KEPT;
+    for (size_t at = turn->first; at < turn->end; at++) index->uncovered[index->mentions[at]] = 0;
+}
+
+/* Fill the room greedily, by gain over a power of cost. Returns the worth that was gained. */
+static float pick(Index *index, const int64_t *costs, int64_t room, float exponent) {
+    float total = 0;
+    for (size_t at = 0; at < index->turn_count; at++) {
+        Turn *turn = index->turns + at;
+        turn->claim = turn->given;
+        turn->bound = turn->gain / powf((float)costs[at] + 1, exponent);
+    }
+    /* Each pass takes the turns whose merit reaches a threshold, newest first. It then lowers the
+       threshold to just under the best merit that is left. */
+    for (float bar = INFINITY, best = 0; best >= 0; bar = best > 1e-9f ? BAR_STEP * best : 0) {
+        best = -1;
+        for (size_t at = index->turn_count; at--;) {
+            Turn *turn = index->turns + at;
+            if (turn->claim == SS_KEPT || costs[at] > room) continue;
+            if (turn->bound >= bar) {
+                const float gain = gain_of(index, turn), cost = (float)costs[at] + 1;
+                turn->bound = gain / powf(cost, exponent);
+                if (turn->bound >= bar) total += gain, room -= costs[at], keep(index, turn);
+            }
+            if (turn->claim != SS_KEPT) best = SS_MAX(best, turn->bound);
+        }
+    }
+    return total;
+}
+
+/* No one ranking suits both many small turns and one large one, so try several and keep the best. */
+static void choose(Index *index, const int64_t *costs, uint8_t *claims, int64_t room) {
+    const size_t worth_size = (index->term_count + 1) * sizeof(float);
+    memcpy(index->uncovered, index->worth, worth_size);
+    for (size_t at = index->turn_count; at--;) {
+        if (claims[at] == SS_PREFERRED && costs[at] <= room) claims[at] = SS_KEPT, room -= costs[at];
+        if ((index->turns[at].given = claims[at]) == SS_KEPT) keep(index, index->turns + at);
+    }
+    memcpy(index->worth, index->uncovered, worth_size);
+    for (size_t at = 0; at < index->turn_count; at++)
+        index->turns[at].gain = gain_of(index, index->turns + at);
+    float best = -1;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        memcpy(index->uncovered, index->worth, worth_size);
+        const float gained = pick(index, costs, room, 1 - (float)trial / TRIALS);
+        if (gained <= best) continue;
+        best = gained;
+        for (size_t at = 0; at < index->turn_count; at++) claims[at] = index->turns[at].claim;
+    }
+}
+
+int ss_select(const char *bytes, const uint32_t *layout, size_t text_count, const int64_t *costs,
+              uint8_t *claims, size_t turn_count, int64_t room) {
+    size_t length = 0;
+    for (size_t text = 0; text < text_count; text++) length += layout[LAYOUT * text + LENGTH];
+    uint32_t slots = LEAST_SLOTS;
+    while (slots < MOST_SLOTS && slots * BYTES_A_SLOT < length) slots *= 2;
+    const uint32_t most_terms = slots / 4 * 3;
+    Index index = {
+        .slots = calloc(slots, sizeof(uint32_t)),
+        .mask = slots - 1,
+        .most_terms = most_terms,
+        .terms = malloc((most_terms + 1) * sizeof(Term)),
+        .worth = calloc(most_terms + 1, sizeof(float)),
+        .uncovered = malloc((most_terms + 1) * sizeof(float)),
+        .mentions = malloc((length + 1) * sizeof(uint32_t)), /* Each takes at least a byte. */
+        .ends = malloc((text_count + 1) * sizeof(size_t)),
+        .turns = calloc(turn_count + 1, sizeof(Turn)),
+        .turn_count = turn_count,
+    };
+    void *blocks[] = {index.slots,    index.terms, index.worth, index.uncovered,
+                      index.mentions, index.ends,  index.turns};
+    bool allocated = true;
+    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) allocated &= blocks[i] != NULL;
+    if (allocated) {
+        read_texts(&index, bytes + length, layout, text_count);
+        weigh(&index, layout, text_count);
+        choose(&index, costs, claims, room);
+    }
+    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) free(blocks[i]);
+    return allocated ? 0 : -1;
+}

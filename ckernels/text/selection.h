@@ -1,0 +1,20 @@
+/* The decimation kernel's choice of which turns of a history to keep. See docs/decimation.md. */
+#pragma once
+#include "text/words.h"
+
+/* Who wrote a text. */
+#define SS_FROM_TOOL 0
+#define SS_FROM_SPEAKER 1 /* A user or a model. */
+#define SS_FROM_CALL 2
+
+/* A turn's claim to stay. */
+#define SS_OPTIONAL 0
+#define SS_PREFERRED 1 /* Before any other, if it fits. */
+#define SS_KEPT 2
+
+/* Raise to SS_KEPT the claims of the turns that are worth most, and whose costs add up to at most `room`.
+   Turns that are already kept take no room. Each text has three numbers in `layout`: its turn, its
+   source and its length. The texts lie end to end in `bytes`, in order of turn, and none reaches 4 GiB.
+   Returns 0, or -1 if memory ran out. */
+int ss_select(const char *bytes, const uint32_t *layout, size_t text_count, const int64_t *costs,
+              uint8_t *claims, size_t turn_count, int64_t room);
