@@ -9,7 +9,7 @@ from typing import Any, Final
 from steadyspan.dialects.envelopes import UNWRAPPERS
 from steadyspan.dialects.history import Message
 from steadyspan.dialects.messages import Tail, reply
-from steadyspan.dialects.names import called_name, function_name, host_name, name_in_span, short_name
+from steadyspan.dialects.names import agent_in_span, function_name, host_name, short_name, tool_name
 from steadyspan.dialects.payload import MALFORMED, SEQUENCES, Payloads, any_of, parse
 from steadyspan.dialects.plan import Getter, Plan, Values, last_event, messages_at, value_at
 from steadyspan.dialects.step import (
@@ -69,14 +69,12 @@ class Dialect:
             step.conversation = short_name(get(at["conversation"]))
         if step.kind == OTHER:
             return step, None
-        step.agent = short_name("agent" in at and get(at["agent"])) or name_in_span(agent)
+        step.agent = short_name("agent" in at and get(at["agent"])) or agent_in_span(agent)
         if step.kind == TOOL:
-            if declared := "tool" in at and get(at["tool"]):
-                tool, step.tool = declared, called_name(declared)
-            else:
-                step.tool = name_in_span(tool := tool or name)
+            tool = ("tool" in at and get(at["tool"])) or tool or name
+            step.tool = tool_name(tool)
             if "delegate" in at:
-                step.delegate = called_name(get(at["delegate"]))
+                step.delegate = short_name(get(at["delegate"]))
             if "mcp" in at and get(at["mcp"]):
                 step.flags |= MCP
             if step.tool and self._is_handoff(step.tool):

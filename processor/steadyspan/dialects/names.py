@@ -1,6 +1,6 @@
 """Makes names safe to keep. They reach attributes, metric labels and state files, where no text may go.
 
-The less a name's source can be trusted, the plainer the name must be. One that is not keeps its first word.
+A name is cut only where arguments clearly begin, as two real names that are cut alike would count as one.
 """
 
 import re
@@ -10,22 +10,15 @@ MAX_NAME: Final = 200
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _HOST = re.compile(r"(?:\w+://)?(?:[^/?#]*@)?([\w.-]{1,200})", re.ASCII)
-# Anything but spaces and punctuation, as `\w` would leave out the vowel signs of many scripts.
-_LETTERS = (
-    r"[^\x00-/:-@\[-^`{-\xbf\u2000-\u200b\u200e-\u206f\u3000-\u3003\u3008-\u301f"
-    r"\uff01-\uff0f\uff1a-\uff20\uff3b-\uff3e\uff5b-\uff64]++"
-)
-_IDENTIFIER = re.compile(rf"[@$/.]?{_LETTERS}(?:(?:[./]|[-:]++){_LETTERS})*+")
-# After the first word, a dot or a slash is more likely a file or an address, unless as in "UI/UX".
-_WORD = rf"\(?(?:[A-Z]+/(?=[A-Z]))?{_LETTERS}(?:[-&'\u2019]{_LETTERS})*+[+#]*[),]?|[-&/]"
-_TITLE = re.compile(rf"{_IDENTIFIER.pattern}(?:[&'\u2019]{_LETTERS}|[+#]*),?(?: (?:{_WORD}))*+")
-_TOOL_LABEL = re.compile(r"(?:execute_)?tool(?:_call)?:? ", re.IGNORECASE)  # As in "Tool: search".
-_ARGUMENTS_OR_PROSE = re.compile(
-    r"""
-    [="`{\[<;\\\x00-\x1f\u201c\u300c] | (?<!\w)' | \S[(\uff08]  # The syntax of a call.
-    | :// | \w@[\w-]+\.[a-z] | \s.*\d{4}  # An address, or a long number.
-    | ^[^\s_]*_\S*\s  # Words after a function's name.
-    | [.?!\u3002\uff01\uff1f]$ | ^(?:\S+\s+){8}  # A sentence.
+_CALL = re.compile(r"""["`{<=\n\u201c\u300c]|(?<!\w)'|(?<=\S)[(\[\uff08]|(?<=[\s?])\w+=""")
+_ARGUMENTS = re.compile(
+    _CALL.pattern
+    + r"""
+    | \\ | (?<=[\s:])[~.]*/\S | \s\S+/\S+[/.]\w  # A path.
+    | \b[a-z]+:// | [a-zA-Z\d.+-]+@[\w-]+\.[a-z]  # An address.
+    | [:/]\d+\b | [\s:/](?:[a-zA-Z_.+-]*\d){5}  # A number or an id.
+    | [\s:/](?=[\w-]{16})(?=\w*[A-Z-])(?:[a-zA-Z_-]*\d){3}  # A key.
+    | (?:\s+\S+){8}  # A sentence.
     """,
     re.VERBOSE,
 )
@@ -39,32 +32,23 @@ def short_name(value: Any) -> str | None:
     return str(value) if type(value) is int and value.bit_length() <= 128 else None
 
 
-def called_name(value: Any) -> str | None:
-    """The name by which a tool or a coworker was called. It is mostly real, but a model may make one up."""
+def tool_name(value: Any, arguments: re.Pattern[str] = _ARGUMENTS) -> str | None:
+    """A name without the arguments that a model or an instrumentation may have put after it."""
     name = short_name(value)
-    if name is None or name.isidentifier() or not _ARGUMENTS_OR_PROSE.search(name.strip()):
+    if name is None or name.isidentifier() or not (found := arguments.search(name.rstrip())):
         return name
-    return function_name(name)
+    return name[: found.start()].rstrip(" :?([_") or None
 
 
-def name_in_span(value: str | None) -> str | None:
-    """A name taken from a span's name, in which some instrumentations also describe the call."""
-    if value is None:
-        return None
-    label = found[0] if (found := _TOOL_LABEL.match(value)) else ""
-    name = called_name(value.removeprefix(label))
-    if name and not (name.isidentifier() or _TITLE.fullmatch(name.strip())):
-        name = function_name(name)
-    return short_name(label + (name or ""))
+def agent_in_span(value: str | None) -> str | None:
+    """An agent's name that was taken from a span's. Almost anything can be one, but for a call."""
+    return tool_name(value, _CALL)
 
 
 def function_name(value: Any) -> str | None:
     """The name in a model's own tool call. Providers allow no spaces in the name of a real function."""
-    name = short_name(value)
-    if name is None or name.isidentifier():
-        return name
-    first = _IDENTIFIER.match(name.lstrip())
-    return first and first[0]
+    name = tool_name(value)
+    return name and name.strip().partition(" ")[0].rstrip(":")
 
 
 def host_name(value: Any) -> str | None:
