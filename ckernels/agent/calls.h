@@ -2,7 +2,8 @@
 #pragma once
 #include "agent/stability.h"
 
-/* Returns the agent's state. `tool` is not 0. Texts are stored digests, of length 0 if unknown. */
-int ss_call(ss_agent *agent, uint64_t span_id, uint32_t tool, unsigned flags, double start_seconds,
-            double end_seconds, const char *error, size_t error_length, const char *arguments,
-            size_t arguments_length, const char *result, size_t result_length);
+/* Returns the call's stall signals. `tool` is not 0. Texts are stored digests, of length 0 if unknown.
+   A call that failed without a result has its error in that place. */
+unsigned ss_call(ss_agent *agent, uint64_t span_id, uint32_t tool, unsigned flags, double start_seconds,
+                 double end_seconds, const char *arguments, size_t arguments_length, const char *result,
+                 size_t result_length);

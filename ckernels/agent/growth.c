@@ -6,7 +6,7 @@
 #include "hash_inline.h"
 
 static const double MEMORY = 0.75; /* How much of the usual addition each turn keeps. */
-static const double ACCELERATION = 1.5, OUTLIER = 4, EXPLOSION = 5, LARGE_CONTEXT = 40000;
+static const double ACCELERATION = 1.5, OUTLIER = 4;
 enum { LEAST_TELLING_SIZE = 40, VARIED_TURNS = SS_LONGEST_CYCLE + 2, VARIED_CLASSES = 3 };
 
 static uint64_t size_class(int64_t tokens) {
@@ -51,15 +51,4 @@ void ss_grow(ss_growth *growth, int64_t tokens, int64_t output) {
     if (tokens > 0) growth->context = context;
     if (growth->first == 0) growth->first = context;
     growth->output = output;
-}
-
-double ss_spiral_energy(const ss_growth *growth) {
-    /* A few rises in a row happen by chance, and small ones do no harm. */
-    const uint32_t rises = growth->accelerations;
-    if (rises < 4) return 0;
-    return rises < (growth->added < 0.3 * growth->context ? 8 : 6) ? 9 : 1.75 * rises;
-}
-
-int ss_exploded(const ss_growth *growth, int64_t turn) {
-    return turn <= 3 && growth->context >= LARGE_CONTEXT && growth->context >= EXPLOSION * growth->first;
 }

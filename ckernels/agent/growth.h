@@ -20,9 +20,3 @@ typedef struct {
 
 /* Take in one turn's sizes, which are 0 if unknown. */
 void ss_grow(ss_growth *growth, int64_t context, int64_t output);
-
-/* The energy of a context whose growth accelerates. */
-double ss_spiral_energy(const ss_growth *growth);
-
-/* Whether the context has multiplied, early on, to a size that is large in itself. */
-int ss_exploded(const ss_growth *growth, int64_t turn);

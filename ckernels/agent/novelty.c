@@ -20,11 +20,6 @@ size_t ss_memory_bytes(const ss_memory *memory) {
     return memory->slots * (sizeof(uint64_t) + (memory->slots < BUCKETS) * sizeof(uint16_t));
 }
 
-void ss_forget(ss_memory *memory) {
-    if (memory->slots) memset(memory->buckets, 0, ss_memory_bytes(memory));
-    memory->used = 0;
-}
-
 SS_INLINE uint16_t *numbers_of(const ss_memory *memory) {
     return (uint16_t *)(memory->buckets + memory->slots);
 }

@@ -21,8 +21,6 @@ int ss_reserve(ss_memory *memory, size_t hashes);
 
 size_t ss_memory_bytes(const ss_memory *memory);
 
-void ss_forget(ss_memory *memory);
-
 /* Note one hash, and return how often it was seen before. */
 unsigned ss_count(ss_memory *memory, uint64_t hash);
 

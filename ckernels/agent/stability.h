@@ -1,36 +1,48 @@
-/* The stability kernel: one agent's state. turns.h and calls.h feed it. See docs/kernels.md. */
+/* The stability kernel: what is measured of one agent. turns.h and calls.h feed it. See docs/kernels.md. */
 #pragma once
 #include "agent/drift.h"
-#include "agent/energy.h"
 #include "agent/growth.h"
 #include "agent/novelty.h"
 
-/* Step flags. The first six must equal those of dialects/step.py. */
+/* Step flags. Those under 256 must equal those of dialects/step.py. */
 #define SS_LENGTH_LIMIT 1
 #define SS_COMPACTED 2
 #define SS_FOLLOW_UP 4
 #define SS_HANDOFF 8
 #define SS_CUT 16
 #define SS_CONTROL_FLOW 64
-#define SS_DELEGATES 256 /* An agent worked under this tool call. */
-#define SS_POLLS 512 /* The user named it as a polling tool. */
-#define SS_LOOKS_UP 1024 /* Its name says that it reads and does not act. */
-#define SS_WATCHES 2048 /* Its name says that it reports on work in progress, or waits. */
-#define SS_INFERRED 4096 /* The call is known from a model's input, not from a span of its own. */
-#define SS_IDLES 16384 /* Its name says that it only sleeps or thinks. */
-#define SS_OVERLAPS 32768 /* The model call began before the last one ended, so it is no retry of it. */
-#define SS_MERGED 8192 /* It adds content or tokens to the turn that was just counted. */
+#define SS_DELEGATES 65536 /* An agent worked under this tool call. */
+#define SS_INFERRED 131072 /* The call is known from a model's input, not from a span of its own. */
+#define SS_MERGED 262144 /* It adds content or tokens to the turn that was just counted. */
+#define SS_OVERLAPS 524288 /* The model call began before the last one ended, so it is no retry of it. */
+#define SS_FAILED 1048576
+#define SS_MAY_HAVE_ACTED 2097152 /* It failed in a way that does not rule out an effect. */
+#define SS_OVERFLOWED 4194304 /* It failed because the prompt was too long. */
+#define SS_POLLS 8388608 /* Its outcome is pending, or the user named it as a polling tool. */
+#define SS_TOOL_READS 16777216 /* This and the next three are what the tool's name says that it does. */
+#define SS_TOOL_WRITES 33554432
+#define SS_TOOL_WATCHES 67108864
+#define SS_TOOL_IDLES 134217728
 
-/* What can be wrong, in order of precedence. The first six have energy of their own. */
-#define SS_ERRORS 0
-#define SS_SPIRAL 1
-#define SS_DELEGATION 2
-#define SS_CALLS 3
-#define SS_OUTPUT 4
-#define SS_BUDGET 5
-#define SS_DRIFT 6
-#define SS_EXPLOSION 7
-#define SS_DECLINE 8
+/* Stall signals: what a step can show. A step that shows none needs no closer look. */
+#define SS_FAILS 1
+#define SS_SAME_CALL 2 /* The call was made before, or the model call follows one that failed. */
+#define SS_SAME_RESULT 4 /* The same call has given this result before. */
+#define SS_OLD_RESULT 8 /* The call brought a sizeable result that was all seen before. */
+#define SS_MAY_WAIT 16 /* With SS_SAME_RESULT: it looks like a poll of work in progress. */
+#define SS_CONFIRMS 32 /* With SS_SAME_RESULT: the call only reads, or its result tells of success. */
+#define SS_HANDED_BACK 64 /* The work has been to another agent, and neither has brought anything new. */
+#define SS_OLD_REPLY 128 /* After a turn without a call, the reply is empty or was said before. */
+#define SS_REPLY_CUT_OFF 256 /* At the length limit, and not as one part of a long answer. */
+#define SS_REPLY_REPEATS 512 /* One long reply says the same few words over and over. */
+#define SS_SAME_SIZES 1024 /* Without content, the token counts repeat exactly. */
+#define SS_NO_ROOM 2048 /* The context overflowed, or was compacted and stayed full. */
+#define SS_ACCELERATES 4096
+#define SS_JUMPS 8192 /* The context has at least doubled within the first few turns. */
+#define SS_OVER_BUDGET 16384
+#define SS_ADRIFT 32768
+#define SS_LOW_YIELD 65536
+#define SS_FLAGGED 131072 /* The caller has set `state`, and so looks at every step. */
 
 /* What could be seen. */
 #define SS_SAW_TOKENS 1
@@ -38,8 +50,6 @@
 #define SS_SAW_CONTENT 4
 
 typedef struct {
-    ss_pair weights[15];
-    double warning_energy, unstable_energy, patience_seconds;
     int64_t token_budget; /* For one agent alone. */
     const ss_vector *policies;
     size_t policy_count;
@@ -61,17 +71,14 @@ typedef struct {
     uint32_t tool; /* The caller's number for it. 0 is the model. */
 } ss_position;
 
+/* How many steps of each kind have brought something new. */
 typedef struct {
-    double energy; /* Its part of the whole. */
-    ss_position onset;
-    uint32_t steps; /* That have added to it. */
-} ss_cause;
-
-typedef struct {
-    uint64_t signature, exactly; /* Of the error: loosely, and with only ids masked. */
-    ss_position first;
-    uint32_t advances, times;
-} ss_failure;
+    uint32_t results; /* A result that was not seen before, or that could not be seen. */
+    uint32_t changes; /* A new call that writes, and was accepted. */
+    uint32_t rewrites; /* The same, of text that the agent has written before. */
+    uint32_t messages; /* From the user, or news from another agent. */
+    uint32_t replies;
+} ss_progress;
 
 /* Counts the bytes that a group of agents holds. */
 typedef struct {
@@ -85,64 +92,55 @@ typedef struct {
     ss_meter *meter;
     int64_t bytes; /* Its part of the meter's count. */
 
-    /* Results, as of the last step. A negative score is unknown. */
-    int64_t turns, input, output, wasted;
-    double energy, growth_ratio, drift, redundancy;
-    int state; /* 0 stable, 1 warning, 2 unstable. */
-    unsigned holding; /* A bit for each cause that holds. */
+    /* Set by the caller. While `state` is 0, progress makes `energy` fade. */
+    double energy;
+    int state;
+    int resumed; /* Another agent has taken a turn since this one did. Progress clears it. */
+
+    /* Measurements, as of the last step. A negative score is unknown. */
+    int64_t turns, input, output;
+    uint32_t round; /* Counts turns, and calls that repeat one after another within a turn. */
+    ss_progress progress;
+    double growth_ratio, drift, redundancy;
     unsigned saw;
     int adrift; /* As in ss_topic. */
-    ss_cause causes[9];
     ss_growth growth;
-    ss_evidence evidence;
-    uint32_t overflows, cut_off, polls;
-    double waited_seconds;
+    uint64_t call, outcome; /* Hashes of the last call, and of it with its result. 0 for a model call. */
+    double pause_seconds, idle_seconds; /* Since the call before: to the last one's end, and to its start. */
+    double longer_pause_seconds; /* Of the last two calls, as one of them may be a sleep. */
+    uint32_t overflows; /* Signals of SS_NO_ROOM that came close together. */
+    uint32_t reply_words;
+    double yield_now, best_yield; /* The running share of a turn's words that are new. */
+    uint32_t low_turns; /* In a row, with a yield far below the best. */
+    uint32_t falls; /* A bit for each of the last turns: whether its yield fell. */
+    ss_position here, source; /* The last step, and the step that added to the last turn's context. */
+    ss_position rise_began, drift_began, decline_began;
 
     /* Working state. */
     ss_memory memory;
     ss_topic topic;
-    ss_failure failures[6]; /* The latest distinct ones, newest first. */
-    ss_position here, last_call_position, wait_began, first_error, first_cut_off, recent_turns[6];
-    ss_pair sums;
-    double stall; /* The energy, apart from spirals and waits. */
-    double streak; /* Stale steps in a row. */
-    double restated, last_staleness; /* How stale this turn's output was, and how stale the last result. */
-    double credit; /* Sizeable new results so far. */
-    double yield, best_yield, turn_words, turn_new_words;
-    double last_call_at, last_pause_seconds;
+    ss_position last_call_position, recent_turns[6];
+    ss_progress before_calls; /* As the last turn's calls began. */
+    double turn_words, turn_new_words;
+    double last_call_at;
     double full; /* The context after a compaction that made no room, or 0. */
-    int64_t wasted_until;
-    uint64_t last_call;
-    uint32_t advances, team_advances; /* Its own count, and `team->advances` when it last looked. */
-    uint32_t turn_calls, last_turn_calls, stale_turn, last_overflow, errors_in_a_row, declines;
-    uint8_t resumed; /* Set by the caller: another agent has taken a turn since this one did. */
-    uint32_t falls; /* A bit for each of the last turns: whether its yield fell. */
+    uint64_t last_message;
+    uint32_t compactions;
+    uint32_t team_advances; /* `team->advances` when it last looked. */
+    uint32_t turn_calls, last_turn_calls, last_overflow, stale_rounds;
     uint32_t handoff; /* Which of the team's handoffs was its last, or 0 if it has made another call since. */
     uint32_t blind_calls; /* This turn's calls that have no result. The next turn's input may show them. */
-    uint8_t turn_failed, has_output, paused, was_compacted, shrank, advanced_this_turn;
-    uint8_t charged; /* A bit for each cause that this step has added to. */
+    uint8_t turn_failed, has_output, was_compacted, shrank, has_news;
+    uint8_t paused, waits, wrote, like_before; /* Of the last call. The last: digits aside, it was not new. */
 } ss_agent;
 
 /* The rest is for turns.c and calls.c. */
 
-/* Add a stall signal's energy to a cause. If that cause had died down, `onset` becomes its new onset. */
-void ss_charge(ss_agent *agent, int cause, int signal, double amount, const ss_position *onset);
-
-/* Note a signal of progress. It ends any streak. */
-void ss_advance(ss_agent *agent, int signal, double amount);
-
-/* Tell the other agents of the run that this one has brought something new. */
-void ss_inform_team(ss_agent *agent);
-
-/* Whether another agent of the run has brought something new since this one last asked. */
-int ss_team_advanced(ss_agent *agent);
-
-/* Note a failure, and return whether it was seen before.
-   It is `specific` if it has enough text to tell it from other failures. */
-int ss_fail(ss_agent *agent, uint64_t signature, uint64_t exactly, int specific, double amount);
+/* Count a step that brought something new, in one of the fields of `agent->progress`. */
+void ss_advance(ss_agent *agent, uint32_t *count);
 
 /* Score a text against the agent's memory, and count it towards the turn's yield. */
 ss_novelty ss_read(ss_agent *agent, const ss_digest *text, uint32_t channel);
 
-/* Fold the step's evidence into the energy, work out the state and the waste, and return the state. */
-int ss_settle(ss_agent *agent);
+/* A step's signals, with those that hold at every step. */
+unsigned ss_signals(const ss_agent *agent, unsigned signals);

@@ -5,18 +5,10 @@
 #include "agent/agent_inline.h"
 #include "agent/storage.h"
 
-enum { OVERFLOW_TURNS = 3, LEAST_REPLY_WORDS = 3, LEAST_LIMIT_TOKENS = 16 };
-enum { LOW_TURNS = 18, FALLS_IN_32 = 27 };
-static const double YIELD_MEMORY = 0.85, LOW_YIELD = 0.43,
-                    SLID = 0.66; /* The last two are shares of its best. */
-static const double NO_ROOM = 0.8, FLAT = 0.03; /* Shares of the context. */
-static const double SIZE_REPEAT = 1.75; /* Stale steps that one exact repeat of sizes counts for. */
-
-/* A condition that holds or not at each turn, and dates from the start of its present stretch. */
-static void hold(ss_agent *agent, int cause, bool holds, const ss_position *onset) {
-    if (holds && !(agent->holding >> cause & 1) && onset) agent->causes[cause].onset = *onset;
-    agent->holding = (agent->holding & ~(1u << cause)) | (unsigned)holds << cause;
-}
+enum { OVERFLOW_TURNS = 3, EARLY_TURNS = 5, RISES = 3, LEAST_LIMIT_TOKENS = 16, NOTE_WORDS = 10 };
+enum { LONG_REPLY_WORDS = 400, FEW_SHINGLES = 32, MANY_FALLS = 24 };
+static const double YIELD_MEMORY = 0.85, LOW_YIELD = 0.43; /* The second is a share of its best. */
+static const double NO_ROOM = 0.8, FLAT = 0.03, COMPACTED = 0.5; /* Shares of the context. */
 
 static void spend(ss_agent *agent, int64_t input_tokens, int64_t output_tokens) {
     agent->input += input_tokens;
@@ -25,19 +17,19 @@ static void spend(ss_agent *agent, int64_t input_tokens, int64_t output_tokens) 
     agent->saw |= input_tokens + output_tokens ? SS_SAW_TOKENS : 0;
 }
 
-static void count_tokens(ss_agent *agent, uint64_t span_id, int64_t input_tokens, int64_t output_tokens) {
-    agent->here = (ss_position){span_id, tokens_of(agent), (uint32_t)++agent->turns, 0};
-    spend(agent, input_tokens, output_tokens);
-
+static unsigned watch_growth(ss_agent *agent, int64_t input_tokens, int64_t output_tokens) {
+    const ss_growth *growth = &agent->growth;
     ss_grow(&agent->growth, input_tokens, output_tokens);
-    agent->growth_ratio = agent->growth.ratio;
-    const ss_position *source =
-        agent->turn_calls ? &agent->last_call_position : &agent->here; /* Of what was added. */
-    /* The first rise or two may be chance, before the tool that drives a spiral comes in. */
-    ss_position *onset = &agent->causes[SS_SPIRAL].onset;
-    const uint32_t rises = input_tokens && !agent->overflows ? agent->growth.accelerations : 0;
-    if (rises == 1 || (rises && rises <= 3 && source->tool != onset->tool)) *onset = *source;
-    hold(agent, SS_EXPLOSION, ss_exploded(&agent->growth, agent->turns), source);
+    agent->growth_ratio = growth->ratio;
+    agent->source = agent->turn_calls ? agent->last_call_position : agent->here;
+    /* The first rise or two may be chance, before the tool that drives the growth comes in. */
+    const uint32_t rises = input_tokens ? growth->accelerations : 0;
+    if (rises == 1 || (rises && rises <= RISES && agent->source.tool != agent->rise_began.tool))
+        agent->rise_began = agent->source;
+    const bool jumps = agent->turns <= EARLY_TURNS && growth->context > 2 * growth->first;
+    /* Without content, sizes that repeat exactly are the only sign of a loop. */
+    const bool same_sizes = growth->repeats && !remembers(agent) && agent->turn_calls && !agent->paused;
+    return (rises >= RISES ? SS_ACCELERATES : 0) | (jumps ? SS_JUMPS : 0) | (same_sizes ? SS_SAME_SIZES : 0);
 }
 
 /* Some stacks leave the flag on after one compaction, so it means another only if the context stays full. */
@@ -50,149 +42,158 @@ static bool compacted_in_vain(ss_agent *agent, unsigned flags) {
     }
     agent->shrank |= growth->added == 0;
     const bool flat = fabs(growth->context - agent->full) < FLAT * agent->full;
-    /* A context that has only grown may be slow and steady work, so it gets no more than a warning. */
+    /* A context that has only grown may be slow and steady work, so it counts only a few times. */
     return flags & SS_LENGTH_LIMIT || (flat && (agent->shrank || agent->overflows < 4));
 }
 
 /* Compaction has failed to make room if the context overflows, or is compacted, again within a few turns. */
-static void watch_compaction(ss_agent *agent, unsigned flags, bool overflowed) {
+static unsigned watch_compaction(ss_agent *agent, unsigned flags, double last_context) {
     const bool compacted = flags & SS_COMPACTED;
-    if (overflowed || (compacted && compacted_in_vain(agent, flags))) {
-        if (!agent->overflows++) agent->causes[SS_SPIRAL].onset = agent->here;
-        agent->last_overflow = agent->here.turn;
-    } else if (agent->here.turn > agent->last_overflow + OVERFLOW_TURNS) {
-        agent->overflows = 0;
-    }
-    /* What was compacted away may be read again. */
-    if (compacted && !agent->was_compacted && agent->full == 0) ss_forget(&agent->memory);
+    if (agent->here.turn > agent->last_overflow + OVERFLOW_TURNS) agent->overflows = 0;
+    const bool is_full = flags & SS_OVERFLOWED || (compacted && compacted_in_vain(agent, flags));
+    if (is_full) agent->overflows++, agent->last_overflow = agent->here.turn;
+    agent->compactions += (compacted && !agent->was_compacted && agent->full == 0) ||
+                          agent->growth.context < COMPACTED * last_context;
     agent->was_compacted = compacted;
+    return is_full ? SS_NO_ROOM : 0;
 }
 
-/* The yield is the share of a turn's words that are new. It degrades if it stays low, or keeps falling. */
-static void watch_yield(ss_agent *agent) {
-    if (agent->turn_words < SHORT_WORDS) return;
-    const double yield = agent->turn_new_words / agent->turn_words;
-    agent->turn_words = agent->turn_new_words = 0;
-    agent->falls = agent->polls ? 0 : agent->falls << 1 | (yield < agent->yield);
-    agent->yield = agent->best_yield > 0 ? YIELD_MEMORY * agent->yield + (1 - YIELD_MEMORY) * yield : yield;
-    agent->best_yield = SS_MAX(agent->best_yield, agent->yield);
-
-    const bool sliding =
-        __builtin_popcount(agent->falls) >= FALLS_IN_32 && agent->yield < SLID * agent->best_yield;
-    if (!sliding && (agent->yield >= LOW_YIELD * agent->best_yield || agent->polls)) agent->declines = 0;
-    else if (!agent->declines++) agent->causes[SS_DECLINE].onset = agent->here;
-    hold(agent, SS_DECLINE, sliding || agent->declines >= LOW_TURNS, NULL);
-}
-
-/* Without content, sizes that repeat exactly are the only signal of a loop. */
-static void watch_sizes(ss_agent *agent) {
-    if (!agent->growth.repeats || remembers(agent) || !agent->turn_calls || agent->paused) return;
-    agent->streak = SS_MAX(agent->streak, SIZE_REPEAT * agent->growth.repeats + 2 * !!agent->errors_in_a_row);
-    ss_charge(agent, agent->errors_in_a_row ? SS_ERRORS : SS_CALLS, SS_REPEAT, 1, &agent->last_call_position);
-}
-
-static void watch_failures(ss_agent *agent, const ss_digest *error, bool overlaps) {
-    if (error) {
-        ss_fail(agent, error->shape, error->masked, false, !overlaps);
-        agent->evidence.amounts[SS_TIME] = !overlaps;
-    } else if (agent->failures[0].times && !agent->failures[0].first.tool) {
-        agent->failures[0] = (ss_failure){0}; /* The model answers again. */
-        agent->streak = 0;
-        agent->evidence.amounts[SS_PROGRESS] = 1;
+static unsigned watch_yield(ss_agent *agent) {
+    if (agent->turn_words >= SHORT_WORDS) {
+        const double yield = agent->turn_new_words / agent->turn_words;
+        agent->turn_words = agent->turn_new_words = 0;
+        agent->falls = agent->waits ? 0 : agent->falls << 1 | (yield < agent->yield_now);
+        agent->yield_now =
+            agent->best_yield > 0 ? YIELD_MEMORY * agent->yield_now + (1 - YIELD_MEMORY) * yield : yield;
+        agent->best_yield = SS_MAX(agent->best_yield, agent->yield_now);
+        const bool is_low = agent->yield_now < LOW_YIELD * agent->best_yield && !agent->waits;
+        if (!agent->low_turns) agent->decline_began = agent->here;
+        agent->low_turns = is_low ? agent->low_turns + 1 : 0;
     }
+    return agent->low_turns >= MANY_FALLS / 2 || __builtin_popcount(agent->falls) >= MANY_FALLS ? SS_LOW_YIELD
+                                                                                                : 0;
 }
 
-static void watch_user_input(ss_agent *agent, const ss_digest *message, bool failed, bool follows_up) {
-    /* Between tool calls, a message that differs only in its numbers comes from the framework: "step 4 of
-     * 50". */
-    const bool like_before = has_seen_text(agent) && count_seen(agent, USER_INPUT, message->shape);
-    if (has_seen_text(agent) && count_seen(agent, USER_INPUT, message->exact)) return;
-    if (like_before && agent->last_turn_calls && follows_up) return;
+/* A message is the user's news, a note that a framework keeps sending, or the page that the last call led to. */
+static unsigned read_user_input(ss_agent *agent, const ss_digest *message, unsigned flags) {
+    if (!has_seen_text(agent)) return 0;
+    const bool after_calls = agent->last_turn_calls, is_long = message->words >= SIZEABLE_WORDS;
+    const bool seen = count_seen(agent, USER_INPUT, message->exact);
+    const bool like_before = count_seen(agent, USER_INPUT, message->shape) && flags & SS_FOLLOW_UP;
+    const bool same_page = is_long && count_seen(agent, PAGE, message->masked);
+    const double novelty = flags & SS_FOLLOW_UP || agent->turns == 1
+                               ? ss_recall(&agent->memory, message, USER_INPUT).novelty
+                               : 1;
+    /* A person's few words can come back by chance, but a framework's come at every turn. */
+    const bool is_terse = message->words <= 4 && message->exact != agent->last_message && flags & SS_FOLLOW_UP;
+    const bool counts_on = after_calls && !is_long ? true : message->words >= NOTE_WORDS && novelty < 0.5;
+    const bool is_old = (seen && !is_terse) || (like_before && (same_page || counts_on)) ||
+                        (!after_calls && novelty >= 0 && novelty < STALE);
+    agent->last_message = message->exact;
+    if (same_page && after_calls && agent->like_before && !agent->stale_rounds && !seen) {
+        agent->progress = agent->before_calls; /* The calls seemed new, and the page says that they did nothing. */
+        return SS_OLD_RESULT;
+    }
+    if (is_old) return 0;
     if (follows_topic(agent)) ss_topic_add_user_input(&agent->topic, message);
-    if (failed) return;
-    ss_advance(agent, SS_CHANGE, 1);
-    agent->cut_off = agent->errors_in_a_row = 0;
+    if (flags & SS_FAILED) return 0;
+    ss_advance(agent, &agent->progress.messages);
+    agent->has_news = true;
+    return 0;
 }
 
 static void watch_topic(ss_agent *agent, const ss_digest *reply) {
     ss_topic *topic = &agent->topic;
     ss_topic_add_output(topic, reply);
     agent->drift = ss_topic_drift(topic, agent->rules->policies, agent->rules->policy_count);
-    agent->adrift = topic->adrift;
     agent->recent_turns[agent->turns % SS_TOPIC_TURNS] = agent->here;
-    hold(agent, SS_DRIFT, topic->adrift, agent->recent_turns + (agent->turns + 2) % SS_TOPIC_TURNS);
+    agent->drift_began = agent->recent_turns[(agent->turns + 2) % SS_TOPIC_TURNS];
+    agent->adrift = topic->adrift;
 }
 
-static void watch_output(ss_agent *agent, const ss_digest *reply) {
+/* The sample of a long text has well over a hundred distinct shingles, unless the text repeats itself. */
+static bool repeats_itself(const ss_digest *reply) {
+    if (reply->words < LONG_REPLY_WORDS || reply->term_count == SS_MAX_TERMS) return false;
+    uint64_t seen[8] = {0};
+    unsigned distinct = 0;
+    for (unsigned i = 0; i < reply->shingle_count; i++) {
+        const uint32_t bit = reply->hashes[reply->term_count + i] % 512;
+        distinct += !(seen[bit / 64] >> bit % 64 & 1);
+        seen[bit / 64] |= (uint64_t)1 << bit % 64;
+    }
+    return distinct < FEW_SHINGLES;
+}
+
+/* Whether a reply led to a call is not known yet, so it is stale only after a turn that made none. */
+static unsigned read_output(ss_agent *agent, const ss_digest *reply) {
     const bool repeated = count_seen(agent, OUTPUT, reply->masked);
     const double novelty = ss_read(agent, reply, OUTPUT).novelty;
-    agent->redundancy = repeated ? 1 : novelty < 0 ? 0 : 1 - novelty;
-    const bool stale = agent->redundancy > 1 - 2 * STALE;
-    if (stale && (agent->polls || (agent->resumed && ss_team_advanced(agent)))) return;
-    /* Beside tool calls, stale text counts only if they bring nothing new either. */
-    if (reply->words >= SHORT_WORDS / 3) agent->restated = clamp(2 * agent->redundancy - 1);
-    if (agent->last_turn_calls || agent->advanced_this_turn || agent->cut_off > 1) {
-        if (!stale && reply->words >= SIZEABLE_WORDS) ss_inform_team(agent);
-    } else if (stale) {
-        agent->streak += 1 + agent->resumed; /* A round trip between agents is two repeats. */
-        ss_charge(agent, SS_OUTPUT, SS_RESTATE, 1, &agent->here);
-    } else if (agent->redundancy < 0.5) {
-        ss_advance(agent, SS_PROGRESS, (1 - agent->redundancy) / 4);
-    }
+    const double redundancy = repeated ? 1 : novelty < 0 ? 0 : 1 - novelty;
+    if (reply->words) agent->redundancy = redundancy;
+    agent->reply_words = reply->words;
+    if (repeats_itself(reply)) return SS_REPLY_REPEATS;
+    const bool only_talks = !agent->last_turn_calls && agent->turns > 1;
+    if (redundancy < 0.5 && reply->words >= (only_talks ? 1 : SIZEABLE_WORDS))
+        ss_advance(agent, &agent->progress.replies);
+    if (redundancy <= 1 - 2 * STALE || !only_talks || agent->has_news || agent->waits) return 0;
+    agent->stale_rounds++;
+    return agent->resumed ? SS_HANDED_BACK : SS_OLD_REPLY;
 }
 
-int ss_turn(ss_agent *agent, uint64_t span_id, int64_t input_tokens, int64_t output_tokens, unsigned flags,
-            const char *error, size_t error_length, const char *user_input, size_t user_input_length,
-            const char *output, size_t output_length) {
-    ss_digest text;
+static unsigned begin_turn(ss_agent *agent, uint64_t span_id, int64_t input_tokens, int64_t output_tokens,
+                           unsigned flags) {
+    /* What was never shown may have been new. */
+    if (agent->blind_calls) ss_advance(agent, &agent->progress.results);
+    agent->has_news = (agent->resumed || agent->handoff) && agent->team_advances != agent->team->advances;
+    agent->team_advances = agent->team->advances;
+    if (agent->has_news) ss_advance(agent, &agent->progress.messages);
+
+    agent->here = (ss_position){span_id, tokens_of(agent), (uint32_t)++agent->turns, 0};
+    agent->round += !(flags & SS_OVERLAPS);
+    agent->call = agent->outcome = 0;
+    agent->idle_seconds = 0;
+    spend(agent, input_tokens, output_tokens);
+    const double last_context = agent->growth.context;
+    unsigned signals = watch_growth(agent, input_tokens, output_tokens);
+    signals |= watch_compaction(agent, flags, last_context) | watch_yield(agent);
+    signals |= (flags & SS_FAILED ? SS_FAILS : 0) | (agent->turn_failed ? SS_SAME_CALL : 0);
+    /* A limit of a few tokens is a way to ask for one word, and a context that shrinks is another request. */
+    const bool is_cut_off = flags & SS_LENGTH_LIMIT && !(flags & SS_OVERLAPS) && !agent->overflows &&
+                            (!output_tokens || output_tokens >= LEAST_LIMIT_TOKENS) &&
+                            agent->growth.context >= last_context;
+    agent->turn_failed = !!(flags & SS_FAILED);
+    agent->last_turn_calls = agent->turn_calls;
+    agent->turn_calls = agent->blind_calls = 0;
+    return signals | (is_cut_off ? SS_REPLY_CUT_OFF : 0);
+}
+
+unsigned ss_turn(ss_agent *agent, uint64_t span_id, int64_t input_tokens, int64_t output_tokens,
+                 unsigned flags, const char *user_input, size_t user_input_length, const char *output,
+                 size_t output_length) {
     /* Text that there is no memory for counts as unknown. */
     if ((user_input_length || output_length) &&
-        !ss_make_room(agent, output_length, user_input_length > 0, output_length > 0))
+        !ss_make_room(agent, user_input_length + output_length, user_input_length > 0, output_length > 0))
         user_input_length = output_length = 0;
-    agent->evidence = (ss_evidence){0};
     agent->drift = agent->redundancy = -1;
-    if (flags & SS_MERGED) {
-        spend(agent, input_tokens, output_tokens);
-    } else {
-        const bool failed = error_length && ss_load_digest(error, error_length, &text);
-        if (agent->blind_calls) ss_advance(agent, SS_CHANGE, 1); /* What was never shown may have been new. */
-        const double last_context = agent->growth.context;
-        count_tokens(agent, span_id, input_tokens, output_tokens);
-        watch_compaction(agent, flags, failed && text.meaning & SS_OVERFLOW);
-        watch_yield(agent);
-        watch_sizes(agent);
-        watch_failures(agent, failed ? &text : NULL, flags & SS_OVERLAPS);
-        agent->turn_failed = failed;
-        /* A limit of a few tokens is a way to ask for one word. */
-        const bool cut_off = flags & SS_LENGTH_LIMIT && !agent->overflows &&
-                             (!output_tokens || output_tokens >= LEAST_LIMIT_TOKENS);
-        /* A context that shrinks is another request: a batch of calls can each be capped on purpose. */
-        const bool same_talk = !(flags & SS_OVERLAPS) && agent->growth.context >= last_context;
-        agent->cut_off = cut_off ? agent->cut_off * same_talk + 1 : 0;
-        if (agent->cut_off == 1) agent->first_cut_off = agent->here;
-        agent->last_turn_calls = agent->turn_calls;
-        agent->turn_calls = agent->blind_calls = 0;
-        agent->restated = 0;
-        agent->advanced_this_turn = false;
-    }
-    if (user_input_length && ss_load_digest(user_input, user_input_length, &text))
-        watch_user_input(agent, &text, error_length, flags & SS_FOLLOW_UP);
-    const bool has_output = output_length && ss_load_digest(output, output_length, &text);
-    /* The few words that a loop repeats would otherwise take over the anchor. */
-    if (has_output && follows_topic(agent) && agent->streak < 2) watch_topic(agent, &text);
-    if (has_output && remembers(agent) && text.words >= LEAST_REPLY_WORDS && !(flags & SS_OVERLAPS))
-        watch_output(agent, &text);
-    agent->has_output = has_output;
-    if (user_input_length || has_output) agent->saw |= SS_SAW_CONTENT;
+    unsigned signals = 0;
+    if (flags & SS_MERGED) spend(agent, input_tokens, output_tokens);
+    else signals = begin_turn(agent, span_id, input_tokens, output_tokens, flags);
 
-    if (agent->cut_off > 1 && !(flags & SS_MERGED)) {
-        agent->streak = SS_MAX(agent->streak, agent->cut_off - 1);
-        ss_charge(agent, SS_OUTPUT, SS_RESTATE, 0.4, &agent->first_cut_off);
-    } else if (!agent->charged && !error_length && !agent->last_turn_calls && !agent->errors_in_a_row &&
-               !has_output && !(flags & SS_MERGED)) {
-        /* An agent that shows nothing but tokens recovers by going on without trouble. */
-        agent->streak = 0;
-        agent->evidence.amounts[SS_CHANGE] = 1;
-    }
-    return ss_settle(agent);
+    ss_digest text;
+    const bool has_input = user_input_length && ss_load_digest(user_input, user_input_length, &text);
+    if (has_input) signals |= read_user_input(agent, &text, flags);
+    agent->has_output = output_length && ss_load_digest(output, output_length, &text);
+    if (has_input || agent->has_output) agent->saw |= SS_SAW_CONTENT;
+    /* The few words that a loop repeats would otherwise take over the anchor. */
+    if (agent->has_output && follows_topic(agent) && agent->stale_rounds < 2) watch_topic(agent, &text);
+    const uint32_t replies = agent->progress.replies;
+    if (agent->has_output && remembers(agent) && !(flags & (SS_OVERLAPS | SS_FAILED)))
+        signals |= read_output(agent, &text);
+    else if (!agent->last_turn_calls && !(signals & (SS_FAILS | SS_REPLY_CUT_OFF)))
+        ss_advance(agent, &agent->progress.replies); /* What cannot be seen may be new. */
+
+    /* A long answer comes in parts if each is new, and is kept and followed by a request for more. */
+    const bool goes_on = has_input && replies != agent->progress.replies;
+    if (goes_on && (agent->growth.added > 0 || !input_tokens)) signals &= ~(unsigned)SS_REPLY_CUT_OFF;
+    return ss_signals(agent, signals | (agent->adrift ? SS_ADRIFT : 0));
 }

@@ -20,6 +20,8 @@
 #define SS_TELLS_OF_MISUSE 16
 #define SS_TELLS_OF_FORMAT 32
 #define SS_GUESSES 64
+#define SS_OPENS_READING 128 /* Of the words for commands, the first is one that reads. */
+#define SS_OPENS_WRITING 256
 
 /* The fields before `found` must start as zeros. */
 typedef struct {

@@ -1,4 +1,4 @@
-/* The few words that the kernels know, in the languages most used with agents. */
+/* The meanings that a word can have. The words themselves are in semconv/words.toml. */
 #pragma once
 #include "text/words.h"
 
@@ -7,14 +7,15 @@
 #define SS_PENDING 4
 #define SS_NOTHING 8 /* Cancels a failure word beside it: "no errors", "error: null". */
 #define SS_IDENTIFIER 16 /* The number after it is an id. */
-#define SS_OVERFLOW 32 /* In a model's error: the context is too long. */
+#define SS_READS 32 /* A command that only looks at something. */
 #define SS_NOT 64
 #define SS_POSSIBLE 128 /* Beside SS_NOT it is a failure: "could not", "not found", "no such". */
 #define SS_OUTAGE 256 /* In an error: the other side is at fault. */
 #define SS_MISUSE 512 /* In an error: the caller is. */
 #define SS_FORMAT 1024 /* In an error: the call could not be read. */
+#define SS_WRITES 8192 /* A command that changes something. */
 #define SS_GUESS 2048
 #define SS_SUCCESS 4096 /* What follows it is no failure: "updated the timeout". */
 
-/* Call once, before any other kernel. */
-void ss_load_lexicon(void);
+/* Give words a meaning, before any text is read. The table is for several hundred words in all. */
+void ss_add_words(const char *text, size_t length, unsigned meaning);

@@ -90,6 +90,15 @@ static unsigned read_opening(const char *text, size_t length, const ss_word *wor
     return found;
 }
 
+/* What the first of the opening words that names a command says that it does. */
+static unsigned read_command(const ss_word *words, size_t count) {
+    for (size_t i = 0; i < SS_MIN(count, OPENING_WORDS); i++) {
+        const unsigned meaning = ss_meaning(words + i);
+        if (meaning & (SS_READS | SS_WRITES)) return meaning & SS_READS ? SS_OPENS_READING : SS_OPENS_WRITING;
+    }
+    return 0;
+}
+
 /* Test runners and builds give their verdict last. */
 static bool ends_well(const ss_word *words, size_t count) {
     unsigned met = 0;
@@ -124,6 +133,13 @@ static bool is_duration(const char *text, size_t length, size_t at) {
     return at < length && text[at] == 's' && (at + 1 == length || !is_letter(text[at + 1]));
 }
 
+/* Whether a number labels an element of a page, as in "[12] link" or "[12]<input>". */
+static bool is_element(const char *text, size_t length, const ss_word *word) {
+    const size_t end = word->start + word->length;
+    if (!word->start || text[word->start - 1] != '[' || end + 2 >= length || text[end] != ']') return false;
+    return text[end + 1] == '<' || is_letter(text[end + 2]);
+}
+
 /* Whether a word with digits is an id or part of a time, and so says nothing by changing. */
 static bool is_id(const char *text, size_t length, const ss_word *word, const ss_word *before,
                   bool before_is_id) {
@@ -131,11 +147,11 @@ static bool is_id(const char *text, size_t length, const ss_word *word, const ss
     const char joint = word->start == before->start + before->length + 1u ? text[word->start - 1] : ' ';
     const bool in_clock = (joint == ':' && before->flags & SS_DIGITS && word->length <= 3) ||
                           (word->length <= 5 && end + 3 < length && text[end] == ':' && text[end + 3] == ':');
-    if (in_clock || (before_is_id && (joint == '-' || joint == '.'))) return true;
+    if (in_clock || (before_is_id && is_one_of(joint, "-._"))) return true;
     /* A long number is an amount, unless it has the length of a Unix time in seconds or a finer unit. */
     const bool unix_time = word->length >= 10 && word->length % 3 == 1 && text[word->start] == '1';
     if (word->length >= ID_LENGTH && joint != '.' && (unix_time || !is_number(text, word))) return true;
-    if (is_duration(text, length, word->start)) return true;
+    if (is_duration(text, length, word->start) || is_element(text, length, word)) return true;
     return (word->start && text[word->start - 1] == '#') || ss_meaning(before) & SS_IDENTIFIER;
 }
 
@@ -163,6 +179,7 @@ size_t ss_make_digest(const char *text, size_t length, ss_digest *digest) {
     for (size_t offset = 0; offset < read;) {
         const size_t count = ss_words(text, read, &offset, words);
         if (!total) opening = read_opening(text, read, words, count);
+        if (!total) entities.flags |= read_command(words, count);
         sample_shingles(&sample, words, count, total);
         collect_terms(digest, taken, words, count);
         ss_find_entities(&entities, text, read, words, count, !total);

@@ -53,6 +53,8 @@ class Verdict(Struct, frozen=True, kw_only=True):
     suggestion: str | None = None
     nudge: str | None = None  # A sentence to hand to the model. It is not a span attribute.
     suspect: Suspect | None = None
+    cause: str | None = None  # Of the error, if the pattern is one of failures.
+    fingerprint: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The verdict as plain values, ready for JSON."""
@@ -76,6 +78,9 @@ class Verdict(Struct, frozen=True, kw_only=True):
         if self.evidence and self.suggestion:
             attributes["steadyspan.evidence"] = self.evidence
             attributes["steadyspan.suggestion"] = self.suggestion
+        if self.cause and self.fingerprint:
+            attributes["steadyspan.error.cause"] = self.cause
+            attributes["steadyspan.error.fingerprint"] = self.fingerprint
         if self.suspect:
             for field, value in msgspec.structs.asdict(self.suspect).items():
                 if value is not None:

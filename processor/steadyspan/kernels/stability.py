@@ -1,40 +1,56 @@
 """The stability kernel, which drives the other two over one agent's steps."""
 
-from collections.abc import Sequence
-from functools import partial
+import re
+import zlib
+from functools import lru_cache, partial
 from typing import Any, Final, Protocol, Self, TypeAlias
 
-from steadyspan.kernels.native import ffi, lib
-from steadyspan.kernels.text import Digest, digest
+from steadyspan.kernels.native import WORDS, ffi, lib
+from steadyspan.kernels.text import Digest, digest, utf8
 from steadyspan.settings import Settings
 
+# Step flags, stall signals and what could be seen, as ckernels/agent/stability.h describes them.
 DELEGATES: Final[int] = lib.SS_DELEGATES
-POLLS: Final[int] = lib.SS_POLLS
-LOOKS_UP: Final[int] = lib.SS_LOOKS_UP
-WATCHES: Final[int] = lib.SS_WATCHES
-IDLES: Final[int] = lib.SS_IDLES
-OVERLAPS: Final[int] = lib.SS_OVERLAPS
-SAW_TOKENS: Final[int] = lib.SS_SAW_TOKENS
 INFERRED: Final[int] = lib.SS_INFERRED
+OVERLAPS: Final[int] = lib.SS_OVERLAPS
+FAILED: Final[int] = lib.SS_FAILED
+MAY_HAVE_ACTED: Final[int] = lib.SS_MAY_HAVE_ACTED
+OVERFLOWED: Final[int] = lib.SS_OVERFLOWED
+POLLS: Final[int] = lib.SS_POLLS
 AMENDS: Final[int] = lib.SS_MERGED
+
+FAILS: Final[int] = lib.SS_FAILS
+SAME_CALL: Final[int] = lib.SS_SAME_CALL
+SAME_RESULT: Final[int] = lib.SS_SAME_RESULT
+OLD_RESULT: Final[int] = lib.SS_OLD_RESULT
+MAY_WAIT: Final[int] = lib.SS_MAY_WAIT
+CONFIRMS: Final[int] = lib.SS_CONFIRMS
+HANDED_BACK: Final[int] = lib.SS_HANDED_BACK
+OLD_REPLY: Final[int] = lib.SS_OLD_REPLY
+REPLY_CUT_OFF: Final[int] = lib.SS_REPLY_CUT_OFF
+REPLY_REPEATS: Final[int] = lib.SS_REPLY_REPEATS
+SAME_SIZES: Final[int] = lib.SS_SAME_SIZES
+NO_ROOM: Final[int] = lib.SS_NO_ROOM
+ACCELERATES: Final[int] = lib.SS_ACCELERATES
+JUMPS: Final[int] = lib.SS_JUMPS
+OVER_BUDGET: Final[int] = lib.SS_OVER_BUDGET
+ADRIFT: Final[int] = lib.SS_ADRIFT
+LOW_YIELD: Final[int] = lib.SS_LOW_YIELD
+
+SAW_TOKENS: Final[int] = lib.SS_SAW_TOKENS
 
 _UNLIMITED: Final = 2**63 - 1
 _AGENT, _TEAM = ffi.typeof("ss_agent *"), ffi.typeof("ss_team *")
 _MONITOR_BYTES: Final = ffi.sizeof("ss_agent") + 700  # With its Python objects.
 _MAX_TOOL_NAMES: Final = 128
+_WORD_IN_NAME: Final = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
-class Mark(Protocol):
-    """A step's position in an agent's sequence."""
-
+class Position(Protocol):
     span_id: int
+    tokens_before: int
     turn: int
     tool: int
-
-
-class Cause(Protocol):
-    onset: Mark
-    steps: int
 
 
 class Growth(Protocol):
@@ -48,30 +64,37 @@ class Growth(Protocol):
 class Readings(Protocol):
     """The results in `ss_agent`, described in ckernels/agent/stability.h."""
 
+    energy: float
+    state: int
     turns: int
     input: int
     output: int
-    wasted: int
-    energy: float
+    round: int
     growth_ratio: float
     drift: float
     redundancy: float
-    state: int
-    holding: int
     saw: int
-    causes: Sequence[Cause]
+    adrift: int
     growth: Growth
-    here: Mark
-    overflows: int
-    cut_off: int
-    polls: int
-    waited_seconds: float
+    call: int
+    outcome: int
+    pause_seconds: float
+    idle_seconds: float
+    longer_pause_seconds: float
+    yield_now: float
+    best_yield: float
+    low_turns: int
+    falls: int
+    here: Position
+    source: Position
+    rise_began: Position
+    drift_began: Position
+    decline_began: Position
     turn_calls: int
     last_turn_calls: int
     blind_calls: int
     handoff: int
     turn_failed: int
-    adrift: int
 
 
 class Meter:
@@ -138,10 +161,6 @@ class Rules:
         self.native = ffi.new(
             "ss_rules *",
             {
-                "weights": lib.ss_default_weights,
-                "warning_energy": settings.warning_energy,
-                "unstable_energy": settings.unstable_energy,
-                "patience_seconds": settings.patience_seconds,
                 "token_budget": agent_budget or _UNLIMITED,
                 "policies": self._policies,
                 "policy_count": len(settings.policies),
@@ -171,7 +190,7 @@ class Monitor:
     def __init__(self, agent: str | None, rules: Rules, team: Team) -> None:
         self._begin(agent, rules, team, ffi.new(_AGENT, (rules.native, team.native, team.meter.native)))
         self.tools: dict[int, str | None] = {}  # Their names, by the kernel's number for each.
-        lib.ss_hold(self._native, _MONITOR_BYTES)
+        self.hold(_MONITOR_BYTES)
 
     def _begin(self, agent: str | None, rules: Rules, team: Team, native: Any) -> None:
         self.agent = agent
@@ -180,39 +199,32 @@ class Monitor:
         self.readings: Readings = self._native
 
     def turn(
-        self,
-        span_id: int,
-        input_tokens: int,
-        output_tokens: int,
-        flags: int,
-        error: Digest,
-        user_input: Digest,
-        output: Digest,
+        self, span_id: int, input_tokens: int, output_tokens: int, flags: int, user_input: Digest, output: Digest
     ) -> int:
-        """Take in a model call, and return the state. 0 and b"" are unknown."""
-        state: int = lib.ss_turn(
+        """Take in a model call, and return its stall signals. 0 and b"" are unknown."""
+        signals: int = lib.ss_turn(
             self._native, span_id, input_tokens, output_tokens, flags,
-            error, len(error), user_input, len(user_input), output, len(output),
+            user_input, len(user_input), output, len(output),
         )  # fmt: skip
-        return state
+        return signals
 
     def call(
-        self,
-        span_id: int,
-        tool: int,
-        flags: int,
-        seconds: tuple[float, float],
-        error: Digest,
-        arguments: Digest,
-        result: Digest,
+        self, span_id: int, tool: int, flags: int, start: float, end: float, arguments: Digest, result: Digest
     ) -> int:
-        """Take in a tool call, and return the state. `seconds` is its start and end; b"" is unknown."""
-        start, end = seconds
-        state: int = lib.ss_call(
-            self._native, span_id, tool, flags, start, end,
-            error, len(error), arguments, len(arguments), result, len(result),
-        )  # fmt: skip
-        return state
+        """Take in a tool call, and return its stall signals. Times are in seconds, and b"" is unknown."""
+        signals: int = lib.ss_call(
+            self._native, span_id, tool, flags, start, end, arguments, len(arguments), result, len(result)
+        )
+        return signals
+
+    def progress(self) -> tuple[int, ...]:
+        """The counts in `ss_progress`."""
+        counts = self._native.progress
+        return counts.results, counts.changes, counts.rewrites, counts.messages, counts.replies
+
+    def hold(self, size: int) -> None:
+        """Count bytes on the meter for as long as this monitor lives."""
+        lib.ss_hold(self._native, size)
 
     def name_tool(self, number: int, name: str | None) -> None:
         """Remember a tool's name for findings. Past the limit, the oldest name makes room."""
@@ -220,7 +232,7 @@ class Monitor:
         if len(self.tools) > _MAX_TOOL_NAMES:
             del self.tools[next(iter(self.tools))]
         else:
-            lib.ss_hold(self._native, name_bytes(name))
+            self.hold(name_bytes(name))
 
     def rename(self, agent: str | None, rules: Rules) -> None:
         """Go on as another agent, under its rules."""
@@ -243,6 +255,16 @@ class Monitor:
             raise MemoryError("not enough memory to copy an agent's state")
         twin._native.team = team.native
         return twin
+
+
+@lru_cache(maxsize=4096)
+def identify(tool: str | None) -> tuple[int, int]:
+    """The kernel's number for a tool, and the flags that the words of its name suggest."""
+    words, flags = {word.lower() for word in _WORD_IN_NAME.findall(tool or "")}, 0
+    for kind, listed in WORDS["tools"].items():
+        if not words.isdisjoint(listed.split()) and (kind != "idles" or len(words) == 1):
+            flags |= getattr(lib, f"SS_TOOL_{kind.upper()}")
+    return zlib.crc32(utf8(tool or "")) or 1, flags
 
 
 def name_bytes(name: str | None) -> int:

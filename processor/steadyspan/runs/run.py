@@ -185,10 +185,9 @@ class Run:
                 self.hold(grown)
         if not state:
             return None
-        finding, wasted = diagnose(sequence, is_capped or sequence.is_capped), sequence.take_waste()
+        finding, waste = diagnose(sequence, is_capped or sequence.is_capped), sequence.take_waste()
         for totals in invocation, self.totals:
-            totals.wasted_tokens += wasted
-            totals.note(finding, sequence)
+            totals.take(finding, sequence, *waste)
         return finding
 
     def spend_without_steps(self, totals: Totals, agent_span: Step) -> None:

@@ -1,48 +1,48 @@
 """One agent's own turns on one task."""
 
-import re
 import zlib
-from functools import lru_cache
 from typing import Final, Self
 
-from steadyspan.dialects.step import CUT, FOLLOW_UP, MODEL, Step
+from steadyspan.dialects.step import CUT, FOLLOW_UP, GENERIC_ERROR, MODEL, Step
 from steadyspan.kernels.stability import (
     AMENDS,
-    IDLES,
+    FAILED,
     INFERRED,
-    LOOKS_UP,
+    MAY_HAVE_ACTED,
+    OVERFLOWED,
     OVERLAPS,
     POLLS,
-    WATCHES,
-    Monitor,
     Rules,
     Team,
+    identify,
 )
-from steadyspan.kernels.text import utf8
+from steadyspan.patterns.diagnose import assess
+from steadyspan.patterns.stretches import History
 
 CLOCK_SKEW_NS: Final = 10**6
 NEW_JOB_NS: Final = 60 * 10**9  # The same task after this long a rest is a scheduled job, not a loop.
 
 _USUAL_TURN_NS: Final = 4 * 10**9
-_HINTS_IN_NAMES: Final = {
-    IDLES: re.compile("^(sleep|wait|pause|think|reflect)$", re.IGNORECASE),
-    LOOKS_UP: re.compile("search|find|lookup|grep|retriev|brows", re.IGNORECASE),
-    WATCHES: re.compile("status|poll|wait|sleep|progress|worker|job", re.IGNORECASE),
+_FLAGS_OF_CAUSE: Final[dict[str | None, int]] = {
+    "timeout": MAY_HAVE_ACTED,
+    "check_failed": MAY_HAVE_ACTED,
+    "other": MAY_HAVE_ACTED,
+    "context_overflow": OVERFLOWED,
 }
 
 
-class Sequence(Monitor):
+class Sequence(History):
     """Feeds an agent's steps to the kernels. Each step gives the state after it, from 0 to 2."""
 
-    __slots__ = ("_turn_ended_ns", "_waste_taken", "idle_since_ns", "is_capped", "is_done", "task")
+    __slots__ = ("_turn_ended_ns", "_wasted_until", "idle_since_ns", "is_capped", "is_done", "task")
 
     def __init__(self, agent: str | None, rules: Rules, team: Team, first: Step) -> None:
-        Monitor.__init__(self, agent, rules, team)
+        History.__init__(self, agent, rules, team)
         self.task = task_of(first)
         self.idle_since_ns = 0  # When its last invocation ended.
         self.is_done = False  # An agent span has shown that its last invocation is over.
         self.is_capped = False  # Some of its steps may be another agent's, so it is at most `warning`.
-        self._waste_taken = self._turn_ended_ns = 0
+        self._wasted_until = self._turn_ended_ns = 0
 
     def model_step(self, step: Step, span_id: int, start_ns: int, end_ns: int, flags: int) -> int:
         """Take in a model call or, with the flag AMENDS, what a duplicate span adds to the last one."""
@@ -54,21 +54,29 @@ class Sequence(Monitor):
                 self.skip_time((end_ns - start_ns - _USUAL_TURN_NS) / 1e9)
         if step.inferred_calls:
             self._infer(step.inferred_calls, end_ns, flags == AMENDS)
-        return self.turn(
+        if step.error is not None:
+            flags |= FAILED | _FLAGS_OF_CAUSE.get(step.cause, 0)
+        signals = self.turn(
             span_id, step.input_tokens, step.output_tokens, step.flags | flags,
-            step.error or b"", step.user_input or b"", step.output or b"",
+            step.user_input or b"", step.output or b"",
         )  # fmt: skip
+        return signals and assess(self, step, signals)
 
     def tool_step(self, step: Step, span_id: int, start_ns: int, end_ns: int, flags: int) -> int:
         """Take in a tool call."""
-        number, hints = _identify(step.tool)
+        (number, hints), result = identify(step.tool), step.result
         if number not in self.tools:
             self.name_tool(number, step.tool)
-        flags |= step.flags | hints | (POLLS if step.tool in self.rules.settings.polling_tools else 0)
-        seconds = start_ns / 1e9, end_ns / 1e9
-        return self.call(
-            span_id, number, flags, seconds, step.error or b"", step.arguments or b"", step.result or b""
-        )
+        if step.error is not None:
+            flags |= FAILED | _FLAGS_OF_CAUSE.get(step.cause, 0)
+            result = result or (None if step.flags & GENERIC_ERROR else step.error)
+        if step.outcome == "pending" or step.tool in self.rules.settings.polling_tools:
+            flags |= POLLS
+        signals = self.call(
+            span_id, number, step.flags | hints | flags, start_ns / 1e9, end_ns / 1e9,
+            step.arguments or b"", result or b"",
+        )  # fmt: skip
+        return signals and assess(self, step, signals)
 
     def _infer(self, calls: tuple[Step, ...], end_ns: int, amends: bool) -> None:
         """Calls that have no span, or a span without content, show in the next input."""
@@ -79,10 +87,17 @@ class Sequence(Monitor):
             for call in calls:
                 self.tool_step(call, readings.here.span_id, end_ns, end_ns, INFERRED)
 
-    def take_waste(self) -> int:
-        """The tokens found wasted since this was last asked."""
-        taken, self._waste_taken = self._waste_taken, self.readings.wasted
-        return self._waste_taken - taken
+    def take_waste(self) -> tuple[int, int]:
+        """The tokens of the stretch that it is in trouble for, and those of them that were not taken before.
+
+        A stretch goes on past its last attempt for as long as there is no progress.
+        """
+        stretch, readings = self.trouble, self.readings
+        assert stretch is not None
+        is_open = self.progress()[:4] == stretch.progress[:4]
+        end = max(readings.input + readings.output if is_open else stretch.tokens, self._wasted_until)
+        taken, self._wasted_until = max(self._wasted_until, stretch.tokens_before), end
+        return end - stretch.tokens_before, end - taken
 
     def is_continued_by(self, step: Step, start_ns: int) -> bool:
         """Whether a new invocation that begins with `step` shows that it goes on with this one's task."""
@@ -120,7 +135,7 @@ class Sequence(Monitor):
     def fork(self, team: Team) -> Self:
         twin = super().fork(team)
         twin.task, twin.idle_since_ns, twin.is_done = self.task, self.idle_since_ns, self.is_done
-        twin.is_capped, twin._waste_taken, twin._turn_ended_ns = self.is_capped, self._waste_taken, 0
+        twin.is_capped, twin._wasted_until, twin._turn_ended_ns = self.is_capped, self._wasted_until, 0
         return twin
 
 
@@ -128,11 +143,3 @@ def task_of(step: Step) -> int | None:
     """What an invocation was asked to do, judging by its first step."""
     asked = step.user_input if step.kind == MODEL else step.arguments
     return None if asked is None else zlib.crc32(asked)
-
-
-@lru_cache(maxsize=4096)
-def _identify(tool: str | None) -> tuple[int, int]:
-    """The kernel's number for a tool, and the flags that its name suggests."""
-    name = tool or ""
-    hints = sum(flag for flag, hint in _HINTS_IN_NAMES.items() if hint.search(name))
-    return zlib.crc32(utf8(name)) or 1, hints

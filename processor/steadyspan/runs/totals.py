@@ -35,6 +35,17 @@ class Totals(Struct, eq=False):
         counts = verdict.turns, verdict.input_tokens, verdict.output_tokens, verdict.wasted_tokens
         return cls(*counts, _SIGNALS.index(verdict.signals), Finding.of(verdict), None, verdict.recovered)
 
+    def take(self, finding: Finding, sequence: Sequence, stretch_tokens: int, added_tokens: int) -> None:
+        """Take in what is wrong after a step, with the tokens of its stretch and those that it adds to the waste."""
+        worst, is_same_agent = self.worst, sequence is self.troubled
+        self.wasted_tokens += added_tokens
+        if worst and is_same_agent and worst.state == 2 and worst.last_turn < (finding.suspect.turn or 0):
+            return  # An agent that gets stuck twice is described by the first time.
+        self.note(finding, sequence)
+        if worst and self.worst is finding and (is_same_agent or finding.state > worst.state):
+            if finding.suspect != worst.suspect:  # The waste begins at the onset that the verdict names.
+                self.wasted_tokens = stretch_tokens
+
     def note(self, finding: Finding, sequence: Sequence | None, recovered: bool = False) -> None:
         """Keep a finding if it is the worst so far."""
         if self.worst is None or finding.outranks(self.worst):
@@ -80,6 +91,8 @@ class Totals(Struct, eq=False):
             suggestion=finding.words.suggestion,
             nudge=finding.words.nudge,
             suspect=suspect or finding.suspect,
+            cause=finding.cause,
+            fingerprint=finding.fingerprint,
         )
 
 

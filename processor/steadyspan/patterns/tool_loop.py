@@ -1,0 +1,86 @@
+"""Calls succeed and bring nothing new."""
+
+from typing import Final
+
+from steadyspan.dialects.step import Step
+from steadyspan.kernels.stability import FAILS, MAY_WAIT, OLD_RESULT, SAME_RESULT, SAME_SIZES
+from steadyspan.patterns.stretches import History, Rule, Stretch, Words
+
+NAME = "tool_loop"
+PRECEDENCE = 50
+SIGNALS = SAME_RESULT | OLD_RESULT | SAME_SIZES
+
+SLOW_POLL_SECONDS: Final = 60  # Polls this far apart cost little, and are never a loop.
+LEAST_POLL_SECONDS: Final = 5  # Each poll counts as at least this long, so that patience runs out.
+LONG_WAIT_POLLS: Final = 20
+
+
+def _same_call(stretch: Stretch, history: History) -> Words:
+    tool = stretch.tool or "a tool"
+    return Words(
+        f"The same call of {tool} was repeated {stretch.count} times, with the same result.",
+        f"Tell the model when {tool} returns what it has already seen, and limit repeated calls.",
+        f"You have repeated the same call of {tool} {stretch.count} times and got the same result; use what you "
+        "have or try another way.",
+        "action.repetition",
+    )
+
+
+def _nothing_new(stretch: Stretch, history: History) -> Words:
+    tool = stretch.tool or "a tool"
+    return Words(
+        f"{stretch.count} calls, beginning with {tool}, brought only what the agent had already seen.",
+        f"Tell the model when {tool} returns what it has already seen, and limit repeated calls.",
+        f"{stretch.count} of your calls, beginning with {tool}, brought only what you had already seen; use what "
+        "you have or try another way.",
+        "action.repetition",
+    )
+
+
+def _same_sizes(stretch: Stretch, history: History) -> Words:
+    evidence = f"The token counts of {stretch.count} turns repeated earlier ones exactly, as in a loop of calls."
+    nudge = "Your last calls seem to repeat earlier ones; use what you have or try another way."
+    return _nothing_new(stretch, history)._replace(evidence=evidence, nudge=nudge)
+
+
+def _long_wait(stretch: Stretch, history: History) -> Words:
+    tool, wait = stretch.tool or "a tool", history.stretches.get((WAIT, None), stretch)
+    return Words(
+        f"{tool} was polled for {wait.seconds / 60:,.0f} minutes with no change.",
+        f"Give the wait on {tool} a deadline, or wait outside the model loop.",
+        f"{tool} has not changed in {wait.seconds / 60:,.0f} minutes; stop waiting and report that.",
+        "action.repetition",
+    )
+
+
+# The first call is no repeat, so three repeats are four attempts.
+SAME_CALL: Final = Rule(NAME, _same_call, attempts=3, turns=5)
+NOTHING_NEW: Final = Rule(NAME, _nothing_new, attempts=6, turns=6)
+SAME_SIZE: Final = Rule(NAME, _same_sizes, attempts=4, turns=4, ends_after=1, lasts=1)
+WAIT: Final = Rule(NAME, _long_wait, attempts=1, turns=1)  # It only keeps time.
+LONG_WAIT: Final = Rule(NAME, _long_wait, ends_after=1)
+
+
+def observe(history: History, step: Step, signals: int) -> None:
+    readings = history.readings
+    if signals & SAME_SIZES:
+        history.attempt(SAME_SIZE, onset=readings.source)
+    if signals & FAILS or (signals & MAY_WAIT and _waits(history, step)):
+        return
+    if signals & SAME_RESULT:
+        history.attempt(SAME_CALL, readings.outcome)
+    if signals & (OLD_RESULT | MAY_WAIT):
+        history.attempt(NOTHING_NEW, onset=None if step.tool else readings.source)
+
+
+def _waits(history: History, step: Step) -> bool:
+    """Whether an unchanged answer is part of a wait that has not gone on for too long."""
+    readings, settings = history.readings, history.rules.settings
+    wait = history.attempt(WAIT, weight=0)
+    wait.score = 1
+    wait.seconds += max(readings.pause_seconds, LEAST_POLL_SECONDS)
+    if wait.seconds <= settings.patience_seconds:
+        return True
+    if wait.count >= LONG_WAIT_POLLS:
+        history.attempt(LONG_WAIT)
+    return step.tool in settings.polling_tools or readings.longer_pause_seconds >= SLOW_POLL_SECONDS
