@@ -31,6 +31,7 @@ from harness import Row, data_folder, show
 from otlp_traffic import Content, Traffic, captured, requests_of, run_of, traffic
 from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.protocol import PROTOBUF, TRACES
+from steadyspan.gateway.recent import Recent
 from steadyspan.settings import Settings
 
 
@@ -250,12 +251,11 @@ def agent() -> None:
     for turns in 1, 10, 60:
         annotator = Annotator(Settings(), print, print, 1 << 30)
         steps = [span for _ in range(runs) for span in islice(run_of(0, Content(), turns), 2 * turns)]
+        before = allocated()
         for request in requests_of(steps):
             annotator.annotate(request)
-        counted, before = annotator.size, allocated()
-        for trace in annotator.open.values():
-            trace.__init__(trace.id)  # Frees all that it holds.
-        taken = before - allocated()
+        annotator.annotated = Recent(0)  # The retry cache has a limit of its own.
+        taken, counted = allocated() - before, annotator.size
         print(f"An open run of {turns} turns: {taken // runs:,} bytes, counted as {counted // runs:,}")
 
 
