@@ -10,20 +10,24 @@ from steadyspan import Guard, Tripped
 
 FUNCTIONS = [
     "run_sql", "github.create_issue", "github/create-issue", "mcp__fs__read", "default_api:search",
-    "db::query", "@acme/search", "$web_search", "查询订单", "खोजें", "ค้นหา", "поиск",
+    "db::query", "@acme/search", "$web_search", "查询订单", "खोजें", "ค้นหา", "поиск", "aws/route53",
+    "crm:office365_search_mail", "hash:sha256", "aws:DescribeEC2Instances", "tools/3d_render",
 ]  # fmt: skip
 TITLES = [
     "Delegate work to coworker", "Read a file's content", "DALL-E Tool", "handoff to billing_agent",
     "Senior UI/UX Designer", "C++ Developer", "Researcher (EMEA)", "Senior Researcher\n", "Agent 2",
-    "R&D Lead", "Tool: get_weather",
+    "R&D Lead", "Tool: get_weather", "Search: web", "Gmail: Send Email", "Search arxiv.org", "Sr. Analyst",
+    "Agent #1", "Senior Node.js Developer", "Tax 2026 Agent", "Research Agent [EU]", "billing_agent v2",
+    "Get the weather.", "Support | Tier 1", "Search issues/PRs", "Café 🤖",
 ]  # fmt: skip
 MADE_UP = [
     "lookup(ssn='SECRET')", 'lookup{"ssn": "SECRET"}', "lookup ssn=SECRET", "lookup<|channel|>SECRET",
     "lookup 'SECRET'", "lookup\nSECRET", "lookup（SECRET）", "lookup https://example.com/SECRET",
-    "lookup SECRET@example.com", "lookup SECRET 123-45-6789", "lookup the number of SECRET.",
-    "lookup is what I will now call for SECRET as asked", "look_up SECRET",
+    "lookup SECRET@example.com", "lookup is what I will now call for SECRET as asked", "lookup /home/SECRET",
+    "lookup?q=SECRET", "lookup:/home/SECRET.txt", "lookup:~/SECRET", "lookup home/SECRET/taxes.txt",
+    "lookup/123-45-6789", "lookup 123-45-6789 SECRET", "lookup:42/SECRET", "lookup:sk-live-SECRET123",
+    "lookup/a50e8400-e29b-41d4", "lookup_SECRET@example.com", 'lookup ["SECRET"]',
 ]  # fmt: skip
-DESCRIBED = ["lookup: SECRET", "lookup /home/SECRET", "lookup SECRET.txt", "lookup?q=SECRET"]
 
 
 def declared(app, name, **options):
@@ -58,8 +62,7 @@ def storm(app, source, name):
 @pytest.mark.parametrize(
     ("source", "name"),
     [(source, name) for source in (declared, in_span_name) for name in FUNCTIONS + TITLES]
-    + [(in_messages, name) for name in FUNCTIONS]
-    + [(declared, "Gmail: Send Email"), (declared, "Search arxiv.org")],
+    + [(in_messages, name) for name in FUNCTIONS],
 )
 def test_a_real_name_stays_as_it_is(app, source, name):
     assert storm(app, source, name)["suspect.tool"] == name
@@ -67,30 +70,34 @@ def test_a_real_name_stays_as_it_is(app, source, name):
 
 @pytest.mark.parametrize(
     ("source", "name"),
-    [(declared, name) for name in MADE_UP]
-    + [
-        (source, name)
-        for source in (in_span_name, after_operation, in_messages)
-        for name in MADE_UP + DESCRIBED
-    ]
+    [(source, name) for source in (declared, in_span_name, after_operation, in_messages) for name in MADE_UP]
     + [(in_messages, "lookup SECRET")],
 )
 def test_arguments_and_prose_are_cut_from_a_name(app, source, name):
     run = storm(app, source, name)
     assert "SECRET" not in str(run)
-    assert run["suspect.tool"] in ("lookup", "look_up", "execute_tool lookup")
+    assert run["suspect.tool"].removeprefix("execute_tool ") == "lookup"
 
 
-def test_a_task_is_cut_from_an_agent_s_span_name_and_from_a_coworker(read):
-    assert (
-        read({"gen_ai.operation.name": "invoke_agent"}, name="invoke_agent planner: SECRET").agent
-        == "planner"
-    )
-    call = {
-        "openinference.span.kind": "TOOL",
-        "input.value": '{"coworker": "Writer, who should call SECRET."}',
-    }
-    assert read(call, scope="openinference.instrumentation.crewai").delegate == "Writer"
+def test_tools_whose_names_begin_alike_are_not_one_tool(app):
+    with app.span("invoke_agent"):
+        for place in "web docs news wiki mail drive slack jira code chat maps books".split():  # noqa: SIM905
+            with app.chat(), after_operation(app, f"Search: {place}", attributes={"error.type": "NotFound"}):
+                pass
+    assert app.run["pattern"] != "retry_storm"
+
+
+@pytest.mark.parametrize(
+    ("name", "kept"),
+    [(name, name) for name in (*TITLES[4:7], *TITLES[8:], "Analyst of the news on AI in banks and in shops")]
+    + [("planner(task='SECRET')", "planner"), ('planner {"task": "SECRET"}', "planner")],
+)
+def test_only_a_call_is_cut_from_an_agent_s_span_name(app, name, kept):
+    with app.span("invoke_agent", name=f"invoke_agent {name}"):
+        for _ in range(15):
+            with app.tool("t", {"error.type": "Refused"}):
+                pass
+    assert app.run["suspect.agent"] == kept
 
 
 @pytest.mark.parametrize(
@@ -107,7 +114,7 @@ def test_calls_are_still_told_apart_by_what_was_cut(app, name, pattern):
 def test_a_cut_name_is_no_sign_of_a_loop_without_results(app):
     with app.span("invoke_agent"):
         for _ in range(30):
-            with app.chat(), in_span_name(app, "Gmail: Send Email"):
+            with app.chat(), in_span_name(app, "GET /inbox"):
                 pass
     assert app.run["pattern"] == "healthy"
 
