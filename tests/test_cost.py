@@ -9,7 +9,7 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from steadyspan import StabilityProcessor
 from steadyspan.metrics.prices import Prices
-from steadyspan.runs.report import RunReport, Usage
+from steadyspan.runs.report import SIZE_BANDS, RunReport, Usage
 from steadyspan.settings import Settings
 from steadyspan.verdict import Verdict
 
@@ -60,6 +60,8 @@ def test_every_pair_in_the_list_gets_the_library_s_price(provider):
     borrowed = [other for other in providers if other.id in (provider.fallback_model_providers or ())]
     priced = 0
     for model in (model for source in (provider, *borrowed) for model in source.models):
+        units = {unit for unit, price in vars(model.get_prices(datetime.now(UTC))).items() if price}
+        by_the_token = not units or any(unit.endswith("_mtok") or unit == "requests_kcount" for unit in units)
         for name in {model.id, *spellings(model.match)}:
             for size in sizes(model):
                 one = {
@@ -73,7 +75,12 @@ def test_every_pair_in_the_list_gets_the_library_s_price(provider):
                 except LookupError:
                     continue
                 usage = Usage(3, **{key: 3 * count for key, count in one.items()})
-                assert LISTED.of(name, usage, provider.id) == pytest.approx(3 * expected), (name, size)
+                price = LISTED.of(name, usage, provider.id)
+                assert price == pytest.approx(3 * expected) or (price, expected, by_the_token) == (
+                    None,
+                    0,
+                    False,
+                ), (name, size)
                 priced += 1
     assert priced
 
@@ -113,19 +120,65 @@ OSS = "openai/gpt-oss-120b"
     ],
 )  # fmt: skip
 def test_a_span_is_priced_by_its_provider(attributes, model, provider, listed_as):
+    expected = library_price(listed_as or model, provider, input_tokens=900, output_tokens=70)
+    assert spent(model, [900], attributes) == pytest.approx(expected)
+
+
+def spent(model, sizes, attributes):
+    """The cost metric for a run with a call of each size."""
     reader = InMemoryMetricReader()
     tracers = TracerProvider(shutdown_on_exit=False)
     tracers.add_span_processor(StabilityProcessor(meter_provider=MeterProvider([reader])))
-    call = {"gen_ai.request.model": model, "gen_ai.usage.input_tokens": 900, "gen_ai.usage.output_tokens": 70}
-    tracers.get_tracer("app").start_span("chat", attributes=call | attributes).end()
+    tracer, call = (
+        tracers.get_tracer("app"),
+        {"gen_ai.request.model": model, "gen_ai.usage.output_tokens": 70},
+    )
+    with tracer.start_as_current_span("run"):
+        for size in sizes:
+            tracer.start_span(
+                "chat", attributes=call | {"gen_ai.usage.input_tokens": size} | attributes
+            ).end()
     (scope,) = reader.get_metrics_data().resource_metrics[0].scope_metrics
-    totals = {metric.name: metric.data.data_points[0].value for metric in scope.metrics}
-    expected = library_price(listed_as or model, provider, input_tokens=900, output_tokens=70)
-    assert totals["steadyspan.cost.spent"] == pytest.approx(expected)
+    (cost,) = (metric for metric in scope.metrics if metric.name == "steadyspan.cost.spent")
+    return sum(point.value for point in cost.data.data_points)
 
 
-def test_a_provider_s_unlisted_model_does_not_get_its_maker_s_price():
-    assert LISTED.of("gpt-4o", Usage(1, 1000, 100), "groq") is None
+def test_the_size_bands_have_every_threshold_in_the_list():
+    models = (model for provider in providers for model in provider.models)
+    prices = (price for model in models for price in vars(model.get_prices(datetime.now(UTC))).values())
+    starts = {tier.start for price in prices for tier in getattr(price, "tiers", ())}
+    assert 200_000 in starts
+    assert starts <= set(SIZE_BANDS)
+
+
+def test_a_run_that_grows_past_a_threshold_is_priced_call_by_call():
+    grown, model = [20_000, 150_000, 200_000, 200_001, 260_000], "gemini-2.5-pro"
+    expected = sum(library_price(model, "google", input_tokens=size, output_tokens=70) for size in grown)
+    assert spent(model, grown, {}) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "maker"),
+    [
+        ("aws", "claude-sonnet-4-5", "anthropic"),
+        ("azure", "mistral-large-latest", "mistral"),
+        ("groq", "gpt-4o", "openai"),
+        ("github", "gpt-4o", "openai"),
+    ],
+)
+def test_a_model_that_its_provider_does_not_list_gets_its_maker_s_price(provider, model, maker):
+    expected = pytest.approx(library_price(model, maker, input_tokens=1000, output_tokens=100))
+    assert LISTED.of(model, Usage(1, 1000, 100), provider) == expected
+
+
+def test_so_does_one_whose_name_begins_with_the_provider():
+    usage = Usage(1, 1000, 100)
+    assert LISTED.of("bedrock/claude-sonnet-4-5", usage) == LISTED.of("claude-sonnet-4-5", usage) > 0
+
+
+@pytest.mark.parametrize("model", ["whisper-1", "tts-1", "mistral-ocr-2505"])
+def test_a_model_that_is_not_paid_by_the_token_has_no_cost(model):
+    assert LISTED.of(model, Usage(1, 1000, 100)) is None
 
 
 def test_a_provider_prefix_and_letter_case_are_understood():
@@ -162,6 +215,6 @@ def run(usage, **verdict):
 
 
 def test_a_run_costs_its_priced_models_and_wastes_its_share():
-    usage = {(None, "house"): Usage(4, 10**6), (None, "unheard-of"): Usage(1, 10**6)}
+    usage = {(None, "house", 0): Usage(4, 10**6), (None, "unheard-of", 0): Usage(1, 10**6)}
     assert OWN.of_run(run(usage, input_tokens=2 * 10**6, wasted_tokens=500_000)) == (2.0, 0.5)
     assert LISTED.of_run(run(usage)) is None

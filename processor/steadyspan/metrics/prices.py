@@ -71,6 +71,8 @@ def _list_price(provider: str | None, model: str, tier: int) -> tuple[Price | No
         return None, 0.0
     # A fixed hour, so that an off-peak discount does not make a report depend on when it is run.
     listed = found.get_prices(datetime.now(UTC).replace(hour=12))
+    if listed.input_mtok is None and listed.requests_kcount is None and any(vars(listed).values()):
+        return None, 0.0  # It is paid by the hour, the page or the like, which spans do not show.
 
     def rate(price: Any) -> float:
         return float(calc_unit_price(price, 1, tier, 1))
@@ -78,6 +80,5 @@ def _list_price(provider: str | None, model: str, tier: int) -> tuple[Price | No
     cached = (
         None if price is None else rate(price) for price in (listed.cache_read_mtok, listed.cache_write_mtok)
     )
-    return Price(rate(listed.input_mtok), rate(listed.output_mtok), *cached), rate(
-        listed.requests_kcount
-    ) / 1000
+    fee = rate(listed.requests_kcount) / 1000
+    return Price(rate(listed.input_mtok), rate(listed.output_mtok), *cached), fee

@@ -19,10 +19,8 @@ _ALIASES = {
     "zhipuai": r"zhipu",
     "fireworks": r"fireworks",
     "together": r"together",
-    "github-copilot": r"github",
+    "github-copilot": r"github.?copilot",
 }
-# Spans name these for any model that is reached through their client or their agent framework.
-_CLIENTS = ("openai", "anthropic", "google")
 _BEDROCK_ID = re.compile(r"arn:aws|[a-z][a-z-]*\.[a-z]")  # As in "us.anthropic.claude-...".
 _BEDROCK_MAKERS = ("amazon", "anthropic", "meta", "mistral")  # OpenLLMetry leaves these out of the id.
 
@@ -53,13 +51,13 @@ def _entries(seller: Provider | None, model: str) -> Iterator[tuple[Provider, st
             yield seller, rest
         if seller.id == "aws":
             yield from ((seller, f"{maker}.{model}") for maker in _BEDROCK_MAKERS)
-        if seller.id not in _CLIENTS:
-            return  # Another provider's price for the same model can be several times off.
     if prefixed:
         yield prefixed, rest
-    else:
-        makers = get_snapshot().providers
-        yield from ((at, model) for at in makers if at.model_match and at.model_match.is_match(model))
+    # Last, its maker's price.
+    model = rest if prefixed else model
+    yield from (
+        (at, model) for at in get_snapshot().providers if at.model_match and at.model_match.is_match(model)
+    )
 
 
 def _named(name: str) -> Provider | None:
