@@ -6,23 +6,26 @@ application and catches a broad kind of exception must ask here before it drops 
 
 import inspect
 import signal
-from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from opcode import opmap
 from queue import Empty
 from traceback import walk_tb
 from types import FrameType, TracebackType
-from typing import Final
+from typing import Any, Final
 
 _RAISED_BARE_BY_C: Final = (MemoryError, StopIteration, Empty)
 
 
 def is_interrupt(error: BaseException) -> bool:
     """Whether a caught exception came from outside the code that was running, or is meant to end it."""
-    if not isinstance(error, Exception):
-        return True
+    return not isinstance(error, Exception) or is_from_signal(error) or _was_injected(error)
+
+
+def is_from_signal(error: BaseException) -> bool:
+    """Whether a signal's handler raised it."""
     frames = (frame for frame, _ in walk_tb(error.__traceback__))
-    return any(_is_handler(*pair) for pair in pairwise(frames)) or _was_injected(error)
+    return any(_is_handler(*pair) for pair in pairwise(frames))
 
 
 def raise_if_interrupt(error: BaseException) -> None:
@@ -40,19 +43,20 @@ def origin(error: BaseException) -> TracebackType | None:
 
 
 def _is_handler(caller: FrameType, frame: FrameType) -> bool:
-    """Python calls a signal's handler with the signal's number and the frame that it interrupted."""
-    try:
-        return any(type(number) is int and then is caller for number, then in pairwise(_arguments(frame)))
-    except KeyError:  # It has deleted its arguments.
-        handlers = map(signal.getsignal, signal.valid_signals())
-        return any(getattr(handler, "__code__", None) is frame.f_code for handler in handlers)
-
-
-def _arguments(frame: FrameType) -> Iterator[object]:
+    """Python gives a handler the frame that it interrupted. If it has rebound that, its code tells."""
+    if frame.f_globals.get("__name__", "").startswith("steadyspan."):
+        return False
     names, rest, _, values = inspect.getargvalues(frame)
-    yield from (values[name] for name in names)
-    if rest and isinstance(values[rest], tuple):
-        yield from values[rest]
+    arguments = [values.get(name) for name in names]
+    if rest and isinstance(more := values.get(rest), tuple):
+        arguments += more
+    handlers = map(signal.getsignal, signal.valid_signals()) if len(names) >= 2 else ()
+    return any(each is caller for each in arguments) or frame.f_code in map(_code_of, handlers)
+
+
+def _code_of(handler: Any) -> object:
+    function = handler.func if isinstance(handler, partial) else handler
+    return getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
 
 
 def _was_injected(error: Exception) -> bool:

@@ -69,6 +69,8 @@ configure({BY_HAND}); assert {INSTALL} is processor; work()""",
 from opentelemetry.sdk.trace import TracerProvider
 trace.set_tracer_provider(TracerProvider()); {INSTALL}
 {LANGFUSE}connect(); work()""",
+    "mlflow, before another backend": f"import mlflow; {INSTALL}{PHOENIX}register(**options); work()",
+    "mlflow, before logfire": f"import mlflow; {INSTALL}{LOGFIRE}configure(); work()",
     "mlflow": f"{MLFLOW}assert steadyspan.install() is {INSTALL}; work_and_flush()",
     "mlflow, in a new experiment": f"""{MLFLOW}
 steadyspan.install(its_provider(), token_budget=200)
@@ -139,7 +141,7 @@ def exported(installed, tmp_path):
 @pytest.mark.parametrize("set_up", SET_UPS)
 def test_its_own_export_goes_on_and_carries_the_verdict(exported, set_up):
     spans = exported(SET_UPS[set_up])
-    (root,) = [attributes for name, attributes in spans if name == "request"]
+    (root,) = [attributes for name, attributes in spans if name in ("request", "steadyspan run")]
     assert root["steadyspan.pattern"].string_value == "budget_exhaustion"
     assert root["steadyspan.tokens.input"].int_value == 300
     assert sorted(each["steadyspan.turn"].int_value for name, each in spans if name == "chat") == [1, 2, 3]
@@ -147,7 +149,20 @@ def test_its_own_export_goes_on_and_carries_the_verdict(exported, set_up):
 
 def test_langfuse_still_drops_a_trace_with_no_agent_in_it(exported):
     spans = exported(f"{SET_UPS['langfuse']}; trace.get_tracer('app').start_span('health check').end()")
-    assert {name for name, _ in spans} == {"request", "chat"}
+    assert {name for name, _ in spans} == {"steadyspan run", "chat"}
+
+
+def test_langfuse_gets_only_the_verdict_of_a_root_that_it_would_drop(exported):
+    spans = exported(f"""{LANGFUSE}connect(); {INSTALL}
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+trace.get_tracer_provider().add_span_processor(SimpleSpanProcessor(other := InMemorySpanExporter()))
+tracer = trace.get_tracer("http")
+with tracer.start_as_current_span("GET /SECRET", attributes={{"url.full": "/?token=SECRET"}}):
+    chat(tracer)
+assert other.get_finished_spans()[-1].attributes["url.full"]""")
+    assert "SECRET" not in str(spans)
+    assert dict(spans)["steadyspan run"]["steadyspan.pattern"].string_value == "budget_exhaustion"
 
 
 def test_a_langfuse_filter_of_the_applications_own_has_the_last_word(exported):

@@ -1,5 +1,8 @@
 """`install()` on the plain SDK. tests/live/test_backends.py has the backends' own clients."""
 
+import subprocess
+import sys
+
 import pytest
 from opentelemetry import trace
 from opentelemetry.sdk.trace import SpanProcessor, SynchronousMultiSpanProcessor, TracerProvider
@@ -96,6 +99,24 @@ def test_the_applications_settings_outrank_the_automatic_processors(app, way, wh
 def test_with_no_provider_yet_it_says_when_to_call_it(caplog):
     assert install(trace.ProxyTracerProvider()).verdict().turns == 0
     assert "after tracing is set up" in caplog.text
+
+
+def test_a_global_provider_that_is_set_later_gets_the_processor():
+    program = f"""
+import steadyspan
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.trace import get_tracer, set_tracer_provider
+assert steadyspan.install() is steadyspan.install(token_budget=50)
+set_tracer_provider(TracerProvider())
+(span := get_tracer("app").start_span("chat", attributes={CHAT})).end()
+print(span.attributes["steadyspan.pattern"])"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "budget_exhaustion\n"
+
+
+def test_the_fault_of_a_listener_that_was_added_later_is_counted(app):
+    processor = install(app.provider, token_budget=50)
+    install(app.provider, on_verdict=lambda *_: 1 / 0)
+    assert (app.run(), processor.errors) == (OVER_BUDGET, 1)
 
 
 def test_with_a_provider_that_runs_no_processors_it_names_it_and_the_way_round(caplog):

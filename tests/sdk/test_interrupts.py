@@ -1,5 +1,7 @@
 """An application's timeout reaches it from inside the processor, and a listener's fault does not."""
 
+import asyncio
+import cProfile
 import ctypes
 import json
 import queue
@@ -69,8 +71,20 @@ def removes_itself(number, frame):
     time_out()
 
 
+def names_its_signal(number, frame):
+    number = signal.Signals(number)
+    signal.signal(number, signal.SIG_IGN)
+    time_out()
+
+
+def rebinds_both(number, frame, note=None):
+    number, frame = signal.Signals(number).name, frame.f_back
+    time_out()
+
+
 class Timer:
     def __call__(self, number, frame):
+        del number, frame
         time_out()
 
 
@@ -83,10 +97,30 @@ def test_a_timeout_of_any_type_arrives_once_and_the_span_is_exported(alarm, kind
     assert (app.exported, app.processor.errors, caplog.text, sys.getprofile()) == (2, 0, "", None)
 
 
-@pytest.mark.parametrize("handler", [deletes_its_arguments, removes_itself, Timer()])
+@pytest.mark.parametrize(
+    "handler",
+    [
+        deletes_its_arguments,
+        removes_itself,
+        names_its_signal,
+        partial(rebinds_both, note=1),
+        Timer(),
+        Timer().__call__,
+    ],
+)
 def test_any_shape_of_handler_is_known(alarm, handler):
     with pytest.raises(TimeoutError):
         App(alarm(handler)).chat()
+
+
+@pytest.mark.skipif(sys.gettrace() is not None, reason="a tracer has the other hook")
+def test_a_timeout_leaves_the_applications_profiler_on(alarm):
+    app = App(alarm(time_out))
+    with cProfile.Profile():
+        before = sys.getprofile()
+        with pytest.raises(TimeoutError):
+            app.chat()
+        assert (sys.getprofile(), sys.gettrace(), app.exported) == (before, None, 1)
 
 
 def test_a_timeout_as_a_span_starts_does_not_wait_for_its_end(alarm, monkeypatch):
@@ -99,9 +133,11 @@ def test_a_timeout_as_a_span_starts_does_not_wait_for_its_end(alarm, monkeypatch
 @pytest.mark.parametrize("hook", ["on_start", "_on_ending", "on_end"])
 def test_a_timeout_as_a_hook_is_entered_arrives(alarm, hook):
     app, send = App(), alarm(time_out)
+    app.chat()
+    code = getattr(app.processor, hook).__code__
 
     def on_entry(frame, *_):
-        if frame.f_code is getattr(StabilityProcessor, hook).__code__:
+        if frame.f_code is code:
             send()
 
     before = sys.gettrace()
@@ -131,21 +167,22 @@ def test_a_timeout_while_a_span_is_read_arrives(alarm, monkeypatch):
 @pytest.mark.parametrize("owner", ["provider", "processor"])
 def test_a_timeout_during_a_flush_arrives(alarm, monkeypatch, owner):
     app = App()
-    monkeypatch.setattr("steadyspan.runs.engine.Engine.sweep", alarm(time_out))
+    monkeypatch.setattr("steadyspan.runs.engine.Engine.expire", alarm(time_out))
     with pytest.raises(TimeoutError):
         getattr(app, owner).force_flush()
 
 
 @pytest.mark.parametrize("kind", [SoftLimit, TimeoutError, RuntimeError])
-def test_an_exception_injected_into_the_thread_arrives(kind):
-    def inject():
+def test_an_exception_injected_into_the_thread_arrives(kind, monkeypatch):
+    def inject(*_):
         ctypes.pythonapi.PyThreadState_SetAsyncExc(
             ctypes.c_ulong(threading.get_ident()), ctypes.py_object(kind)
         )
         for _ in range(1000):
             pass
 
-    app = App(inject)
+    app = App()
+    monkeypatch.setattr("steadyspan.dialects.reader.Reader.read", inject)
     with pytest.raises(kind):
         app.chat()
     assert (app.exported, app.processor.errors) == (1, 0)
@@ -153,6 +190,13 @@ def test_an_exception_injected_into_the_thread_arrives(kind):
 
 def raises_bare():
     raise SoftLimit
+
+
+def reads_a_future(settle):
+    loop = asyncio.new_event_loop()
+    settle(future := loop.create_future())
+    loop.close()
+    future.result()
 
 
 def asserts():
@@ -165,6 +209,8 @@ def asserts():
         time_out,
         raises_bare,
         asserts,
+        partial(reads_a_future, lambda future: future.set_exception(TimeoutError())),
+        partial(reads_a_future, lambda future: future.cancel()),
         lambda: next(iter(())),
         lambda: queue.SimpleQueue().get_nowait(),
         lambda: json.loads("[1,"),

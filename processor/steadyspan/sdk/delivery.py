@@ -16,8 +16,8 @@ def raise_after_sdk(error: BaseException) -> None:
     """Raise `error` as the SDK method that called the processor returns.
 
     Raising it now would not do. From 1.46 the SDK logs and drops what a processor raises, and before that
-    the ending span is not exported. A profile function is the one way to raise in a frame further up.
-    Python removes it once it has raised.
+    the ending span is not exported. Only a profile or trace function can raise in a frame further up.
+    Python removes it once it has raised, so take a hook that the application is not using.
     """
     callers = (frame for frame, _ in walk_stack(sys._getframe()) if frame.f_code.co_qualname in _SDK_METHODS)
     if (caller := next(callers, None)) is None:
@@ -27,7 +27,11 @@ def raise_after_sdk(error: BaseException) -> None:
         if frame is caller and event == "return":
             raise error
 
-    sys.setprofile(raise_on_return)
+    if sys.getprofile() and not sys.gettrace():
+        caller.f_trace = raise_on_return
+        sys.settrace(raise_on_return)
+    else:
+        sys.setprofile(raise_on_return)
 
 
 @cache

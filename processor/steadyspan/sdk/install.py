@@ -7,13 +7,13 @@ from typing import Any, Final
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
-from steadyspan.sdk.pipeline import processors_in
-from steadyspan.sdk.processor import StabilityProcessor
+from steadyspan.sdk.processor import StabilityProcessor, processors_in
 
 _logger: Final = logging.getLogger("steadyspan")
+_UNSET: Final = trace.ProxyTracerProvider, trace.NoOpTracerProvider
 _NO_PROVIDER: Final = (
-    "steadyspan is off: no SDK TracerProvider is set. Call steadyspan.install() after tracing is set up, "
-    "or pass it the provider. Under opentelemetry-instrument, install opentelemetry-distro."
+    "steadyspan is off for now: no SDK TracerProvider is set. Call steadyspan.install() after tracing is "
+    "set up, or pass it the provider. Under opentelemetry-instrument, install opentelemetry-distro."
 )
 _OTHER_PROVIDER: Final = (
     "steadyspan is off: %s.%s is no SDK TracerProvider, so it runs no span processors. Trace with "
@@ -28,44 +28,43 @@ def install(provider: trace.TracerProvider | None = None, **keywords: Any) -> St
     Keywords are those of `StabilityProcessor`. A provider keeps one processor: a later call returns it, and
     adds its keywords to the earlier ones. If the provider cannot be used, a warning says what to do.
     """
-    chosen: Any = provider or trace.get_tracer_provider()
-    # Logfire and MLflow keep the SDK's provider inside, and set a new one whenever they are configured.
-    providers, setters = [chosen], []
-    if hasattr(chosen, "set_provider"):
-        providers, setters = [chosen.provider], [(chosen, "set_provider")]
+    providers: list[object] = [provider or trace.get_tracer_provider()]
+    setters: list[tuple[object, str]] = []  # Where providers that do not exist yet will be set.
     mlflow = getattr(sys.modules.get("mlflow.tracing.provider"), "provider", None)
     if mlflow and (provider is None or provider is mlflow.get()):
         providers.append(mlflow.get())
         setters.append((mlflow, "set"))
+    elif isinstance(providers[0], _UNSET):
+        _logger.warning(_NO_PROVIDER)
+    if provider is None and isinstance(providers[0], _UNSET):
+        setters.append((trace, "_set_tracer_provider"))  # The public one may have been imported by name.
 
-    earlier = [*map(_processor_of, providers), *(getattr(owner, "_steadyspan", None) for owner, _ in setters)]
-    processor: StabilityProcessor | None = next(filter(None, earlier), None)
-    if processor is None:
+    if processor := next(filter(None, map(_processor_of, providers + [owner for owner, _ in setters])), None):
+        processor._update(keywords)
+    else:
         processor = StabilityProcessor(**keywords)
         processor._gives_way = True
-    else:
-        processor._update(keywords)
-    for each in providers:
+    for each in filter(None, providers):
         _add(each, processor)
     for owner, name in setters:
         _follow(owner, name, processor)
-
-    if isinstance(chosen, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
-        if not setters:
-            _logger.warning(_NO_PROVIDER)
-    elif not isinstance(providers[0], TracerProvider):
-        _logger.warning(_OTHER_PROVIDER, type(chosen).__module__, type(chosen).__name__)
     return processor
 
 
-def _processor_of(provider: object) -> StabilityProcessor | None:
-    processors = processors_in(getattr(provider, "_active_span_processor", None))
-    return next((each for each in processors if isinstance(each, StabilityProcessor)), None)
+def _processor_of(owner: object) -> StabilityProcessor | None:
+    pipeline = getattr(getattr(owner, "provider", owner), "_active_span_processor", None)
+    return next(processors_in(pipeline), getattr(owner, "_steadyspan", None))
 
 
-def _add(provider: object, processor: StabilityProcessor) -> None:
-    if isinstance(provider, TracerProvider) and _processor_of(provider) is None:
-        TracerProvider.add_span_processor(provider, processor)  # Phoenix's own method drops its exporter.
+def _add(provider: Any, processor: StabilityProcessor) -> None:
+    if hasattr(provider, "set_provider"):  # Logfire's, which gets a new one of the SDK's when configured.
+        _add(provider.provider, processor)
+        _follow(provider, "set_provider", processor)
+    elif isinstance(provider, TracerProvider):
+        if _processor_of(provider) is None:
+            TracerProvider.add_span_processor(provider, processor)  # Phoenix's own method drops its exporter.
+    elif not isinstance(provider, _UNSET):
+        _logger.warning(_OTHER_PROVIDER, type(provider).__module__, type(provider).__name__)
 
 
 def _follow(owner: Any, setter_name: str, processor: StabilityProcessor) -> None:
@@ -73,9 +72,9 @@ def _follow(owner: Any, setter_name: str, processor: StabilityProcessor) -> None
     if not hasattr(owner, "_steadyspan"):
         set_provider = getattr(owner, setter_name)
 
-        def set_and_add(provider: object) -> None:
+        def add_and_set(provider: object, *arguments: Any, **keywords: Any) -> None:
             _add(provider, owner._steadyspan)
-            set_provider(provider)
+            set_provider(provider, *arguments, **keywords)
 
-        setattr(owner, setter_name, set_and_add)
+        setattr(owner, setter_name, add_and_set)
     owner._steadyspan = processor

@@ -2,7 +2,8 @@
 
 import inspect
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, Final
 
 from opentelemetry import trace
@@ -10,12 +11,11 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 from opentelemetry.trace import SpanContext
 
-from steadyspan.interrupts import is_interrupt, origin
+from steadyspan.interrupts import is_from_signal, is_interrupt, origin
 from steadyspan.metrics.runs import RunMetrics
-from steadyspan.sdk.delivery import raise_after_sdk
+from steadyspan.sdk.delivery import raise_after_sdk, rescue_from_sdk_log
 from steadyspan.sdk.fallback import PublicHooks, fields_are_known
 from steadyspan.sdk.hooks import Hooks
-from steadyspan.sdk.pipeline import processors_in, relay_endings
 from steadyspan.sdk.shared import SharedEngine
 from steadyspan.settings import Settings, settings_from
 from steadyspan.verdict import Verdict
@@ -48,18 +48,18 @@ class StabilityProcessor(SpanProcessor):
         on_verdict: Callable[[Verdict, SpanContext], object] | None = None,
         **keywords: Any,
     ) -> None:
-        if inspect.iscoroutinefunction(on_verdict):
-            raise TypeError("on_verdict must be a plain function: nothing awaits it as a span ends")
-        self.settings = settings_from(settings, keywords)
         self.errors = 0
-        providers = {"meter_provider": meter_provider, "logger_provider": logger_provider}
-        given = {"settings": settings, "on_verdict": on_verdict, **providers, **keywords}
-        self._keywords = {name: value for name, value in given.items() if value is not None}
         self._gives_way = False  # To a processor with keywords that the application adds by hand.
         self._has_joined = self._end_is_checked = False
-        metrics = RunMetrics(self.settings, meter_provider, logger_provider)
-        self._hooks = Hooks(SharedEngine(self.settings, metrics, on_verdict), self._fault)
+        keywords.update(
+            settings=settings,
+            meter_provider=meter_provider,
+            logger_provider=logger_provider,
+            on_verdict=on_verdict,
+        )
+        self._hooks = Hooks(self._configure(_given(keywords)), self._fault)
         self._sdk = self._hooks if fields_are_known() else PublicHooks(self._hooks, self._fault)
+        rescue_from_sdk_log()
 
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if not self._has_joined:
@@ -68,8 +68,6 @@ class StabilityProcessor(SpanProcessor):
 
     def _on_ending(self, span: Span) -> None:
         self._end_is_checked = True
-        if self._has_joined and type(self) is StabilityProcessor:  # Saves every later span two calls.
-            vars(self).update(on_start=self._sdk.on_start, _on_ending=self._sdk.on_ending)
         self._sdk.on_ending(span)
 
     def on_end(self, span: ReadableSpan) -> None:
@@ -80,27 +78,51 @@ class StabilityProcessor(SpanProcessor):
                 "Call steadyspan.install() instead."
             )
 
-    def _join(self, pipeline: object) -> None:
+    def _join(self, pipeline: Any) -> None:
         """The first span shows which processors this one was put among."""
-        relay_endings(pipeline, self)
+        if members := getattr(pipeline, "_span_processors", None):
+            self._end_is_checked = True
+            if type(self) is StabilityProcessor:  # Saves every later span two calls.
+                vars(self).update(on_start=self._sdk.on_start, _on_ending=self._sdk.on_ending)
+            if self not in members:  # The SDK calls `_on_ending` on these alone, and few wrappers pass it on.
+                relay = SpanProcessor()
+                vars(relay).update(_on_ending=self._on_ending, processor=self)
+                pipeline.add_span_processor(relay)
         if self._keywords and not self._gives_way:
             for other in processors_in(pipeline):
-                if isinstance(other, StabilityProcessor) and other._gives_way:
-                    other._judge_as(self)
+                if other._gives_way:
+                    other.settings, other._keywords = self.settings, self._keywords
+                    other._hooks.use(self._hooks.engine)
         self._has_joined = True
+
+    def _configure(self, keywords: dict[str, Any]) -> SharedEngine:
+        """Take these keywords for its own, if they are valid, and make an engine for them."""
+        if inspect.iscoroutinefunction(listener := keywords.get("on_verdict")):
+            raise TypeError("on_verdict must be a plain function: nothing awaits it as a span ends")
+        values = {name: keywords[name] for name in keywords.keys() - _NOT_SETTINGS}
+        self.settings, self._keywords = settings_from(values.pop("settings", None), values), keywords
+        metrics = RunMetrics(self.settings, keywords.get("meter_provider"), keywords.get("logger_provider"))
+        return SharedEngine(
+            self.settings, metrics, None if listener is None else partial(self._tell, listener)
+        )
 
     def _update(self, keywords: dict[str, Any]) -> None:
         """Add keywords to the earlier ones. A whole `Settings` mixes with no other settings."""
-        given = {name: value for name, value in keywords.items() if value is not None}
-        merged = self._keywords | given
+        merged = self._keywords | (given := _given(keywords))
         if "settings" in merged and given.keys() - _NOT_SETTINGS:
             merged = {name: merged[name] for name in merged.keys() & _NOT_SETTINGS} | given
         if merged != self._keywords:
-            self._judge_as(StabilityProcessor(**merged))
+            self._hooks.use(self._configure(merged))
 
-    def _judge_as(self, other: "StabilityProcessor") -> None:
-        self.settings, self._keywords = other.settings, other._keywords
-        self._hooks.use(other._hooks.engine)
+    def _tell(self, listener: Callable[..., object], verdict: Verdict, context: SpanContext) -> None:
+        try:
+            listener(verdict, context)
+        except BaseException as error:
+            # Not `is_interrupt`: a future's bare TimeoutError or CancelledError would pass for one.
+            is_error = isinstance(error, Exception) or type(error).__name__ == "CancelledError"
+            if not is_error or is_from_signal(error):
+                raise
+            self._count(error)
 
     @property
     def evictions(self) -> int:
@@ -139,10 +161,26 @@ class StabilityProcessor(SpanProcessor):
     def _fault(self, error: BaseException) -> None:
         if is_interrupt(error):
             raise_after_sdk(error)
-            return
+        else:
+            self._count(error)
+
+    def _count(self, error: BaseException) -> None:
         self.errors += 1
         if self.errors <= _LOGGED_ERRORS:
             # An exception's message can quote a prompt, so only its type and place are logged.
             last = origin(error)
             place = f"{last.tb_frame.f_code.co_qualname}, line {last.tb_lineno}" if last else "steadyspan"
             _logger.warning("%s in %s; the span went on as it was", type(error).__name__, place)
+
+
+def processors_in(pipeline: object) -> Iterator[StabilityProcessor]:
+    """Ours among a provider's processors, through the SDK's groups and through wrappers such as Logfire's."""
+    if isinstance(pipeline, StabilityProcessor):
+        yield pipeline
+    for inner in getattr(pipeline, "_span_processors", None) or [getattr(pipeline, "processor", None)]:
+        if isinstance(inner, SpanProcessor):
+            yield from processors_in(inner)
+
+
+def _given(keywords: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in keywords.items() if value is not None}
