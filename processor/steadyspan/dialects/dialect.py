@@ -1,7 +1,7 @@
 """Reads a span by one table."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import filterfalse
 from typing import Any, Final
@@ -27,7 +27,7 @@ from steadyspan.dialects.step import (
     TOOL,
     Step,
 )
-from steadyspan.dialects.table import Field, Table
+from steadyspan.dialects.table import Table
 from steadyspan.inputs.raw import Events, RawSpan
 from steadyspan.interrupts import raise_if_interrupt
 
@@ -69,7 +69,10 @@ class Dialect:
             step.conversation = short_name(get(at["conversation"]))
         if step.kind == OTHER:
             return step, None
-        step.agent = short_name("agent" in at and get(at["agent"])) or agent_in_span(agent)
+        if "agent" in at:
+            step.agent = short_name(get(at["agent"]))
+        if agent and not step.agent:
+            step.agent = agent_in_span(agent)
         if step.kind == TOOL:
             tool = ("tool" in at and get(at["tool"])) or tool or name
             step.tool = tool_name(tool)
@@ -86,9 +89,10 @@ class Dialect:
         attributes, events, error, at = span.attributes, span.events, span.error, plan.places
         get: Getter = attributes.get if plan.plain else partial(value_at, attributes, events)
         step, called = self._role(span.name, None, plan, get)
-        for field, clean in _COPIED[step.kind]:
-            if field in at:
-                setattr(step, field, clean(get(at[field])))
+        for field, place in plan.counts if step.kind in (MODEL, AGENT) else ():
+            setattr(step, field, token_count(get(place)))
+        for field, place in plan.names if step.kind != OTHER else ():
+            setattr(step, field, short_name(get(place)))
         if step.cache_read_tokens or step.cache_write_tokens:
             total = token_count(get(at["total_tokens"])) if "total_tokens" in at else 0
             count_cache(step, total, self.table.input_excludes_cache)
@@ -129,7 +133,7 @@ class Dialect:
                 raise_if_interrupt(error)
                 continue
         else:
-            step.flags |= CUT if any(source.layout == "json" for source in plan.inputs) else 0
+            step.flags |= CUT if plan.inputs and any(source.layout == "json" for source in plan.inputs) else 0
         reasons = get(at["finish_reason"]) if "finish_reason" in at else None
         for source in plan.outputs:
             try:
@@ -218,21 +222,3 @@ def token_count(value: Any) -> int:
             raise_if_interrupt(error)
             return 0
     return value if 0 <= value <= MAX_TOKENS else 0
-
-
-_Copies = tuple[tuple[Field, Callable[[Any], Any]], ...]
-_USAGE: Final[_Copies] = (
-    ("input_tokens", token_count),
-    ("output_tokens", token_count),
-    ("cache_read_tokens", token_count),
-    ("cache_write_tokens", token_count),
-    ("model", short_name),
-    ("provider", short_name),
-)
-# The fields that go into each kind of Step under their own names, and what cleans each.
-_COPIED: Final[dict[int, _Copies]] = {
-    MODEL: (*_USAGE, ("response_id", short_name), ("node", short_name), ("parent_node", short_name)),
-    TOOL: (("node", short_name),),
-    AGENT: _USAGE,
-    OTHER: (),
-}

@@ -4,6 +4,7 @@ A name is cut only where arguments clearly begin, as two real names that are cut
 """
 
 import re
+from functools import lru_cache
 from typing import Any, Final
 
 MAX_NAME: Final = 200
@@ -35,9 +36,13 @@ def short_name(value: Any) -> str | None:
 def tool_name(value: Any, arguments: re.Pattern[str] = _ARGUMENTS) -> str | None:
     """A name without the arguments that a model or an instrumentation may have put after it."""
     name = short_name(value)
-    if name is None or name.isidentifier() or not (found := arguments.search(name.rstrip())):
-        return name
-    return name[: found.start()].rstrip(" :?([_") or None
+    return name if name is None or name.isidentifier() else _without(arguments, name)
+
+
+@lru_cache(maxsize=1024)
+def _without(arguments: re.Pattern[str], name: str) -> str | None:
+    found = arguments.search(name.rstrip())
+    return (name[: found.start()].rstrip(" :?([_") or None) if found else name
 
 
 def agent_in_span(value: str | None) -> str | None:

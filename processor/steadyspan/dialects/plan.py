@@ -16,9 +16,9 @@ Values: TypeAlias = Mapping[str, Any]
 Place: TypeAlias = str | list[Source]  # A plain attribute's key, or the sources to try.
 Getter: TypeAlias = Callable[[Any], Any]  # From a Place to the value there.
 
-_KNOWN_WHILE_OPEN: Final = frozenset(
-    {"agent", "tool", "delegate", "mcp", "conversation"}
-)  # So never in an event.
+_KNOWN_WHILE_OPEN: Final = {"agent", "tool", "delegate", "mcp", "conversation"}  # So never in an event.
+_COUNTS: Final[list[Field]] = ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"]
+_NAMES: Final[list[Field]] = ["model", "provider", "response_id", "node", "parent_node"]
 
 
 class Plan(Struct):
@@ -30,6 +30,8 @@ class Plan(Struct):
     plain: bool  # Every place is a key, so the attributes' own `get` is a Getter.
     inputs: list[Source]
     outputs: list[Source]
+    counts: list[tuple[Field, Place]]  # These two go into a Step under their own names.
+    names: list[tuple[Field, Place]]
 
 
 def make_plan(table: Table, present: frozenset[str], has_events: bool) -> Plan:
@@ -54,7 +56,9 @@ def make_plan(table: Table, present: frozenset[str], has_events: bool) -> Plan:
         if sources
     }
     plain = all(isinstance(place, str) for place in places.values())
-    return Plan([key for key in table.kind_keys if key in present], rules, places, plain, inputs, outputs)
+    counts, names = ([(f, places[f]) for f in fields if f in places] for fields in (_COUNTS, _NAMES))
+    kind_keys = [key for key in table.kind_keys if key in present]
+    return Plan(kind_keys, rules, places, plain, inputs, outputs, counts, names)
 
 
 def value_at(attributes: Values, events: Events, place: Place) -> Any:

@@ -54,17 +54,17 @@ class Reader:
             span.start_ns,
             span.end_ns,
             self.read(span),
-            self.has_failed(span) if self._failure_key else span.error is not None,
+            self.has_failed(span),
             span.service and span.service[:MAX_NAME],
             span.remote,
         )
 
     def has_failed(self, span: RawSpan) -> bool:
         """Whether its status is ERROR, or the user's `failure_attribute` says that it failed."""
-        flag = span.attributes.get(self._failure_key or "")
-        return span.error is not None or (
-            flag.strip().lower() not in _NO if isinstance(flag, str) else bool(flag)
-        )
+        if span.error is not None or self._failure_key is None:
+            return span.error is not None
+        flag = span.attributes.get(self._failure_key)
+        return flag.strip().lower() not in _NO if isinstance(flag, str) else bool(flag)
 
     def role(self, name: str, scope: str, attributes: Values, parent: str = "") -> Step | None:
         """The kind and the names of a span that is still open, or None if it shows none."""

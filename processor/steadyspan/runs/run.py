@@ -169,7 +169,7 @@ class Run:
         is_capped: bool = False,
     ) -> Finding | None:
         """Count a step of an open invocation, and say what is wrong with its agent now, if anything."""
-        if step.node or step.parent_node:
+        if step.node or (step.parent_node and step.kind == MODEL):
             self._branch(invocation, step, span_id)
         sequence = invocation.sequence
         assert sequence is not None
