@@ -42,7 +42,7 @@ RUN = RunReport(
     end_ns=2,
     failed=True,
     verdict=STORM,
-    usage={(None, "gpt-4o"): Usage(9, 8000, 900), (None, "unheard-of"): Usage(1, 1000, 100)},
+    usage={(None, "gpt-4o", 0): Usage(9, 8000, 900), (None, "unheard-of", 0): Usage(1, 1000, 100)},
     agents={("router", "stable", "healthy"): 1, ("analyst", "unstable", "retry_storm"): 2},
 )
 
@@ -55,7 +55,8 @@ class Meters:
     def __init__(self):
         self.reader = InMemoryMetricReader()
         self.provider = MeterProvider([self.reader], shutdown_on_exit=False)
-        self.record = RunMetrics(Settings(), self.provider).record
+        self.runs = RunMetrics(Settings(), self.provider)
+        self.record = self.runs.record
 
     def metrics(self):
         data = self.reader.get_metrics_data()
@@ -87,6 +88,7 @@ def test_what_is_exported_is_what_the_registry_declares(meters):
         }
 
     meters.record(RUN)
+    meters.runs.watch_memory(lambda: 1)
     assert {
         m.name: (m.unit, m.description, set(m.data.data_points[0].attributes)) for m in meters.metrics()
     } == {m["name"]: (m["unit"], m["brief"], keys(m)) for m in registry["metrics"]}
@@ -109,7 +111,7 @@ def test_a_run_is_counted_under_its_suspect(meters):
 
 
 def test_a_model_without_a_price_gives_no_cost_series(meters):
-    meters.record(run(usage={(None, "unheard-of"): Usage(1, 1000, 100)}))
+    meters.record(run(usage={(None, "unheard-of", 0): Usage(1, 1000, 100)}))
     assert meters.points("cost.spent") == meters.points("cost.wasted") == []
 
 
@@ -120,7 +122,7 @@ def test_costs_equal_the_sum_of_the_runs_own_across_tiers_and_exports(meters):
         tokens = calls * rng.choice([900, 150_000, 200_000, 250_000, 400_000])
         usage = Usage(calls, tokens, calls * 50, rng.randrange(tokens // 2), rng.randrange(tokens // 2))
         verdict = Verdict(input_tokens=tokens, output_tokens=calls * 50, wasted_tokens=rng.randrange(tokens))
-        report = run(verdict=verdict, usage={(None, rng.choice(["claude-sonnet-4-5", "gpt-5.4"])): usage})
+        report = run(verdict=verdict, usage={(None, rng.choice(["claude-sonnet-4-5", "gpt-5.4"]), 0): usage})
         meters.record(report)
         costs.append(Prices(Settings()).of_run(report))
         if index % 150 == 0:
@@ -134,7 +136,7 @@ def test_endless_names_are_capped_and_still_counted(meters):
     for index in range(12_000):
         verdict = msgspec.structs.replace(STORM, suspect=Suspect(f"a{index}", f"t{rng.randrange(50)}"))
         meters.record(
-            run(service=f"s{rng.randrange(50)}", verdict=verdict, usage={(None, f"m{index}"): Usage(1, 5)})
+            run(service=f"s{rng.randrange(50)}", verdict=verdict, usage={(None, f"m{index}", 0): Usage(1, 5)})
         )
     points = meters.points("runs")
     assert len(points) == MAX_SERIES + 1
@@ -181,22 +183,36 @@ def test_a_forked_worker_starts_its_own_series(meters):
     assert worker.exitcode == 0
 
 
-def test_a_fault_is_logged_once_and_never_raised(meters, caplog):
-    meters.record(run(usage=None))
-    meters.record(run(usage=None))
-    assert len(caplog.records) == 1
+def test_a_report_that_replaces_one_not_yet_exported_takes_its_place(meters):
+    meters.record(first := run(verdict=Verdict(input_tokens=4000), wait_seconds=0))
+    meters.record(RUN, [first])
+    assert [(point.attributes["steadyspan.state"], point.value) for point in meters.points("runs")] == [
+        ("unstable", 1)
+    ]
+    assert meters.total("tokens.input") == 9000
+
+
+def test_a_report_that_replaces_an_exported_one_adds_only_what_is_new(meters):
+    usage = {(None, "gpt-4o", 0): Usage(4, 4000, 400)}
+    meters.record(first := run(verdict=Verdict(input_tokens=4000, output_tokens=400), usage=usage))
+    meters.metrics()
+    meters.record(RUN, [first])
+    names = ["runs", "agents", "tokens.input", "tokens.output", "tokens.wasted", "tokens.unpriced"]
+    assert [meters.total(name) for name in names] == [1, 3, 9000, 1000, 2500, 1100]
+    assert meters.total("cost.spent") == pytest.approx(Prices(Settings()).of_run(RUN)[0])
 
 
 def test_recording_loads_no_prices_and_a_provider_may_come_later():
     script = """
 import sys
-from steadyspan.verdict import *
+from steadyspan.verdict import Verdict
+from steadyspan.runs.report import RunReport, Usage
 from steadyspan.metrics.runs import RunMetrics
 from steadyspan.settings import Settings
 run_metrics = RunMetrics(Settings())
 run_metrics.record(RunReport(trace_id=1, root_id=None, service=None, agent=None, start_ns=0, end_ns=0,
                              failed=False, verdict=Verdict(), agents={},
-                             usage={(None, "gpt-4o"): Usage(1, 5, 5)}))
+                             usage={(None, "gpt-4o", 0): Usage(1, 5, 5)}))
 assert not {"genai_prices", "yaml"} & sys.modules.keys()
 
 from opentelemetry import metrics

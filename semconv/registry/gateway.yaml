@@ -30,18 +30,18 @@ metrics:
     instrument: counter
     unit: "{trace}"
     stability: development
-    brief: Traces that were closed without a root.
+    brief: Verdicts that no span carries, because a trace expired, was evicted, or had spans after its root.
     attributes: [ref: steadyspan.gateway.outcome]
   - name: steadyspan.gateway.step_logs.dropped
     instrument: counter
     unit: "{log}"
     stability: development
-    brief: Logs of a trace's steps that were given up for lack of room.
+    brief: Traces whose steps were dropped for lack of room, after a `partial` report.
   - name: steadyspan.gateway.records.dropped
     instrument: counter
     unit: "{record}"
     stability: development
-    brief: Log records of its own that did not reach the next hop.
+    brief: Log records of its own that could not be exported.
   - name: steadyspan.gateway.requests.open
     instrument: gauge
     unit: "{request}"
@@ -51,9 +51,9 @@ metrics:
     instrument: gauge
     unit: "{trace}"
     stability: development
-    brief: Traces that wait for a root.
+    brief: Traces with steps that no report covers yet.
   - name: steadyspan.gateway.step_logs.size
     instrument: gauge
     unit: By
     stability: development
-    brief: The size of all logs of steps.
+    brief: All memory held for runs. Its limit is `--max-memory-mib`.

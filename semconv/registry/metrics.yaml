@@ -83,3 +83,10 @@ metrics:
     stability: development
     brief: Agent invocations within runs.
     attributes: [ref_group: steadyspan.metric.agent]
+  - name: steadyspan.memory
+    instrument: gauge
+    unit: By
+    stability: development
+    brief: Memory held for runs.
+    note: From the span processor, whose limit is `max_memory_mib`. The gateway has `steadyspan.gateway.step_logs.size`.
+    attributes: [ref: steadyspan.instance]

@@ -5,6 +5,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 
 from steadyspan import Settings, StabilityProcessor
 from steadyspan.dialects.reader import Reader
+from steadyspan.inputs.raw import RawSpan
 
 
 @pytest.fixture(scope="session")
@@ -12,7 +13,7 @@ def read():
     reader = Reader(Settings())
 
     def read(attributes, *, name="span", scope="app", events=(), error=None):
-        return reader.read(name, scope, attributes, events, error)
+        return reader.read(RawSpan(name, scope, attributes, events, error))
 
     return read
 

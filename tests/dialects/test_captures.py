@@ -15,9 +15,7 @@ from steadyspan.inputs.files import Inputs
 
 def from_file(path):
     with Inputs([path]) as inputs:
-        return [
-            run.verdict.to_attributes() for trace in load.replays(inputs, Settings()) for run in trace.runs
-        ]
+        return [run.verdict.to_attributes() for run, _ in load.runs(inputs, Settings())]
 
 
 def through_the_sdk(path):
@@ -90,3 +88,13 @@ def test_every_capture_gets_its_scripted_verdict(data, judge):
     ]
     assert captures
     assert not found, "\n".join(found)
+
+
+def test_a_capture_that_lost_token_counts_is_partial(data):
+    short = {}
+    for name, expected in json.loads((data / "captures" / "expected.json").read_text()).items():
+        runs = from_file(data / "captures" / f"{name}.jsonl.zst") if expected["usage_dropped"] else []
+        if runs and sum(run["steadyspan.tokens.input"] for run in runs) < expected["input_tokens"]:
+            short[name] = any("partial" in run["steadyspan.signals"] for run in runs)
+    assert short
+    assert [name for name, is_partial in short.items() if not is_partial] == []

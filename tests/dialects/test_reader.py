@@ -17,6 +17,7 @@ from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.step import Step
 from steadyspan.dialects.table import built_in
 from steadyspan.inputs.files import Inputs
+from steadyspan.inputs.raw import RawSpan
 from steadyspan.kernels.text import digest, identity
 
 READER = Reader(Settings())
@@ -194,7 +195,13 @@ def test_older_names_flattened_keys_and_events(read):
         "gen_ai.completion": json.dumps([text("assistant", REPLY)]),
     }
     expected = Step(
-        steps.MODEL, 9, 2, flags=steps.FOLLOW_UP, heard=digest(QUESTION), said=digest(REPLY), echoes=(ECHO,)
+        steps.MODEL,
+        9,
+        2,
+        flags=steps.FOLLOW_UP,
+        user_input=digest(QUESTION),
+        output=digest(REPLY),
+        inferred_calls=(ECHO,),
     )
     assert read(flattened) == read(usage, events=events) == read(usage | whole) == expected
 
@@ -287,7 +294,7 @@ def test_a_result_can_report_a_failure(read, result, failed):
 )
 def test_a_kind_may_be_recased_or_padded(respell, key, value, kind):
     attributes = {key: respell(value)}
-    assert READER.read("span", "app", attributes, (), None).kind == kind
+    assert READER.read(RawSpan("span", "app", attributes)).kind == kind
     assert READER.role("span", "app", attributes).kind == kind
 
 
@@ -437,7 +444,7 @@ ATTRIBUTES = st.dictionaries(st.sampled_from(sorted(READER.keys)), VALUES, max_s
 @example("app", CHAT, {"gen_ai.input.messages": '{"role":"assistant",' * 20_000 + "]"}, {})
 def test_no_value_raises_or_costs_the_span_its_kind(scope, kind, attributes, event):
     attributes |= kind
-    step = READER.read("span", scope, attributes, [("exception", event), ("gen_ai.choice", event)], None)
+    step = READER.read(RawSpan("span", scope, attributes, [("exception", event), ("gen_ai.choice", event)]))
     role = READER.role("span", scope, attributes)
     if kind in (CHAT, TOOL) and "openinference" not in scope:
         assert step.kind == role.kind == (steps.MODEL if kind is CHAT else steps.TOOL)
@@ -450,7 +457,7 @@ def test_a_span_reads_the_same_with_only_the_keys_that_the_reader_lists(data):
                 k: v for k, v in span.attributes.items() if k in READER.keys or k.startswith(READER.prefixes)
             }
             whole, pruned = (
-                READER.read(span.name, span.scope, a, span.events, span.error)
+                READER.read(RawSpan(span.name, span.scope, a, span.events, span.error))
                 for a in (span.attributes, kept)
             )
             assert whole == pruned

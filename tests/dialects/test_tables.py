@@ -4,6 +4,7 @@ import pytest
 
 from steadyspan import Settings, SettingsError, StabilityProcessor
 from steadyspan.dialects.reader import Reader
+from steadyspan.inputs.raw import RawSpan
 
 TABLE = """
 name: acme
@@ -44,7 +45,7 @@ def test_an_extension_goes_before_the_standard_keys(tmp_path, scopes, elsewhere)
     read = Reader(Settings(dialects=saved(tmp_path, table))).read
     span = {"gen_ai.operation.name": "chat", "gen_ai.agent.name": "standard", "acme.agent": "mine"}
     span |= {"gen_ai.usage.input_tokens": 1, "gen_ai.usage.output_tokens": 1}
-    agents = [read("chat", scope, span, (), None).agent for scope in ("acme.llm", "other") * 2]
+    agents = [read(RawSpan("chat", scope, span)).agent for scope in ("acme.llm", "other") * 2]
     assert agents == ["mine", elsewhere] * 2
 
 
@@ -53,7 +54,7 @@ def test_a_table_can_know_its_spans_by_markers_and_rules_alone(tmp_path):
         "{name: acme, markers: [acme.step], rules: [{when: unmarked, span: 'do (?P<tool>.+)', kind: tool}]}"
     )
     read = Reader(Settings(dialects=saved(tmp_path, table))).read
-    assert read("do grep", "app", {"acme.step": 1}, (), None).tool == "grep"
+    assert read(RawSpan("do grep", "app", {"acme.step": 1})).tool == "grep"
 
 
 @pytest.mark.parametrize(

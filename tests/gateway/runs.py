@@ -1,11 +1,16 @@
 """Scripted agent runs as spans, and a gateway to send them through."""
 
+from collections import Counter
 from itertools import count
+
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 
 from gateway.otlp import marks_of, request_of, span, spans_in
 from steadyspan.dialects.reader import Reader
-from steadyspan.gateway.annotator import Annotator
+from steadyspan.gateway.annotator import LATE_SECONDS, QUIET_SECONDS, Annotator
 from steadyspan.inputs.otlp_protobuf import read_spans
+from steadyspan.metrics.runs import RunMetrics
 from steadyspan.runs.replay import replay
 from steadyspan.settings import Settings
 
@@ -72,17 +77,40 @@ class Script:
         return self
 
 
+class Meters:
+    """A real meter provider, which is collected whenever a test asks."""
+
+    def __init__(self):
+        self._reader = InMemoryMetricReader()
+        self.provider = MeterProvider([self._reader], shutdown_on_exit=False)
+
+    def by_state(self, name):
+        found, data = Counter(), self._reader.get_metrics_data()
+        for scope in data.resource_metrics[0].scope_metrics if data else ():
+            for metric in (metric for metric in scope.metrics if metric.name == f"steadyspan.{name}"):
+                for point in metric.data.data_points:
+                    found[point.attributes.get("steadyspan.state")] += point.value
+        return found
+
+    def totals(self):
+        """Runs and input tokens."""
+        return self.by_state("runs").total(), self.by_state("tokens.input").total()
+
+
 class Gateway:
     """An annotator with a clock that tests move, which keeps what came out."""
 
-    def __init__(self, max_bytes=128 << 20, **settings):
+    def __init__(self, max_bytes=128 << 20, meters=None, **settings):
         self.settings, self.now = Settings.load(**settings), 0.0
         self.runs, self.expiries, self.marks = [], [], {}
+        self.meters = meters or Meters()
+        self.metrics = RunMetrics(self.settings, self.meters.provider)
         listeners = (self._note, self.expiries.append)
         self.annotator = Annotator(self.settings, *listeners, max_bytes, lambda: self.now)
 
     def _note(self, report, replaced):
         """`runs` has each run's latest report. One that replaces a packed report finds it by its trace."""
+        self.metrics.record(report, replaced)
         for earlier in replaced:
             same = [run for run in self.runs if run is earlier] or [
                 r for r in self.runs if r.trace_id == earlier.trace_id
@@ -101,9 +129,15 @@ class Gateway:
         self.marks |= found
         return found
 
-    def idle(self):
-        self.now += self.settings.idle_seconds
+    def wait(self, seconds=QUIET_SECONDS):
+        self.now += seconds
         self.annotator.expire(10**9)
+
+    def idle(self):
+        """Wait until nothing is held or left to count."""
+        self.wait(max(self.settings.idle_seconds, LATE_SECONDS))
+        self.wait(self.settings.idle_seconds)
+        self.metrics.flush()
 
 
 def replayed(requests, **settings):

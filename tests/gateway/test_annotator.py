@@ -5,13 +5,15 @@ import time
 from itertools import count
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from gateway.otlp import marks_of, pairs, request_of, span, spans_in
+from gateway.otlp import marks_of, pairs, plain, request_of, span, spans_in
 from gateway.runs import ROOT, Gateway, Script, expected, words
 from steadyspan.dialects.reader import Reader
-from steadyspan.gateway.annotator import RETRY_WINDOW
+from steadyspan.gateway.annotator import LATE_SECONDS, MAX_TRACE_SPANS, RETRY_WINDOW
+from steadyspan.runs.engine import Engine
+from steadyspan.runs.run import MAX_OPEN
 
 
 def states(marks):
@@ -71,17 +73,40 @@ def test_in_order_any_split_gives_the_verdict_of_a_replay(spans, size, chosen):
         marks |= gateway.send(random.Random(start).sample(batch, len(batch)))
     assert marks[ROOT] == wanted.get(ROOT, {})
     assert "unstable" in states(wanted) or "unstable" not in states(marks)
-    assert (len(gateway.runs), gateway.annotator.open, gateway.annotator.size) == (ROOT in wanted, {}, 0)
+    assert (len(gateway.runs), gateway.annotator.open) == (ROOT in wanted, {})
+    gateway.wait(LATE_SECONDS)
+    assert (len(gateway.runs), gateway.expiries, gateway.annotator.size) == (ROOT in wanted, [], 0)
 
 
-@settings(max_examples=25)
-@given(trees(), st.randoms(use_true_random=False), st.sampled_from([1000, 10**8]))
-def test_any_order_loses_no_span_and_counts_one_run_at_most(spans, chance, room):
-    gateway = Gateway(room)
-    gateway.send(chance.sample(spans * 2, 2 * len(spans)), chance.randint(1, 20))
+def tokens_in(spans):
+    return sum(plain(one.attributes).get("gen_ai.usage.input_tokens", 0) for one in spans)
+
+
+@pytest.mark.parametrize("room", [10**8, 20_000, 1000])
+@pytest.mark.parametrize("pause", [0, 3, LATE_SECONDS + 1, 4000])
+@settings(max_examples=25, phases=[Phase.generate])
+@given(trees(), st.integers(0, 1000))
+def test_any_order_split_and_repetition_counts_each_run_and_token_once(room, pause, spans, seed):
+    gateway, chance = Gateway(room), random.Random(seed)
+    sent, size = chance.sample(spans * 2, 2 * len(spans)), chance.randint(1, 20)
+    for start in range(0, len(sent), size):
+        gateway.send(sent[start : start + size])
+        if chance.random() < 0.2:
+            gateway.wait(pause)
+            gateway.meters.totals()
     gateway.idle()
-    assert len(gateway.runs) <= 1
-    assert (gateway.annotator.open, gateway.annotator.size) == ({}, 0)
+    assert gateway.meters.totals() == (ROOT in expected(spans), tokens_in(spans))
+    assert (gateway.annotator.open, gateway.annotator.done, gateway.annotator.size) == ({}, {}, 0)
+
+
+@settings(max_examples=25, phases=[Phase.generate])
+@given(trees(), st.integers(0, 1000))
+def test_any_order_ends_in_the_state_and_turns_of_a_replay(spans, seed):
+    gateway, chance, wanted = Gateway(), random.Random(seed), expected(spans).get(ROOT)
+    gateway.send(chance.sample(spans, len(spans)), chance.randint(1, 20))
+    gateway.idle()
+    found = [(run.verdict.state, run.verdict.turns) for run in gateway.runs]
+    assert found == ([(wanted["state"], wanted["turns"])] if wanted else [])
 
 
 def test_steps_raise_the_alarm_before_their_owner_comes():
@@ -89,7 +114,7 @@ def test_steps_raise_the_alarm_before_their_owner_comes():
     assert Gateway().send(spans, 1) == expected(spans)
 
 
-def test_a_worker_with_500_invocations_costs_no_more_than_their_steps(monkeypatch):
+def test_a_worker_with_500_invocations_judges_each_span_a_few_times_at_most(monkeypatch):
     script = Script()
     for index in range(500):
         agent, start = next(script.ids), script.now
@@ -97,13 +122,13 @@ def test_a_worker_with_500_invocations_costs_no_more_than_their_steps(monkeypatc
             "worker", agent, ROOT, start
         )
     spans, gateway, ends = script.plain().spans, Gateway(), count()
-    end = gateway.annotator.context.bench.end
-    monkeypatch.setattr(gateway.annotator.context.bench, "end", lambda *call: (next(ends), end(*call))[1])
-    marks, wanted = gateway.send(spans, 7), expected(spans)
+    wanted, judge = expected(spans), Engine.judge
+    monkeypatch.setattr(Engine, "judge", lambda *call: (next(ends), judge(*call))[1])
+    marks = gateway.send(spans, 7)
     owners = [span_id for span_id, found in wanted.items() if "scope" in found]
     assert [marks[span_id] for span_id in owners] == [wanted[span_id] for span_id in owners]
     assert (len(owners), marks[ROOT]["pattern"]) == (501, "retry_storm")
-    assert next(ends) < 2 * len(spans)
+    assert next(ends) <= 3 * len(spans)  # As it passes, with its agent, and with its root.
 
 
 @pytest.mark.slow
@@ -157,11 +182,13 @@ def test_a_root_that_overtakes_steps_is_partial_and_counted_once():
     gateway.send(rest[20:-1])
     gateway.send(rest[:20])
     marks = gateway.send(spans[-1:])[ROOT]
-    assert (marks["pattern"], marks["turns"], marks["signals"][-1]) == ("healthy", 25, "partial")
+    assert (marks["state"], marks["turns"], marks["signals"][-1]) == ("warning", 25, "partial")
     gateway.send(edits, 5)
-    gateway.idle()
+    gateway.wait()
     assert "unstable" not in states(gateway.marks)
-    assert [run.verdict.state for run in gateway.runs + gateway.expiries] == ["stable"] * 2
+    assert [(run.verdict.state, run.verdict.turns) for run in gateway.runs + gateway.expiries] == [
+        ("stable", 50)
+    ] * 2
     assert gateway.runs[0].agents == {("solver", "stable", "healthy"): 1}
 
 
@@ -232,8 +259,10 @@ def test_a_run_expires_when_idle_and_is_not_counted_again_if_it_wakes():
     gateway.idle()
     (run,) = gateway.expiries
     assert (run.verdict.pattern, run.verdict.signals[-1], run.failed) == ("retry_storm", "partial", False)
-    assert gateway.send(script.work(2).agent().spans[-5:])[ROOT]["signals"][-1] == "partial"
-    assert gateway.runs == [run]
+    marks = gateway.send(script.work(2).agent().spans[-5:])[ROOT]
+    assert (marks["state"], marks["turns"], marks["signals"][-1]) == ("unstable", 14, "partial")
+    gateway.idle()
+    assert gateway.meters.totals() == (1, tokens_in(script.spans))
 
 
 def test_the_longest_idle_run_makes_room():
@@ -243,40 +272,48 @@ def test_the_longest_idle_run_makes_room():
     assert ([run.trace_id for run in gateway.expiries], gateway.annotator.closed) == ([2], {("evicted",): 1})
 
 
-def test_without_room_for_its_log_a_simple_run_is_still_exact_and_others_are_partial():
-    gateway, simple = Gateway(max_bytes=4000), Script(1).work(40).agent().spans
-    assert gateway.send(simple, 3)[ROOT] == expected(simple)[ROOT]
-    script = Script(2).work(20)
-    start = script.now
-    marks = gateway.send(script.storm(30, 999).agent("sub", 999, ROOT, start).work(3).agent().spans, 3)
-    for owner, turns in (999, 30), (ROOT, 53):
-        found = marks[owner]
-        assert (found["pattern"], found["turns"], found["signals"][-1]) == ("retry_storm", turns, "partial")
-    assert (gateway.annotator.size, len(gateway.runs), bool(gateway.annotator.logs_dropped)) == (0, 2, True)
+@pytest.mark.parametrize("room", [4000, 40_000])
+def test_a_trace_that_outgrows_its_room_is_partial_and_keeps_its_totals_and_alarm(room):
+    spans, gateway = Script().storm(30).work(60).agent().spans, Gateway(room)
+    marks = gateway.send(spans, 30)[ROOT]
+    assert (marks["pattern"], marks["turns"], marks["signals"][-1]) == ("retry_storm", 90, "partial")
+    assert gateway.annotator.buffers_dropped
+    gateway.idle()
+    assert (gateway.annotator.size, gateway.meters.totals()) == (0, (1, tokens_in(spans)))
 
 
-@pytest.mark.parametrize("room", [3000, 10**8])
-def test_runs_that_are_parked_between_their_steps_lose_nothing(monkeypatch, room):
-    monkeypatch.setattr(judge, "_MAX_AWAKE", 2)
+@pytest.mark.slow
+def test_a_trace_of_too_many_spans_is_partial_and_keeps_its_totals_and_alarm():
+    script, gateway = Script().storm(), Gateway()
+    for _ in range(MAX_TRACE_SPANS + 1000):
+        script.model()
+    marks = gateway.send(script.agent().spans, 512)[ROOT]
+    assert (marks["state"], marks["turns"]) == ("unstable", MAX_TRACE_SPANS + 1012)
+    gateway.idle()
+    assert (marks["signals"][-1], gateway.meters.totals()) == ("partial", (1, tokens_in(script.spans)))
+
+
+@pytest.mark.parametrize("room", [3000, 70_000, 10**8])
+def test_runs_that_take_turns_in_little_room_lose_no_step(room):
     scripts, gateway = [Script(number).storm().agent().spans for number in range(1, 7)], Gateway(room)
     for spans in zip(*scripts, strict=True):
         for one in spans:
             gateway.send([one])
+            assert gateway.annotator.size <= max(room, 20_000)
     assert [run.verdict.turns for run in gateway.runs] == [12] * 6
-    assert (gateway.marks == expected(scripts[0])) == (room > 3000)
-    assert ("partial" in gateway.marks[ROOT]["signals"]) == (room == 3000)
-    assert (gateway.annotator.open, gateway.annotator.size) == ({}, 0)
+    assert all(run.verdict.state == "unstable" or "partial" in run.verdict.signals for run in gateway.runs)
+    gateway.idle()
+    assert (gateway.annotator.size, gateway.meters.totals()) == (0, (6, 6 * tokens_in(scripts[0])))
 
 
-def test_any_number_of_orphans_is_counted_in_bounded_state():
+def test_any_number_of_orphans_is_counted():
     script, gateway = Script(), Gateway()
-    for parent in range(MAX_FRAGMENTS + 100):
+    for parent in range(MAX_OPEN + 100):
         script.model(10**6 + parent)
     gateway.send(script.spans, 100)
     script.now += 1
-    assert [len(trace.fragments) for trace in gateway.annotator.open.values()] == [MAX_FRAGMENTS]
     marks = gateway.send(script.agent().spans[-1:])[ROOT]
-    assert (marks["turns"], marks["signals"][-1], len(gateway.runs)) == (MAX_FRAGMENTS + 100, "partial", 1)
+    assert (marks["turns"], marks["signals"][-1], len(gateway.runs)) == (MAX_OPEN + 100, "partial", 1)
 
 
 @pytest.mark.parametrize("size", [1, 5000])

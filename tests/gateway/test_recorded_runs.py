@@ -1,6 +1,7 @@
 """Real frameworks' spans and real runs, cut into requests in many ways."""
 
 import random
+from collections import Counter
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -74,3 +75,19 @@ def test_recorded_runs_get_the_verdicts_of_a_replay_in_any_split(data):
         for line, request in enumerate(requests_in(path)):
             spans = sorted(single_spans(request), key=lambda one: spans_in(one)[0].end_time_unix_nano)
             check(f"{path.name}:{line}", spans, (9,))
+
+
+def test_steps_sent_one_a_request_leave_with_nearly_the_states_of_a_replay(data):
+    pairs = Counter()
+    for path in sorted((data / "captures").glob("*/*.zst")):
+        spans = [one for request in requests_in(path) for one in single_spans(request)]
+        marks = through(spans, 1)[1]
+        pairs.update(
+            (wanted["state"], marks[key]["state"])
+            for key, wanted in replayed(spans).items()
+            if "turn" in wanted
+        )
+    steps = Counter(wanted for wanted, _ in pairs.elements())
+    assert steps["unstable"] > 400
+    assert pairs["unstable", "stable"] <= 0.05 * steps["unstable"]
+    assert pairs["stable", "unstable"] <= 0.002 * steps["stable"]

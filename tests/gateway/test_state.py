@@ -9,7 +9,8 @@ import pytest
 from gateway.runs import ROOT, SECRET, Gateway, Script, expected
 from steadyspan.gateway import state
 
-# Written by the first release from `before_the_restart`. Users keep such files, so never write it again.
+# Written by the first release from `before_the_restart`, with 40,000 bytes of room.
+# Users keep such files, so never write it again.
 VERSION_1 = Path(__file__).with_name("state-v1.msgpack")
 STUCK, DONE, LONG = (
     Script(1).work(2).storm().agent().spans,
@@ -19,7 +20,7 @@ STUCK, DONE, LONG = (
 
 
 def before_the_restart(path):
-    gateway = Gateway(max_bytes=40_000)
+    gateway = Gateway()
     for spans in STUCK[:-1], DONE, LONG.spans[:180]:
         gateway.send(spans)
     gateway.now += 100
@@ -39,6 +40,16 @@ def test_runs_go_on_after_a_restart(tmp_path, written_by):
     gateway.annotator.expire(10)
     assert [(run.trace_id, run.verdict.turns) for run in gateway.runs] == [(1, 14), (3, 90)]
     assert [file.name for file in tmp_path.iterdir()] == ["state"]
+
+
+def test_version_2_comes_back_as_it_was_saved(tmp_path):
+    first, second, gateway = tmp_path / "first", tmp_path / "second", Gateway()
+    before_the_restart(first)
+    state.restore(first, gateway.annotator)
+    state.save(second, gateway.annotator)
+    saved = msgspec.msgpack.decode(first.read_bytes())
+    assert (saved["version"], len(saved["body"]["traces"]), len(saved["body"]["ended"])) == (2, 2, 1)
+    assert (msgspec.msgpack.decode(second.read_bytes()), gateway.runs) == (saved, [])
 
 
 @pytest.mark.parametrize("name", ["state.gz", "state.zst"])

@@ -100,7 +100,7 @@ def test_the_vercel_ai_sdk_is_judged_from_its_exported_spans(installed, incident
     with incident.ScriptedModel(incident.script(run)) as model:
         (tmp_path / "spans.json").write_bytes(subprocess.check_output(command, timeout=120))
     with Inputs([tmp_path / "spans.json"]) as inputs:
-        (verdict,) = [run.verdict for trace in load.replays(inputs, Settings()) for run in trace.runs]
+        (verdict,) = [run.verdict for run, _ in load.runs(inputs, Settings())]
     assert (verdict.turns, verdict.input_tokens) == (len(model.requests), model.input_tokens)
     unstable = verdict.state == "unstable"
     assert ((verdict.pattern, verdict.suspect.agent, verdict.suspect.tool) if unstable else None) == SUSPECTS[

@@ -18,9 +18,9 @@ from opentelemetry.sdk.trace import ConcurrentMultiSpanProcessor, SpanLimits, Tr
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-import steadyspan
 from scripted import Script, ours
 from steadyspan import StabilityProcessor
+from steadyspan.runs.sequence import Sequence
 from steadyspan.sdk.fallback import fields_are_known
 
 AGENT = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "analyst"}
@@ -133,17 +133,16 @@ def test_a_run_of_like_spans_is_read_as_the_same_spans_in_wrappers_are(odd):
     "stage",
     [
         "sdk.hooks.ref",
-        "sdk.hooks.Hooks.role",
-        "sdk.lane.Lanes.open",
-        "spans.reader.Reader.read",
-        "runs.run.Run.invocation",
+        "dialects.reader.Reader.role",
+        "dialects.reader.Reader.read",
+        "runs.run.Run.begin",
         "runs.run.Run.close",
+        "runs.sequence.Sequence.model_step",
         "runs.sequence.Sequence.tool_step",
-        "diagnosis.engine.plain_turn",
-        "diagnosis.judge.diagnose",
-        "diagnosis.attribution.Trail.observe",
-        "diagnosis.verdict.Verdict.to_attributes",
-        "sdk.metrics.RunMetrics.record",
+        "runs.run.diagnose",
+        "attribution.candidates.Candidates.observe",
+        "verdict.Verdict.to_attributes",
+        "metrics.runs.RunMetrics.count",
     ],
 )
 def test_a_fault_at_any_stage_harms_neither_the_application_nor_its_spans(stage, monkeypatch, caplog):
@@ -227,7 +226,7 @@ def test_a_background_agent_that_has_finished_is_let_go_within_a_minute():
     with app.span(AGENT, context=trace.set_span_in_context(request)):
         app.step(chat())
     assert app.processor.runs_in_flight == 1
-    app.processor._engine._clock = lambda: time.monotonic() + 61
+    app.processor._hooks.engine.table._clock = lambda: time.monotonic() + 61
     app.processor.force_flush()
     assert app.processor.runs_in_flight == 0
 
@@ -336,14 +335,14 @@ def test_threads_that_share_an_agent_lose_no_turn():
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_child_forked_while_another_thread_is_judging_goes_on(monkeypatch):
     app, entered, release = App(), threading.Event(), threading.Event()
-    real = steadyspan.runs.engine.plain_turn
+    real = Sequence.model_step
 
     def slow(*arguments):
         if threading.current_thread() is not threading.main_thread():
             entered.set(), release.wait()
         return real(*arguments)
 
-    monkeypatch.setattr("steadyspan.runs.engine.plain_turn", slow)
+    monkeypatch.setattr(Sequence, "model_step", slow)
     with app.span(AGENT) as root:
         options = {"attributes": chat(), "context": trace.set_span_in_context(root)}
         (thread := threading.Thread(target=app.step, kwargs=options)).start()
