@@ -31,7 +31,7 @@ build: .venv/built
 	$(BIN)/pip install -q -e '.[dev]'
 	touch $@ .venv/built
 
-.venv/built: .venv/installed build_cffi.py $(wildcard ckernels/*.[ch])
+.venv/built: .venv/installed build_cffi.py
 	$(BIN)/python setup.py -q build_ext --inplace --force
 	touch $@
 

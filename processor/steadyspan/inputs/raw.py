@@ -13,7 +13,7 @@ class BadRequest(ValueError):
 
 
 class RawSpan(Struct, array_like=True, gc=False):
-    """The fields of a span that steadyspan reads. ckernels/wire.c writes them in this order."""
+    """The fields of a span that steadyspan reads. ckernels/otlp/wire.c writes them in this order."""
 
     name: str
     scope: str  # The name of its instrumentation scope.

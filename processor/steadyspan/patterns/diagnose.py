@@ -162,7 +162,7 @@ def _gradual_degradation(monitor: Monitor, tool: str | None, times: int) -> Word
     )
 
 
-# In order of precedence, which is the order of the causes in ckernels/stability.h.
+# In order of precedence, which is the order of the causes in ckernels/agent/stability.h.
 PATTERNS: Final[dict[str, Callable[[Monitor, str | None, int], Words]]] = {
     "retry_storm": _retry_storm,
     "context_spiral": _context_spiral,
