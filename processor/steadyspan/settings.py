@@ -49,6 +49,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_memory_mib: Count = 192
     idle_seconds: Positive = 3600.0
     dialects: tuple[str, ...] = ()
+    outcomes: tuple[str, ...] = ()
     failure_attribute: str | None = None
     prices: dict[str, Price] = {}
     evaluation_events: bool = False

@@ -17,7 +17,7 @@ OUR_KEYS = frozenset(
         *("state", "turn", "growth_ratio", "energy", "drift", "redundancy", "pattern", "confidence"),
         *("scope", "recovered", "turns", "tokens.input", "tokens.output", "tokens.wasted", "signals"),
         *("evidence", "suggestion", "suspect.agent", "suspect.tool", "suspect.turn", "suspect.span_id"),
-        "suspect.error_type",
+        *("suspect.error_type", "outcome", "error.cause", "error.fingerprint"),
     )
 )
 

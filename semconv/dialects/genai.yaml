@@ -56,6 +56,7 @@ fields:
   arguments: [gen_ai.tool.call.arguments]
   result: [gen_ai.tool.call.result]
   error_type: [error.type]
+  exit_code: [process.exit.code]
   mcp: [mcp.method.name]
   node: [steadyspan.tree.node]
   parent_node: [steadyspan.tree.parent]

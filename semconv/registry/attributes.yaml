@@ -35,6 +35,35 @@ attributes:
     stability: development
     brief: "The step's turn in its agent's sequence, from 1."
     examples: [3]
+  - key: steadyspan.outcome
+    type:
+      members:
+        - {id: ok, value: ok, stability: development, brief: "The call did its work, even if it found nothing."}
+        - {id: failed, value: failed, stability: development, brief: "It did not, or the code that it ran failed."}
+        - {id: pending, value: pending, stability: development, brief: "The work goes on, and the call only says so."}
+    stability: development
+    brief: "What happened to the call. Absent if the span has no result, exit code or error."
+  - key: steadyspan.error.cause
+    type:
+      members:
+        - {id: rate_limit, value: rate_limit, stability: development, brief: "Too many requests, or a quota is used up."}
+        - {id: unavailable, value: unavailable, stability: development, brief: "The service or the network is down."}
+        - {id: timeout, value: timeout, stability: development, brief: "It ran out of time."}
+        - {id: permission, value: permission, stability: development, brief: "Not authorised, or blocked."}
+        - {id: missing_dependency, value: missing_dependency, stability: development, brief: "A program or package is not installed."}
+        - {id: not_found, value: not_found, stability: development, brief: "The file, record or element that it named does not exist."}
+        - {id: invalid_input, value: invalid_input, stability: development, brief: "The tool cannot accept the call as written, as with an edit that does not apply."}
+        - {id: rejected, value: rejected, stability: development, brief: "Well formed, but a rule or the state forbids it."}
+        - {id: check_failed, value: check_failed, stability: development, brief: "Code, tests or a build ran and failed."}
+        - {id: context_overflow, value: context_overflow, stability: development, brief: "The prompt is too long."}
+        - {id: other, value: other, stability: development, brief: "Anything else."}
+    stability: development
+    brief: "Why the call failed."
+  - key: steadyspan.error.fingerprint
+    type: string
+    stability: development
+    brief: "16 hex digits of the tool and the error's message without its varying parts. The same in every run and process."
+    examples: ["5f0c2a9be1d34c77"]
   - key: steadyspan.growth_ratio
     type: double
     stability: development
@@ -175,6 +204,19 @@ attribute_groups:
       - ref: steadyspan.energy
       - ref: steadyspan.drift
       - ref: steadyspan.redundancy
+  - id: steadyspan.span.tool
+    visibility: public
+    stability: development
+    brief: Tool spans also
+    attributes:
+      - ref: steadyspan.outcome
+  - id: steadyspan.span.failed
+    visibility: public
+    stability: development
+    brief: Failed model and tool spans also
+    attributes:
+      - ref: steadyspan.error.cause
+      - ref: steadyspan.error.fingerprint
   - id: steadyspan.span.verdict
     visibility: public
     stability: development

@@ -10,8 +10,10 @@ from steadyspan.dialects.envelopes import UNWRAPPERS
 from steadyspan.dialects.history import Message
 from steadyspan.dialects.messages import Tail, reply
 from steadyspan.dialects.names import called_name, function_name, host_name, name_in_span, short_name
-from steadyspan.dialects.payload import MALFORMED, SEQUENCES, Payloads, any_of, parse
+from steadyspan.dialects.outcome import Classifier
+from steadyspan.dialects.payload import MALFORMED, SEQUENCES, Payload, Payloads, any_of, parse
 from steadyspan.dialects.plan import Getter, Plan, Values, last_event, messages_at, value_at
+from steadyspan.dialects.results import exit_code
 from steadyspan.dialects.step import (
     AGENT,
     COMPACTED,
@@ -34,6 +36,8 @@ from steadyspan.interrupts import raise_if_interrupt
 MAX_TOKENS: Final = 100_000_000
 KINDS: Final = {"model": MODEL, "tool": TOOL, "agent": AGENT, "other": OTHER}
 
+_FAILED: Final = ("error", "failure")
+_NO_PAYLOAD: Final[Payload] = None, False, False, None
 _LEADING_WORD = re.compile(r"[\w.]*")
 
 
@@ -83,7 +87,7 @@ class Dialect:
                 step.flags |= HANDOFF
         return step, tool
 
-    def read(self, span: RawSpan, plan: Plan) -> Step:
+    def read(self, span: RawSpan, plan: Plan, classifier: Classifier) -> Step:
         """Everything that the span shows."""
         attributes, events, error, at = span.attributes, span.events, span.error, plan.places
         get: Getter = attributes.get if plan.plain else partial(value_at, attributes, events)
@@ -96,36 +100,49 @@ class Dialect:
             count_cache(step, total, self.table.input_excludes_cache)
         if step.model and "server" in at and (host := host_name(get(at["server"]))):
             step.provider = f"{step.provider or ''}@{host}"
-        result, failed = None, False
+        asked, result = None, _NO_PAYLOAD
         if step.kind == MODEL:
-            self._turn(step, plan, get, attributes, events)
+            self._turn(step, plan, get, attributes, events, classifier)
             if span.dropped_attributes and error is None and not (step.input_tokens and step.output_tokens):
                 step.flags |= TOKENS_LOST
         elif step.kind == TOOL and ("arguments" in at or "result" in at or called != step.tool):
             arguments = get(at["arguments"]) if "arguments" in at else None
-            result, failed = self._exchange(
+            asked, result = self._exchange(
                 step, called, arguments, get(at["result"]) if "result" in at else None
             )
         error_type = get(at["error_type"]) if "error_type" in at else None
-        if error is not None or error_type or ("status" in at and get(at["status"]) in ("error", "failure")):
-            failed = True
-        if failed or events:
+        is_marked = error is not None or error_type or ("status" in at and get(at["status"]) in _FAILED)
+        told, hint = None, ""
+        if is_marked or result[1] or events:
             exception = last_event(events, "exception")
             if self._is_control_flow(error_type, exception.get("exception.type"), error):
                 step.flags |= CONTROL_FLOW
-            elif failed:
+                return step
+            if is_marked or result[1]:
                 # A status message can run on into a stack trace, which is alike for unlike errors.
                 message = (error or "").partition("Traceback (most recent call last)")[0].rstrip()
-                step.error = self._failure(exception.get("exception.message"), result, message, error_type)
+                raised = exception.get("exception.message")
+                step.error = self._payloads.digest(self._first_told(raised, result[0], message, error_type))
+                if is_marked:
+                    # The result says more than a status does, so the classifier is left to read that.
+                    told = self._first_told(raised, None if result[0] else message or error)
+                    hint = self._first_told(error_type, exception.get("exception.type"))
+        if step.kind == TOOL:
+            code = exit_code(get(at["exit_code"])) if "exit_code" in at else None
+            classifier.tool_call(step, asked, result, told, hint, code)
+        elif told is not None and step.kind == MODEL:
+            classifier.model_call(step, told, hint)
         return step
 
-    def _turn(self, step: Step, plan: Plan, get: Getter, attributes: Values, events: Events) -> None:
+    def _turn(
+        self, step: Step, plan: Plan, get: Getter, attributes: Values, events: Events, classifier: Classifier
+    ) -> None:
         at = plan.places
         if "compacted" in at and get(at["compacted"]) in (True, "true"):
             step.flags |= COMPACTED
         for source in plan.inputs:
             try:
-                if self._read_input(step, messages_at(source, attributes, events, "user")):
+                if self._read_input(step, messages_at(source, attributes, events, "user"), classifier):
                     break
             except MALFORMED as error:
                 raise_if_interrupt(error)
@@ -159,48 +176,51 @@ class Dialect:
                 flags |= COMPACTED
         return flags
 
-    def _read_input(self, step: Step, messages: Iterator[Message]) -> bool:
+    def _read_input(self, step: Step, messages: Iterator[Message], classifier: Classifier) -> bool:
         tail = Tail(messages, self._payloads)
         step.user_input = tail.user_input
         step.flags |= (FOLLOW_UP if tail.follow_up else 0) | (COMPACTED if tail.compacted else 0)
         if tail.results:
             step.inferred_calls = tuple(
-                [self._inferred_call(step.agent, *exchange) for exchange in tail.exchanges()]
+                [self._inferred_call(classifier, step.agent, *exchange) for exchange in tail.exchanges()]
             )
         return tail.found
 
-    def _inferred_call(self, agent: str | None, name: Any, arguments: Any, result: Any, marked: bool) -> Step:
+    def _inferred_call(
+        self, classifier: Classifier, agent: str | None, name: Any, arguments: Any, result: Any, marked: bool
+    ) -> Step:
         call = Step(TOOL, agent=agent, tool=function_name(name))
         if call.tool and self._is_handoff(call.tool):
             call.flags = HANDOFF
-        text, failed = self._exchange(call, name, arguments, result)
-        if failed or marked:
-            call.error = self._failure(text)
+        asked, answer = self._exchange(call, name, arguments, result)
+        if answer[1] or marked:
+            call.error = self._payloads.digest(self._first_told(answer[0]))
+        classifier.tool_call(call, asked, answer, "" if marked else None, "", None)
         return call
 
-    def _exchange(self, step: Step, called: Any, arguments: Any, result: Any) -> tuple[str | None, bool]:
-        """Digest a tool's arguments and result. Gives the result's text, and whether it reports a failure."""
+    def _exchange(self, step: Step, called: Any, arguments: Any, result: Any) -> tuple[Any, Payload]:
+        """Digest a tool's arguments and result. Gives the arguments' value, and the result."""
         payloads = self._payloads
-        asked, _, arguments_cut = payloads.open(arguments)
+        asked, _, arguments_cut, value = payloads.open(arguments)
         if called != step.tool and isinstance(called, str) and short_name(called) != step.tool:
             # What was cut from the name tells one call from another, as arguments do.
             asked = f"{called} {asked or ''}"
-        answer, failed, result_cut = payloads.open(result)
+        answer, _, result_cut, _ = opened = payloads.open(result)
         step.arguments = None if asked is None else payloads.digest(asked)
         step.result = None if answer is None else payloads.digest(answer)
         if arguments_cut or result_cut:
             step.flags |= CUT
-        return answer, failed
+        return value, opened
 
     def _is_control_flow(self, *texts: Any) -> bool:
         """Each text is a class name, perhaps with its module before it or its arguments after it."""
         words = (_LEADING_WORD.match(text) for text in texts if isinstance(text, str))
         return any(word and word[0].rpartition(".")[2] in self.table.control_flow for word in words)
 
-    def _failure(self, *texts: Any) -> bytes:
-        """The digest of the first text that says something."""
+    def _first_told(self, *texts: Any) -> str:
+        """The first text that says something."""
         told = (text for text in texts if text and isinstance(text, str))
-        return self._payloads.digest(next(filterfalse(self._payloads.is_placeholder, told), ""))
+        return next(filterfalse(self._payloads.is_placeholder, told), "")
 
 
 def count_cache(step: Step, total: int = 0, is_left_out: bool = False) -> None:

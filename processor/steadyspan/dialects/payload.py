@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -11,6 +11,9 @@ from steadyspan.dialects.envelopes import ENVELOPE_KEYS, Unwrapper
 from steadyspan.dialects.nesting import MAX_DEPTH, shallow_json, shallow_value
 from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.kernels.text import digest, identity
+
+# Its text (None if unknown), whether it reports a failure, whether it is cut short, and its value.
+Payload: TypeAlias = tuple[str | None, bool, bool, Any]
 
 _JSON_STARTS = ("{", "[", '"')
 SEQUENCES = (list, tuple)
@@ -66,8 +69,8 @@ class Payloads:
         self._unwrappers = unwrappers
         self.is_placeholder = any_of(placeholders).fullmatch
 
-    def open(self, value: Any) -> tuple[str | None, bool, bool]:
-        """The payload's text (None if unknown), whether it reports a failure, and whether it is cut short."""
+    def open(self, value: Any) -> Payload:
+        """What is inside the envelopes of a tool's arguments or result."""
         failed, layers = False, 0
         try:
             if not isinstance(value, str):
@@ -75,33 +78,32 @@ class Payloads:
             while value is not None and (layers := layers + 1) <= _MAX_ENVELOPES:
                 if isinstance(value, str):
                     if self.is_placeholder(value):
-                        return None, failed, False
+                        return None, failed, False, None
                     if not value.startswith(_JSON_STARTS):
                         break
                     try:
                         value = _decode(shallow_json(value))
                     except ValueError as error:
                         raise_if_interrupt(error)
-                        return self._text(value), failed, "truncated" in str(error)
+                        return self._text(value), failed, "truncated" in str(error), value
                 elif isinstance(value, dict):
                     if _is_ordinary(value):
-                        value = _json(value)
-                        break
-                    failed = failed or _reports_failure(value)
+                        return self._text(_json(value)), failed, False, value
+                    failed = failed or reports_failure(value)
                     for unwrap in self._unwrappers:
                         if (inner := unwrap(value)) is not value:
                             value = inner
                             break
                     else:
                         break
-                elif isinstance(value, SEQUENCES) and len(value) == 1 and (text := _block_text(value[0])):
+                elif isinstance(value, SEQUENCES) and len(value) == 1 and (text := block_text(value[0])):
                     value = text
                 else:
                     break
-            return self._text(value) if layers else None, failed, False
+            return self._text(value) if layers else None, failed, False, value
         except MALFORMED as error:
             raise_if_interrupt(error)
-            return None, False, False
+            return None, False, False, None
 
     def text(self, value: Any) -> str | None:
         """A value as text in which each image, sound or film is one word. None if a part was withheld."""
@@ -119,7 +121,7 @@ class Payloads:
                 if not (word := self.media_word(media)):
                     return None
                 texts.append(word)
-            elif (text := _block_text(block)) is not None:
+            elif (text := block_text(block)) is not None:
                 texts.append(text)
             elif texts:
                 texts.append(_json(block))
@@ -169,7 +171,7 @@ def media_of(block: Any) -> str | bytes | None:
     return None if _MEDIA_SIGNS.isdisjoint(holder) else ""
 
 
-def _block_text(block: Any) -> str | None:
+def block_text(block: Any) -> str | None:
     """The text of a content block. An object that merely has a `text` field is not one."""
     if isinstance(block, dict) and (len(block) == 1 or block.get("type") in ("text", "input_text")):
         text = block.get("text", block.get("content"))
@@ -177,7 +179,7 @@ def _block_text(block: Any) -> str | None:
     return None
 
 
-def _reports_failure(value: dict[str, Any]) -> bool:
+def reports_failure(value: dict[str, Any]) -> bool:
     return bool(
         value.get("error")
         or value.get("isError") is True

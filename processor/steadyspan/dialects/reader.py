@@ -1,10 +1,12 @@
 """Picks a span's dialect and reads it as a step."""
 
+from copy import copy
 from functools import cache
 from typing import Final
 
 from steadyspan.dialects.dialect import Dialect
 from steadyspan.dialects.names import MAX_NAME
+from steadyspan.dialects.outcome import classifier
 from steadyspan.dialects.payload import MALFORMED, Payloads
 from steadyspan.dialects.plan import Plan, Values, make_plan
 from steadyspan.dialects.step import OTHER, Record, Step
@@ -23,6 +25,7 @@ class Reader:
     def __init__(self, settings: Settings, payloads: type[Payloads] = Payloads) -> None:
         self._own = [Dialect(table, payloads) for table in load(settings.dialects)]
         self._shipped = _shipped(payloads)  # type: ignore[arg-type]  # mypy thinks a class unhashable.
+        self.classifier = classifier(settings.outcomes)
         self._failure_key = settings.failure_attribute
         self._plans: dict[tuple[str, frozenset[str], bool], tuple[Dialect, Plan]] = {}
         tables = [dialect.table for dialect in self._own + self._shipped]
@@ -40,10 +43,18 @@ class Reader:
             return None
         dialect, plan = self.plan(span.scope, span.attributes, bool(span.events))
         try:
-            return dialect.read(span, plan)
+            return dialect.read(span, plan, self.classifier)
         except MALFORMED as fault:
             raise_if_interrupt(fault)
             return Step(OTHER)
+
+    def error_messages(self, span: RawSpan) -> dict[int, str]:
+        """The masked message of each failure in a span, by fingerprint. They are the user's text."""
+        messages: dict[int, str] = {}
+        twin = copy(self)
+        twin.classifier = self.classifier.keeping(messages)
+        twin.read(span)
+        return messages
 
     def record(self, span: RawSpan) -> Record:
         """What can be kept of an ended span until its run is whole."""

@@ -21,6 +21,15 @@ CUT: Final = 16  # A call's arguments or result, or a turn's input, were cut sho
 MCP: Final = 32  # A protocol span, which may record the same call as the tool span above it.
 CONTROL_FLOW: Final = 64  # The span's error is a pause or a handoff, not a failure.
 TOKENS_LOST: Final = 128  # The span lacks a token count, and has dropped attributes at its limit.
+# The failure has no message that could tell it from another. The bits below it are the kernel's.
+GENERIC_ERROR: Final = 1 << 16
+
+# Outcomes.
+UNKNOWN: Final = 0
+OK: Final = 1
+FAILED: Final = 2
+PENDING: Final = 3  # The work goes on, and the call only says so.
+OUTCOMES: Final = ("unknown", "ok", "failed", "pending")
 
 
 class Step(Struct, gc=False, array_like=True, omit_defaults=True):
@@ -47,6 +56,9 @@ class Step(Struct, gc=False, array_like=True, omit_defaults=True):
     parent_node: str | None = None  # and the node that it grows from.
     provider: str | None = None  # As the span names it, then "@" and the server's host if it shows one.
     conversation: str | None = None  # An id that several traces may share.
+    outcome: int = UNKNOWN  # Of a tool call, or of a model call that failed.
+    cause: str | None = None  # Why it failed.
+    fingerprint: int = 0  # 64 bits of the tool and the error's message without its varying parts.
 
 
 class Record(Struct, gc=False, array_like=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -19,11 +19,13 @@ Field = Literal[
     "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "model", "response_id",
     "finish_reason", "compacted", "input", "output", "agent", "tool", "delegate", "arguments", "result",
     "status", "error_type", "mcp", "node", "parent_node", "total_tokens", "provider", "server",
-    "conversation",
+    "conversation", "exit_code",
 ]  # fmt: skip
 Gap = Literal["tokens", "content", "tools", "tool_content", "limit", "cut", "errors", "root"]
 
 MAX_TABLE_BYTES = 1 << 18
+
+_T = TypeVar("_T")
 
 
 class Source(Struct, frozen=True, forbid_unknown_fields=True):
@@ -63,7 +65,7 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     parent: str | None = None  # The name of an open span's parent.
 
     def __post_init__(self) -> None:
-        _check_patterns([self.span or ""])
+        check_patterns([self.span or ""])
         if self.parent and not self.open:
             raise ValueError("a rule with `parent` needs `open: true`")
 
@@ -88,7 +90,7 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     advice: dict[Gap, str] = {}
 
     def __post_init__(self) -> None:
-        _check_patterns(self.placeholders + self.handoffs)
+        check_patterns(self.placeholders + self.handoffs)
         for field in self.fields.keys() - {"input", "output"}:
             if any(source.layout != "json" for source in self.sources(field)):
                 raise ValueError(f"`fields.{field}`: only `input` and `output` have a `layout`")
@@ -109,8 +111,7 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 @cache
 def built_in() -> tuple[Table, ...]:
     """The shipped tables, each after the one that it extends, and the standard one first."""
-    folder = Path(import_module("steadyspan.semconv").__path__[0], "dialects")
-    waiting = [_parse(file, shipped=True) for file in sorted(folder.glob("*.yaml"))]
+    waiting = [parse_table(file, Table, "dialect", shipped=True) for file in shipped_files("dialects")]
     done: dict[str, Table] = {}
     while ready := [t for t in waiting if t.name not in done and (t.extends is None or t.extends in done)]:
         done |= {table.name: _extended(table, done) for table in ready}
@@ -122,7 +123,7 @@ def load(paths: Iterable[str]) -> tuple[Table, ...]:
     known = {table.name: table for table in built_in()}
     tables = []
     for path in paths:
-        table = _parse(Path(path))
+        table = parse_table(Path(path), Table, "dialect")
         if table.extends and table.extends not in known:
             raise SettingsError(f"dialect {path}: `extends` must be one of {sorted(known)}")
         table = known[table.name] = _extended(table, known)
@@ -132,7 +133,11 @@ def load(paths: Iterable[str]) -> tuple[Table, ...]:
     return tuple(tables)
 
 
-def _parse(file: Path, shipped: bool = False) -> Table:
+def shipped_files(folder: str) -> list[Path]:
+    return sorted(Path(import_module("steadyspan.semconv").__path__[0], folder).glob("*.yaml"))
+
+
+def parse_table(file: Path, kind: type[_T], what: str, shipped: bool = False) -> _T:
     import yaml  # Slow to import, and `import steadyspan` does not need it.
 
     # libyaml is ten times as quick, but has no limit on nesting.
@@ -142,10 +147,10 @@ def _parse(file: Path, shipped: bool = False) -> Table:
             text = stream.read(MAX_TABLE_BYTES + 1)
         if len(text) > MAX_TABLE_BYTES:
             raise ValueError(f"it is larger than {MAX_TABLE_BYTES:,} bytes")
-        return msgspec.convert(yaml.load(text, loader), Table)
+        return msgspec.convert(yaml.load(text, loader), kind)
     except (OSError, ValueError, RecursionError, yaml.YAMLError) as error:
         raise_if_interrupt(error)
-        raise SettingsError(f"cannot read dialect {file}: {error}".replace("`$.", "`")) from None
+        raise SettingsError(f"cannot read {what} {file}: {error}".replace("`$.", "`")) from None
 
 
 def _extended(table: Table, known: dict[str, Table]) -> Table:
@@ -163,7 +168,7 @@ def _extended(table: Table, known: dict[str, Table]) -> Table:
     return msgspec.structs.replace(table, **merged)
 
 
-def _check_patterns(patterns: Iterable[str]) -> None:
+def check_patterns(patterns: Iterable[str]) -> None:
     for pattern in patterns:
         try:
             re.compile(f"(?:{pattern})")

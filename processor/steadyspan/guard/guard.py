@@ -60,7 +60,7 @@ class _Tree:
         self._locks: dict[int, SafeLock] = {}
         self.nudges: deque[str] = deque(maxlen=_MAX_NUDGES)
         # No step may import: a child that is forked meanwhile would hang on the module's lock.
-        steps.standard()
+        self.reader = steps.standard(settings.outcomes)
         if self.prices:
             self.prices.of("loads the price list", Usage(input_tokens=1))
 
@@ -161,7 +161,7 @@ class Guard:
             if prompt or self._unread:
                 prompt += [message for reader, message in self._unread if reader in readers]
                 prompt = [message for message in prompt if message.get("content") not in tree.nudges]
-            step = steps.model_step(prompt, text, finish_reason, error, compacted)
+            step = steps.model_step(tree.reader, prompt, text, finish_reason, error, compacted)
             step.input_tokens = checked_count("input_tokens", input_tokens)
             step.output_tokens = checked_count("output_tokens", output_tokens)
             if cache_read_tokens is not None or cache_write_tokens is not None:
@@ -197,7 +197,7 @@ class Guard:
         it began.
         """
         agent, end_ns = _who_and_when(agent, at)
-        step = steps.tool_step(name, arguments, result, error)
+        step = steps.tool_step(self._tree.reader, name, arguments, result, error)
         start_ns = end_ns - round(steps.checked_seconds("duration", duration) * 1e9)
         with self._tree.lock:
             outcome = self._take(agent, step, start_ns, end_ns)

@@ -1,7 +1,7 @@
 """Checks the guard's arguments, and has the span reader read them as a span in the standard conventions."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any, Final
 
 from steadyspan.dialects.dialect import token_count
@@ -22,7 +22,12 @@ MAX_SECONDS: Final = 1e11  # Today's time in milliseconds is above this.
 
 
 def model_step(
-    prompt: list[Message], text: Content | None, finish_reason: str | None, error: Failure, compacted: bool
+    reader: Reader,
+    prompt: list[Message],
+    text: Content | None,
+    finish_reason: str | None,
+    error: Failure,
+    compacted: bool,
 ) -> Step:
     """A model call, as yet without its model and its tokens."""
     values: dict[str, Any] = {}
@@ -34,7 +39,7 @@ def model_step(
         values["gen_ai.response.finish_reasons"] = (checked_name("finish_reason", finish_reason),)
     if compacted:
         values["gen_ai.conversation.compacted"] = True
-    return _read("chat", values, error) if values or error is not None else Step(MODEL)
+    return _read(reader, "chat", values, error) if values or error is not None else Step(MODEL)
 
 
 def checked_count(what: str, count: Any) -> int:
@@ -43,13 +48,13 @@ def checked_count(what: str, count: Any) -> int:
     return token_count(count)
 
 
-def tool_step(name: str, arguments: Any, result: Any, error: Failure) -> Step:
+def tool_step(reader: Reader, name: str, arguments: Any, result: Any, error: Failure) -> Step:
     values = {
         "gen_ai.tool.name": checked_name("the tool's name", name),
         "gen_ai.tool.call.arguments": arguments,
         "gen_ai.tool.call.result": _dumped(shallow_value(result)),
     }
-    return _read("execute_tool", values, error)
+    return _read(reader, "execute_tool", values, error)
 
 
 def message(role: str, text: Content) -> Message:
@@ -111,13 +116,14 @@ def _wrong(what: str, wanted: str, value: object) -> TypeError:
     return TypeError(f"{what} must be {wanted}, not {type(value).__name__}")
 
 
-def _read(operation: str, values: dict[str, Any], error: Failure) -> Step:
+def _read(reader: Reader, operation: str, values: dict[str, Any], error: Failure) -> Step:
     values["gen_ai.operation.name"] = operation
-    step = standard().read(RawSpan(operation, "", values, *_failure(error)))
+    step = reader.read(RawSpan(operation, "", values, *_failure(error)))
     assert step is not None
     return step
 
 
-@cache
-def standard() -> Reader:
-    return Reader(Settings())
+@lru_cache(16)
+def standard(outcomes: tuple[str, ...]) -> Reader:
+    """A reader with the user's outcome tables. Their dialects are for spans, and have no part here."""
+    return Reader(Settings(outcomes=outcomes))

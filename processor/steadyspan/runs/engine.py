@@ -1,6 +1,6 @@
 """The engine: it finds each ended span's run and invocation, and says which attributes the span gets."""
 
-from steadyspan.dialects.step import AGENT, CONTROL_FLOW, MCP, MODEL, TOOL, Step
+from steadyspan.dialects.step import AGENT, CONTROL_FLOW, MCP, MODEL, OUTCOMES, TOOL, Step
 from steadyspan.kernels.stability import AMENDS, DELEGATES, SAW_TOKENS
 from steadyspan.patterns.diagnose import Finding, diagnose
 from steadyspan.runs.duplicates import additions, is_same_call, merge
@@ -221,6 +221,11 @@ def _step_attributes(step: Step, sequence: Sequence, finding: Finding | None) ->
             attributes["steadyspan.drift"] = drift
         if (redundancy := readings.redundancy) >= 0:
             attributes["steadyspan.redundancy"] = redundancy
+    elif step.outcome:
+        attributes["steadyspan.outcome"] = OUTCOMES[step.outcome]
+    if step.cause:
+        attributes["steadyspan.error.cause"] = step.cause
+        attributes["steadyspan.error.fingerprint"] = f"{step.fingerprint:016x}"
     if finding:
         attributes["steadyspan.state"] = STATES[finding.state]
         attributes["steadyspan.pattern"] = finding.pattern

@@ -1,0 +1,100 @@
+"""The format of an outcome table, and its loading. docs/outcomes.md describes each field."""
+
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct, structs
+
+from steadyspan.dialects.table import check_patterns, parse_table, shipped_files
+
+Cause = Literal[
+    "rate_limit", "unavailable", "timeout", "permission", "missing_dependency", "not_found", "invalid_input",
+    "rejected", "check_failed", "context_overflow", "other",
+]  # fmt: skip
+
+
+class Pattern(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Regular expressions, of which any may match, with texts that they do and do not match."""
+
+    match: tuple[str, ...] = ()
+    examples: tuple[str, ...] = ()
+    counterexamples: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_patterns(self.match)
+
+
+class Rule(Pattern, frozen=True, kw_only=True):
+    """A shape of text that tells an outcome."""
+
+    outcome: Literal["ok", "failed", "pending"] = "failed"
+    cause: Cause | None = None  # If None, the message decides.
+    tools: str = ""  # It holds only for tools whose name has a match for this.
+    needs: tuple[str, ...] = ()  # Lower-case words, without any of which the search is skipped.
+    within: int | None = None  # It shows a failure only if at most this many lines follow it.
+    certain: bool = False  # It holds even after exit code 0, and in what a reading tool returns.
+    message: Literal["line", "match", "details"] = "line"
+
+    def __post_init__(self) -> None:
+        check_patterns([*self.match, self.tools])
+
+
+class CauseRule(Pattern, frozen=True, kw_only=True):
+    """What the message of a failure says, in lower case, when it has this cause."""
+
+    cause: Cause
+    phrases: tuple[str, ...] = ()  # Plain text that, in a one-line result, is also enough to show a failure.
+    vague: bool = False  # It does not hold for an exception in the agent's own code.
+
+
+class Mask(Pattern, frozen=True, kw_only=True):
+    """A part of a message that varies."""
+
+    name: str
+    is_value: bool = False  # It is kept where it tells how a check failed.
+
+
+class OutcomeTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Within each list, the first entry that matches wins."""
+
+    envelopes: tuple[Pattern, ...] = ()
+    openings: tuple[Rule, ...] = ()
+    lines: tuple[Rule, ...] = ()
+    details: tuple[Pattern, ...] = ()
+    complaints: tuple[Rule, ...] = ()
+    causes: tuple[CauseRule, ...] = ()
+    masks: tuple[Mask, ...] = ()
+    generic: tuple[Pattern, ...] = ()
+    command_tools: tuple[Pattern, ...] = ()
+    reading_tools: tuple[Pattern, ...] = ()
+    waiting_tools: tuple[Pattern, ...] = ()
+    reading_programs: tuple[str, ...] = ()
+    searching_programs: tuple[str, ...] = ()
+    exit_code_keys: tuple[str, ...] = ()
+    status_keys: tuple[str, ...] = ()
+    success_keys: tuple[str, ...] = ()
+    message_keys: tuple[str, ...] = ()
+    failed_statuses: tuple[str, ...] = ()
+    pending_statuses: tuple[str, ...] = ()
+
+
+def load_outcomes(paths: Iterable[str]) -> OutcomeTable:
+    """One table, in which the user's entries come before the shipped ones."""
+    tables = [*(parse_table(Path(path), OutcomeTable, "outcome table") for path in paths), *_shipped()]
+    return OutcomeTable(
+        **{
+            field.name: tuple(entry for table in tables for entry in getattr(table, field.name))
+            for field in structs.fields(OutcomeTable)
+        }
+    )
+
+
+def expressions(patterns: Iterable[Pattern]) -> list[str]:
+    return [expression for pattern in patterns for expression in pattern.match]
+
+
+@cache
+def _shipped() -> list[OutcomeTable]:
+    return [parse_table(file, OutcomeTable, "outcome table", True) for file in shipped_files("outcomes")]
