@@ -6,7 +6,7 @@
 #include "agent/stability.h"
 
 /* Channels of the memory. */
-enum { USER_INPUT, PAGE, OUTPUT, ARGUMENTS, RESULT, CALL, CALL_SHAPE, PAIR, PAIR_SHAPE, TERM, CHANNELS };
+enum { USER_INPUT, PAGE, OUTPUT, ARGUMENTS, RESULT, CALL, CALL_SHAPE, PAIR, PAIR_SHAPE, REPORT, TERM, CHANNELS };
 enum { SHORT_WORDS = 24, SIZEABLE_WORDS = 40 };
 
 static const double STALE = 0.15; /* Novelty below this is nothing new. */
@@ -23,4 +23,18 @@ SS_INLINE int64_t tokens_of(const ss_agent *agent) { return agent->input + agent
 /* Note a hash, and return how often it was seen before. */
 SS_INLINE unsigned count_seen(ss_agent *agent, unsigned channel, uint64_t hash) {
     return ss_count(&agent->memory, mix(hash, channel));
+}
+
+/* What the user and the last result named, as two Bloom filters. An agent that looks those things up one by
+   one is working through a list. */
+enum { NAMED_BY_USER, NAMED_BY_RESULT };
+
+SS_INLINE void note_names(ss_agent *agent, const ss_digest *text, unsigned source) {
+    uint64_t *bits = memset(agent->named[source], 0, sizeof agent->named[source]);
+    for (unsigned i = 0; i < text->term_count; i++) bits[text->hashes[i] / 64 % 16] |= 1ull << text->hashes[i] % 64;
+    agent->listed = 0;
+}
+
+SS_INLINE bool is_named(const ss_agent *agent, uint32_t term) {
+    return (agent->named[NAMED_BY_USER][term / 64 % 16] | agent->named[NAMED_BY_RESULT][term / 64 % 16]) >> term % 64 & 1;
 }

@@ -16,10 +16,13 @@
 #define SS_MERGED 262144 /* It adds content or tokens to the turn that was just counted. */
 #define SS_OVERLAPS 524288 /* The model call began before the last one ended, so it is no retry of it. */
 #define SS_FAILED 1048576
-#define SS_MAY_HAVE_ACTED 2097152 /* It failed in a way that does not rule out an effect. */
+#define SS_RAN 2097152 /* It failed, and may have done some work first. */
+#define SS_TIMED_OUT 536870912
 #define SS_OVERFLOWED 4194304 /* It failed because the prompt was too long. */
+#define SS_COMPLAINT 268435456 /* The user input reads as the error of a validator or a harness. */
 #define SS_POLLS 8388608 /* Its outcome is pending, or the user named it as a polling tool. */
 #define SS_TOOL_READS 16777216 /* This and the next three are what the tool's name says that it does. */
+#define SS_TOOL_SEARCHES 1073741824
 #define SS_TOOL_WRITES 33554432
 #define SS_TOOL_WATCHES 67108864
 #define SS_TOOL_IDLES 134217728
@@ -42,6 +45,11 @@
 #define SS_OVER_BUDGET 16384
 #define SS_ADRIFT 32768
 #define SS_LOW_YIELD 65536
+#define SS_REFUSED 262144 /* The last reply was answered with an error message, and made no call. */
+#define SS_FINDS_NOTHING 524288 /* A search was reworded, and is empty again. */
+#define SS_SHOWS_NEWS 1048576 /* With SS_FAILS: its result is progress all the same. */
+#define SS_OTHER_WORDS 2097152 /* With SS_FAILS: the error is short, and no other had its words. */
+#define SS_PLEASANTRY 4194304 /* After another agent, a short reply thanks or agrees, and adds little. */
 #define SS_FLAGGED 131072 /* The caller has set `state`, and so looks at every step. */
 
 /* What could be seen. */
@@ -60,7 +68,10 @@ typedef struct {
 typedef struct {
     int64_t tokens, token_budget;
     uint32_t advances; /* Steps that brought something new. */
-    uint32_t handoffs;
+    uint32_t handoffs, turns;
+    uint32_t pleasantries; /* Replies in a row that only thank or agree. */
+    uint64_t terms[32]; /* A Bloom filter of those in its recent replies. */
+    uint32_t term_count;
 } ss_team;
 
 /* A step's position in an agent's sequence. */
@@ -124,13 +135,14 @@ typedef struct {
     double turn_words, turn_new_words;
     double last_call_at;
     double full; /* The context after a compaction that made no room, or 0. */
-    uint64_t last_message;
-    uint32_t compactions;
-    uint32_t team_advances; /* `team->advances` when it last looked. */
+    uint64_t silence; /* The hash of what a command returns when it has nothing to say. */
+    uint64_t last_result, last_message, named[2][16];
+    uint32_t compactions, growing_turns;
+    uint32_t team_advances, team_turns; /* The team's counts when it last looked. */
     uint32_t turn_calls, last_turn_calls, last_overflow, stale_rounds;
     uint32_t handoff; /* Which of the team's handoffs was its last, or 0 if it has made another call since. */
     uint32_t blind_calls; /* This turn's calls that have no result. The next turn's input may show them. */
-    uint8_t turn_failed, has_output, was_compacted, shrank, has_news;
+    uint8_t turn_failed, has_output, was_compacted, shrank, has_news, takes_over, listed, is_summary;
     uint8_t paused, waits, wrote, like_before; /* Of the last call. The last: digits aside, it was not new. */
 } ss_agent;
 

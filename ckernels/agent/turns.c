@@ -5,7 +5,7 @@
 #include "agent/agent_inline.h"
 #include "agent/storage.h"
 
-enum { OVERFLOW_TURNS = 3, EARLY_TURNS = 5, RISES = 3, LEAST_LIMIT_TOKENS = 16, NOTE_WORDS = 10 };
+enum { OVERFLOW_TURNS = 3, EARLY_TURNS = 5, RISES = 3, GROWING_TURNS = 4, PLEASANTRY_WORDS = 120, TEAM_TERMS = 400, LEAST_LIMIT_TOKENS = 16, NOTE_WORDS = 10 };
 enum { LONG_REPLY_WORDS = 400, FEW_SHINGLES = 32, MANY_FALLS = 24 };
 static const double YIELD_MEMORY = 0.85, LOW_YIELD = 0.43; /* The second is a share of its best. */
 static const double NO_ROOM = 0.8, FLAT = 0.03, COMPACTED = 0.5; /* Shares of the context. */
@@ -52,8 +52,10 @@ static unsigned watch_compaction(ss_agent *agent, unsigned flags, double last_co
     if (agent->here.turn > agent->last_overflow + OVERFLOW_TURNS) agent->overflows = 0;
     const bool is_full = flags & SS_OVERFLOWED || (compacted && compacted_in_vain(agent, flags));
     if (is_full) agent->overflows++, agent->last_overflow = agent->here.turn;
-    agent->compactions += (compacted && !agent->was_compacted && agent->full == 0) ||
-                          agent->growth.context < COMPACTED * last_context;
+    agent->is_summary = (compacted && !agent->was_compacted && agent->full == 0) ||
+                        (agent->growth.context < COMPACTED * last_context && agent->growing_turns >= GROWING_TURNS);
+    agent->growing_turns = agent->growth.context < last_context ? 0 : agent->growing_turns + 1;
+    agent->compactions += agent->is_summary;
     agent->was_compacted = compacted;
     return is_full ? SS_NO_ROOM : 0;
 }
@@ -88,15 +90,17 @@ static unsigned read_user_input(ss_agent *agent, const ss_digest *message, unsig
     const bool is_terse = message->words <= 4 && message->exact != agent->last_message && flags & SS_FOLLOW_UP;
     const bool counts_on = after_calls && !is_long ? true : message->words >= NOTE_WORDS && novelty < 0.5;
     const bool is_old = (seen && !is_terse) || (like_before && (same_page || counts_on)) ||
-                        (!after_calls && novelty >= 0 && novelty < STALE);
+                        (!after_calls && novelty >= 0 && novelty < (agent->resumed ? 1 - STALE : STALE));
     agent->last_message = message->exact;
     if (same_page && after_calls && agent->like_before && !agent->stale_rounds && !seen) {
         agent->progress = agent->before_calls; /* The calls seemed new, and the page says that they did nothing. */
         return SS_OLD_RESULT;
     }
+    if (flags & SS_COMPLAINT && !after_calls) return flags & SS_FAILED ? 0 : SS_REFUSED;
     if (is_old) return 0;
     if (follows_topic(agent)) ss_topic_add_user_input(&agent->topic, message);
-    if (flags & SS_FAILED) return 0;
+    if (flags & SS_FAILED || (agent->is_summary && agent->compactions > 1)) return 0;
+    note_names(agent, message, NAMED_BY_USER);
     ss_advance(agent, &agent->progress.messages);
     agent->has_news = true;
     return 0;
@@ -124,6 +128,18 @@ static bool repeats_itself(const ss_digest *reply) {
     return distinct < FEW_SHINGLES;
 }
 
+/* Agents that have finished can go on thanking one another, in ever new phrases but with few new terms. */
+static bool is_pleasantry(ss_team *team, const ss_digest *reply) {
+    if (team->term_count > TEAM_TERMS) memset(team->terms, 0, sizeof team->terms), team->term_count = 0;
+    unsigned fresh = 0;
+    for (const uint32_t *term = reply->hashes; term < reply->hashes + reply->term_count; term++) {
+        fresh += !(team->terms[*term / 64 % 32] >> *term % 64 & 1);
+        team->terms[*term / 64 % 32] |= 1ull << *term % 64;
+    }
+    team->term_count += fresh;
+    return reply->entity_flags & SS_COURTEOUS && reply->words <= PLEASANTRY_WORDS && 2 * fresh < reply->term_count;
+}
+
 /* Whether a reply led to a call is not known yet, so it is stale only after a turn that made none. */
 static unsigned read_output(ss_agent *agent, const ss_digest *reply) {
     const bool repeated = count_seen(agent, OUTPUT, reply->masked);
@@ -132,10 +148,13 @@ static unsigned read_output(ss_agent *agent, const ss_digest *reply) {
     if (reply->words) agent->redundancy = redundancy;
     agent->reply_words = reply->words;
     if (repeats_itself(reply)) return SS_REPLY_REPEATS;
+    ss_team *team = agent->team;
+    team->pleasantries = is_pleasantry(team, reply) ? team->pleasantries + 1 : 0;
+    if (team->pleasantries && agent->takes_over) return SS_PLEASANTRY;
     const bool only_talks = !agent->last_turn_calls && agent->turns > 1;
     if (redundancy < 0.5 && reply->words >= (only_talks ? 1 : SIZEABLE_WORDS))
         ss_advance(agent, &agent->progress.replies);
-    if (redundancy <= 1 - 2 * STALE || !only_talks || agent->has_news || agent->waits) return 0;
+    if (redundancy < (agent->resumed ? 0.5 : 1 - 2 * STALE) || !only_talks || agent->has_news || agent->waits) return 0;
     agent->stale_rounds++;
     return agent->resumed ? SS_HANDED_BACK : SS_OLD_REPLY;
 }
@@ -144,6 +163,8 @@ static unsigned begin_turn(ss_agent *agent, uint64_t span_id, int64_t input_toke
                            unsigned flags) {
     /* What was never shown may have been new. */
     if (agent->blind_calls) ss_advance(agent, &agent->progress.results);
+    agent->takes_over = agent->team->turns++ != agent->team_turns;
+    agent->team_turns = agent->team->turns;
     agent->has_news = (agent->resumed || agent->handoff) && agent->team_advances != agent->team->advances;
     agent->team_advances = agent->team->advances;
     if (agent->has_news) ss_advance(agent, &agent->progress.messages);

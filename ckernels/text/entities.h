@@ -22,6 +22,8 @@
 #define SS_GUESSES 64
 #define SS_OPENS_READING 128 /* Of the words for commands, the first is one that reads. */
 #define SS_OPENS_WRITING 256
+#define SS_OPENS_SEARCHING 512
+#define SS_COURTEOUS 1024
 
 /* The fields before `found` must start as zeros. */
 typedef struct {

@@ -14,6 +14,8 @@
 #define SS_MISUSE 512 /* In an error: the caller is. */
 #define SS_FORMAT 1024 /* In an error: the call could not be read. */
 #define SS_WRITES 8192 /* A command that changes something. */
+#define SS_SEARCHES 16384
+#define SS_COURTESY 32768 /* Thanks, praise or agreement. */
 #define SS_GUESS 2048
 #define SS_SUCCESS 4096 /* What follows it is no failure: "updated the timeout". */
 

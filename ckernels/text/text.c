@@ -62,7 +62,7 @@ static void collect_terms(ss_digest *restrict digest, uint8_t *restrict taken, c
         terms += fresh;
     }
     digest->term_count = (uint8_t)terms;
-    if (met & SS_GUESS) digest->entity_flags = SS_GUESSES;
+    digest->entity_flags |= (met & SS_GUESS ? SS_GUESSES : 0) | (met & SS_COURTESY ? SS_COURTEOUS : 0);
 }
 
 /* Whether a word is part of a path, or of a JSON key, and so names something and does not report it. */
@@ -94,6 +94,7 @@ static unsigned read_opening(const char *text, size_t length, const ss_word *wor
 static unsigned read_command(const ss_word *words, size_t count) {
     for (size_t i = 0; i < SS_MIN(count, OPENING_WORDS); i++) {
         const unsigned meaning = ss_meaning(words + i);
+        if (meaning & SS_SEARCHES) return SS_OPENS_SEARCHING;
         if (meaning & (SS_READS | SS_WRITES)) return meaning & SS_READS ? SS_OPENS_READING : SS_OPENS_WRITING;
     }
     return 0;

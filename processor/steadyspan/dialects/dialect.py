@@ -181,6 +181,8 @@ class Dialect:
     def _read_input(self, step: Step, messages: Iterator[Message], classifier: Classifier) -> bool:
         tail = Tail(messages, self._payloads)
         step.user_input = tail.user_input
+        if tail.note:
+            step.complaint = classifier.complaint(tail.note)
         step.flags |= (FOLLOW_UP if tail.follow_up else 0) | (COMPACTED if tail.compacted else 0)
         if tail.results:
             step.inferred_calls = tuple(

@@ -32,7 +32,7 @@ TEXT_KEYS = ("content", "text", "thinking", "refusal")
 class Tail:
     """The input after the model's last turn, and the tool calls of that turn."""
 
-    __slots__ = ("calls", "compacted", "follow_up", "found", "results", "user_input")
+    __slots__ = ("calls", "compacted", "follow_up", "found", "note", "results", "user_input")
 
     def __init__(self, newest_first: Iterable[Message], payloads: Payloads) -> None:
         self.found = self.follow_up = self.compacted = False
@@ -53,6 +53,7 @@ class Tail:
             else:
                 texts[:0] = self._take(message, role, payloads)
         self.user_input = _joined(texts, payloads) if texts else None
+        self.note = texts[0] if texts and self.follow_up else None  # The first answer to the last reply.
 
     def exchanges(self) -> Iterator[tuple[Any, Any, Any, bool]]:
         """Name, arguments, result and error mark of each tool call that was answered."""

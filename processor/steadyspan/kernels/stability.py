@@ -13,8 +13,10 @@ from steadyspan.settings import Settings
 DELEGATES: Final[int] = lib.SS_DELEGATES
 INFERRED: Final[int] = lib.SS_INFERRED
 OVERLAPS: Final[int] = lib.SS_OVERLAPS
-FAILED: Final[int] = lib.SS_FAILED
-MAY_HAVE_ACTED: Final[int] = lib.SS_MAY_HAVE_ACTED
+HAS_FAILED: Final[int] = lib.SS_FAILED
+COMPLAINT: Final[int] = lib.SS_COMPLAINT
+RAN: Final[int] = lib.SS_RAN
+TIMED_OUT: Final[int] = lib.SS_TIMED_OUT
 OVERFLOWED: Final[int] = lib.SS_OVERFLOWED
 POLLS: Final[int] = lib.SS_POLLS
 AMENDS: Final[int] = lib.SS_MERGED
@@ -35,6 +37,11 @@ ACCELERATES: Final[int] = lib.SS_ACCELERATES
 JUMPS: Final[int] = lib.SS_JUMPS
 OVER_BUDGET: Final[int] = lib.SS_OVER_BUDGET
 ADRIFT: Final[int] = lib.SS_ADRIFT
+REFUSED: Final[int] = lib.SS_REFUSED
+FINDS_NOTHING: Final[int] = lib.SS_FINDS_NOTHING
+SHOWS_NEWS: Final[int] = lib.SS_SHOWS_NEWS
+OTHER_WORDS: Final[int] = lib.SS_OTHER_WORDS
+PLEASANTRY: Final[int] = lib.SS_PLEASANTRY
 LOW_YIELD: Final[int] = lib.SS_LOW_YIELD
 
 SAW_TOKENS: Final[int] = lib.SS_SAW_TOKENS
@@ -132,6 +139,12 @@ class Team:
     def token_budget(self) -> int:
         budget: int = self.native.token_budget
         return budget
+
+    @property
+    def pleasantries(self) -> int:
+        """Replies in a row, of any of its agents, that only thank or agree."""
+        count: int = self.native.pleasantries
+        return count
 
     def spend(self, tokens: int) -> None:
         """Count tokens that belong to no step."""

@@ -3,12 +3,12 @@
 from typing import Final
 
 from steadyspan.dialects.step import Step
-from steadyspan.kernels.stability import HANDED_BACK
+from steadyspan.kernels.stability import HANDED_BACK, PLEASANTRY
 from steadyspan.patterns.stretches import Costs, History, Rule, Stretch, Words
 
 NAME = "delegation_loop"
 PRECEDENCE = 40
-SIGNALS = HANDED_BACK
+SIGNALS = HANDED_BACK | PLEASANTRY
 
 
 def _explain(stretch: Stretch, history: History) -> Words:
@@ -20,8 +20,23 @@ def _explain(stretch: Stretch, history: History) -> Words:
     )
 
 
+def _only_thanks(stretch: Stretch, history: History) -> Words:
+    return Words(
+        f"{stretch.score:.0f} replies in a row thanked or agreed with another agent, and added little.",
+        "End the conversation once the answer is given, and give one agent the last word.",
+        "The others are only thanking and agreeing; give the final answer and end the conversation.",
+        "coordination.delegation",
+    )
+
+
+THANKS: Final = Rule(NAME, _only_thanks, attempts=6, turns=2, costs=Costs(9, 9, 9, 0, 0), ends_after=1)
 SAME_WORK: Final = Rule(NAME, _explain, attempts=4, turns=4, costs=Costs(2, 2, 2, 2, 1))
 
 
 def observe(history: History, step: Step, signals: int) -> None:
-    history.attempt(SAME_WORK)
+    if signals & HANDED_BACK:
+        history.attempt(SAME_WORK)
+    else:  # The replies of all the agents count, as each has only its share of the turns.
+        stretch = history.attempt(THANKS)
+        stretch.score = history.team.pleasantries
+        stretch.rate()

@@ -137,7 +137,7 @@ def diagnose(history: History, is_capped: bool = False) -> Finding:
         state, confidence = 2, 1.0
     else:
         state, confidence = 1 if is_capped else history.readings.state, _confidence(stretch.energy)
-    error = stretch.cause, stretch.fingerprint
+    error = stretch.cause, f"{stretch.fingerprint:016x}" if stretch.cause else None
     return Finding(state, stretch.rule.pattern, confidence, words, suspect, *error, stretch.last_turn)
 
 

@@ -3,12 +3,12 @@
 from typing import Final, NamedTuple
 
 from steadyspan.dialects.step import GENERIC_ERROR, Step
-from steadyspan.kernels.stability import FAILS, SAME_CALL, SAME_RESULT
+from steadyspan.kernels.stability import FAILS, OLD_RESULT, REFUSED, SAME_CALL, SHOWS_NEWS
 from steadyspan.patterns.stretches import Costs, History, Rule, Stretch, Words
 
 NAME = "retry_storm"
 PRECEDENCE = 10
-SIGNALS = FAILS | SAME_CALL
+SIGNALS = FAILS | SAME_CALL | REFUSED
 
 BACKOFF_SECONDS: Final = 60  # A retry after this long a pause counts for a quarter.
 
@@ -84,8 +84,8 @@ ADVICE: Final = {
 }
 
 
-def _explain(stretch: Stretch, history: History) -> Words:
-    tool, advice = stretch.tool or "the model call", ADVICE.get(stretch.cause or "", ADVICE["other"])
+def _explain(stretch: Stretch, history: History, culprit: str = "the model call") -> Words:
+    tool, advice = stretch.tool or culprit, ADVICE.get(stretch.cause or "", ADVICE["other"])
     return Words(
         f"{tool} failed {stretch.count} times with {advice.kind}.",
         advice.suggestion.format(tool=tool),
@@ -94,8 +94,21 @@ def _explain(stretch: Stretch, history: History) -> Words:
     )
 
 
+def _refused(stretch: Stretch, history: History) -> Words:
+    if stretch.cause != "invalid_input":
+        words = _explain(stretch, history, "what the model wrote")
+        return words._replace(evidence=f"{stretch.count} replies were answered with the same error.")
+    return Words(
+        f"{stretch.count} replies were refused as not valid.",
+        "Show the model what a valid reply looks like, and limit the retries after a refusal.",
+        f"{stretch.count} of your replies have been refused as not valid; read the error, and change the format.",
+        "action.output_format",
+    )
+
+
+REFUSED_REPLY: Final = Rule(NAME, _refused, attempts=6, turns=6, costs=Costs(3, 3, 3, 3), ends_after=1)
 # An error that comes with each new item is friction, so any progress cancels an attempt with new arguments.
-SAME_ERROR: Final = Rule(NAME, _explain, attempts=4, turns=6, costs=Costs(messages=0.5))
+SAME_ERROR: Final = Rule(NAME, _explain, attempts=4, turns=6, costs=Costs())
 # The very same call is a retry even after other work,
 _RETRY: Final = Costs(results=0.25, changes=0.1, rewrites=0.1, messages=0.1)
 # unless it checks the agent's own changes. That is `thrashing`.
@@ -103,13 +116,21 @@ _RECHECK: Final = Costs(results=0.25, messages=0.1)
 
 
 def observe(history: History, step: Step, signals: int) -> None:
+    if signals & REFUSED and step.complaint:
+        cause, fingerprint = step.complaint
+        # A validator names other faults in each draft, and the draft is refused all the same.
+        stretch = history.attempt(REFUSED_REPLY, cause if cause == "invalid_input" else fingerprint)
+        stretch.cause, stretch.fingerprint = step.complaint
     if not signals & FAILS:
         history.end(SAME_ERROR)
+        return
+    if signals & SHOWS_NEWS:
         return
     costs = None
     if signals & SAME_CALL and not step.flags & GENERIC_ERROR:
         costs = _RECHECK if step.cause in ("check_failed", "other", None) else _RETRY
-        costs = costs if signals & SAME_RESULT or step.cause != "timeout" else None
+    elif signals & OLD_RESULT:
+        costs = Costs(messages=0.25)
     is_patient = history.readings.idle_seconds >= BACKOFF_SECONDS
     is_patient |= step.tool in history.rules.settings.polling_tools
     key = step.fingerprint or step.tool  # A step from an old state file has no fingerprint.

@@ -62,7 +62,7 @@ class Stretch(Struct, gc=False):
     energy: float = 0
     seconds: float = 0  # Of waiting.
     cause: str | None = None
-    fingerprint: str | None = None
+    fingerprint: int = 0
 
     def rate(self) -> None:
         """Work out its energy: 0 for one attempt, 9 a little before `unstable`, and 10 from there on up."""
@@ -102,7 +102,7 @@ class History(Monitor):
         readings, progress = self.readings, self.progress()
         stretch, now = self.stretches.pop((rule, key), None), readings.round
         if stretch is not None:
-            cancelled = sum(map(mul, costs or rule.costs, map(sub, progress, stretch.progress)))
+            cancelled = int(sum(map(mul, costs or rule.costs, map(sub, progress, stretch.progress))))
             is_broken = rule.attempts and cancelled >= min(stretch.score, rule.attempts)
             if is_broken or now > stretch.last_round + rule.lasts:
                 stretch = None

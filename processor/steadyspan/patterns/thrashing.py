@@ -2,39 +2,49 @@
 
 from typing import Final
 
-from steadyspan.dialects.step import Step
-from steadyspan.kernels.stability import CONFIRMS, FAILS, SAME_RESULT
+from steadyspan.dialects.step import GENERIC_ERROR, Step
+from steadyspan.kernels.stability import CONFIRMS, FAILS, OTHER_WORDS, SAME_RESULT
 from steadyspan.patterns.stretches import Costs, History, Rule, Stretch, Words
 
 NAME = "thrashing"
 PRECEDENCE = 20
-SIGNALS = SAME_RESULT
+SIGNALS = SAME_RESULT | FAILS
+
+
+_ADVICE: Final = "When changes do not move the result of {}, have the agent step back and find the cause, or hand over."
 
 
 def _explain(stretch: Stretch, history: History) -> Words:
-    tool, outcome = stretch.tool or "a tool", "failure" if stretch.rule is SAME_FAILURE else "result"
+    tool, count = stretch.tool or "a tool", stretch.count
+    seen = f"failed {count} times in the same way" if stretch.rule is SAME_FAILURE else f"repeated its result {count} times"
     return Words(
-        f"{tool} gave the same {outcome} {stretch.count} more times, although the agent made changes in between.",
-        f"When changes do not move the result of {tool}, have the agent step back and find the cause, or hand over.",
-        f"{tool} has given the same {outcome} {stretch.count} more times after your changes; stop editing, and "
-        "find out why they have no effect.",
+        f"{tool} {seen}, although the agent made changes in between.",
+        _ADVICE.format(tool),
+        f"{tool} has {seen} in spite of your changes; stop editing, and find out why they have no effect.",
         "planning.ineffective_plan",
     )
 
 
-# The first time that a check gives its result is no repeat, so three repeats are four attempts.
-SAME_FAILURE: Final = Rule(NAME, _explain, attempts=3, turns=5, costs=Costs(0.05, 0, 0), ends_after=4)
+import os
+A,B=int(os.environ.get("A",4)),int(os.environ.get("B",3))
+SAME_FAILURE: Final = Rule(NAME, _explain, attempts=A, turns=6, costs=Costs(0.1, 0, 0), ends_after=4)
 # A check that does not fail may be right not to move, unless the agent keeps rewriting the same text.
-SAME_OUTPUT: Final = Rule(NAME, _explain, attempts=3, turns=5, costs=Costs(0.15, 0.25, 0), ends_after=4)
+SAME_OUTPUT: Final = Rule(NAME, _explain, attempts=B, turns=5, costs=Costs(0.2, 0.25, 0), ends_after=4)
 
 
 def observe(history: History, step: Step, signals: int) -> None:
-    if signals & CONFIRMS:
+    if not signals & FAILS:
+        rule, key = SAME_OUTPUT, history.readings.outcome
+    elif step.cause in ("check_failed", "other") and not step.flags & GENERIC_ERROR:
+        rule, key = SAME_FAILURE, step.fingerprint
+    else:
         return
-    rule, readings = SAME_FAILURE if signals & FAILS else SAME_OUTPUT, history.readings
-    last = history.stretches.get((rule, readings.outcome))
+    last = history.stretches.get((rule, key))
+    if last and signals & OTHER_WORDS:  # A fingerprint leaves out names, and another name is another failure.
+        return
     _, changes, rewrites, *_ = history.progress()
-    _, changes_then, rewrites_then, *_ = last.progress if last else (0, 0, 0)
-    if rewrites > rewrites_then or (rule is SAME_FAILURE and changes > changes_then):
-        stretch = history.attempt(rule, readings.outcome)
+    _, changes_then, rewrites_then, *_ = last.progress if last else (0, -1, 0)
+    has_changed = rewrites > rewrites_then or (rule is SAME_FAILURE and changes > changes_then)
+    if has_changed and not signals & CONFIRMS:
+        stretch = history.attempt(rule, key)
         stretch.cause, stretch.fingerprint = step.cause, step.fingerprint

@@ -3,12 +3,12 @@
 from typing import Final
 
 from steadyspan.dialects.step import Step
-from steadyspan.kernels.stability import FAILS, MAY_WAIT, OLD_RESULT, SAME_RESULT, SAME_SIZES
+from steadyspan.kernels.stability import FAILS, FINDS_NOTHING, MAY_WAIT, OLD_RESULT, SAME_RESULT, SAME_SIZES
 from steadyspan.patterns.stretches import History, Rule, Stretch, Words
 
 NAME = "tool_loop"
 PRECEDENCE = 50
-SIGNALS = SAME_RESULT | OLD_RESULT | SAME_SIZES
+SIGNALS = SAME_RESULT | OLD_RESULT | SAME_SIZES | FINDS_NOTHING
 
 SLOW_POLL_SECONDS: Final = 60  # Polls this far apart cost little, and are never a loop.
 LEAST_POLL_SECONDS: Final = 5  # Each poll counts as at least this long, so that patience runs out.
@@ -69,7 +69,7 @@ def observe(history: History, step: Step, signals: int) -> None:
         return
     if signals & SAME_RESULT:
         history.attempt(SAME_CALL, readings.outcome)
-    if signals & (OLD_RESULT | MAY_WAIT):
+    if signals & (OLD_RESULT | MAY_WAIT | FINDS_NOTHING):
         history.attempt(NOTHING_NEW, onset=None if step.tool else readings.source)
 
 

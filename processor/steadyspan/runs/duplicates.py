@@ -44,6 +44,6 @@ def additions(inner: Step, outer: Step) -> Step | None:
     if inner.input_tokens or inner.output_tokens:
         added.input_tokens = added.output_tokens = added.cache_read_tokens = added.cache_write_tokens = 0
     if inner.output or inner.user_input:
-        added.output, added.user_input, added.inferred_calls = None, None, ()
+        added.output, added.user_input, added.complaint, added.inferred_calls = None, None, None, ()
     is_new = added.output or added.user_input or added.input_tokens or added.output_tokens
     return added if is_new and outer.kind == MODEL else None

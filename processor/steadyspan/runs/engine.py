@@ -122,6 +122,7 @@ class Engine(RunTable):
             for node in span.parent.upwards():
                 for waiting in node.invocations or ():
                     if waiting.agent == agent and waiting.sequence and waiting.sequence.task == task:
+                        waiting.sequence.resume()
                         return waiting.sequence
         return None
 

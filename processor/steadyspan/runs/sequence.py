@@ -3,12 +3,14 @@
 import zlib
 from typing import Final, Self
 
-from steadyspan.dialects.step import CUT, FOLLOW_UP, GENERIC_ERROR, MODEL, Step
+from steadyspan.dialects.step import CUT, FAILED, FOLLOW_UP, GENERIC_ERROR, MODEL, PENDING, Step
 from steadyspan.kernels.stability import (
     AMENDS,
-    FAILED,
+    COMPLAINT,
+    HAS_FAILED,
     INFERRED,
-    MAY_HAVE_ACTED,
+    RAN,
+    TIMED_OUT,
     OVERFLOWED,
     OVERLAPS,
     POLLS,
@@ -24,9 +26,9 @@ NEW_JOB_NS: Final = 60 * 10**9  # The same task after this long a rest is a sche
 
 _USUAL_TURN_NS: Final = 4 * 10**9
 _FLAGS_OF_CAUSE: Final[dict[str | None, int]] = {
-    "timeout": MAY_HAVE_ACTED,
-    "check_failed": MAY_HAVE_ACTED,
-    "other": MAY_HAVE_ACTED,
+    "timeout": TIMED_OUT,
+    "check_failed": RAN,
+    "other": RAN,
     "context_overflow": OVERFLOWED,
 }
 
@@ -52,10 +54,13 @@ class Sequence(History):
             self._turn_ended_ns = end_ns
             if end_ns - start_ns > _USUAL_TURN_NS:  # A slow model's time is no pause between polls.
                 self.skip_time((end_ns - start_ns - _USUAL_TURN_NS) / 1e9)
-        if step.inferred_calls:
+        # A request of exactly the last one's size was sent again, and its results have been read.
+        if step.inferred_calls and (flags or not 0 < step.input_tokens == self.readings.growth.context):
             self._infer(step.inferred_calls, end_ns, flags == AMENDS)
         if step.error is not None:
-            flags |= FAILED | _FLAGS_OF_CAUSE.get(step.cause, 0)
+            flags |= HAS_FAILED | _FLAGS_OF_CAUSE.get(step.cause, 0)
+        if step.complaint:
+            flags |= COMPLAINT
         signals = self.turn(
             span_id, step.input_tokens, step.output_tokens, step.flags | flags,
             step.user_input or b"", step.output or b"",
@@ -67,10 +72,11 @@ class Sequence(History):
         (number, hints), result = identify(step.tool), step.result
         if number not in self.tools:
             self.name_tool(number, step.tool)
-        if step.error is not None:
-            flags |= FAILED | _FLAGS_OF_CAUSE.get(step.cause, 0)
+        outcome = step.outcome  # A step from the state file of an earlier release has only its error.
+        if outcome == FAILED or (not outcome and step.error is not None):
+            flags |= HAS_FAILED | _FLAGS_OF_CAUSE.get(step.cause, 0)
             result = result or (None if step.flags & GENERIC_ERROR else step.error)
-        if step.outcome == "pending" or step.tool in self.rules.settings.polling_tools:
+        if outcome == PENDING or step.tool in self.rules.settings.polling_tools:
             flags |= POLLS
         signals = self.call(
             span_id, number, step.flags | hints | flags, start_ns / 1e9, end_ns / 1e9,
