@@ -7,6 +7,7 @@ bench: .venv/peers otelcol
 accuracy: .venv/peers
 	$(BIN)/python bench/peers.py $(DATA)
 	$(BIN)/python bench/grafts.py $(DATA)
+	$(BIN)/python bench/outcomes.py $(DATA)
 
 .venv/peers: .venv/installed | build
 	$(BIN)/pip install -q -e '.[bench]'

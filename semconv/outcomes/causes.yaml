@@ -30,7 +30,7 @@ causes:
     examples: ['Permission denied: ask an administrator', HTTP 403, AuthenticationError, 权限不足]
     counterexamples: [room 403 is taken]
   - cause: unavailable
-    match: ['service ?unavailable|unreachable|overloaded|connect(?:ion)? ?(?:error|refused|reset|closed|aborted|failed|lost)|econn|enotfound|eai_again|(?:could not|couldn''t|failed to|unable to|cannot|can''t) (?:connect|resolve host|establish)|name resolution|name or service not known|bad gateway|internal ?server ?error|server_error|net::err_|network error|fetch failed|socket hang up|try again (?:later|shortly)|under maintenance|(?:server|service|upstream|backend|database|api)\b.{0,30}\b(?:down|unavailable|not available|busy)', '(?:^|(?:status|code|http|error)\W{1,3})(?:50[023]|529)\b']
+    match: ['service ?unavailable|unreachable|overloaded|connect(?:ion)? ?(?:error|refused|reset|closed|aborted|failed|lost)|econn|enotfound|eai_again|(?:could not|couldn''t|failed to|unable to|cannot|can''t) (?:connect|resolve host|establish)|name resolution|name or service not known|bad gateway|internal ?server ?error|server_error|net::err_|network error|fetch failed|socket hang up|closed the connection|too many (?:clients|connections)|server disconnected|try again (?:later|shortly)|under maintenance|(?:server|service|upstream|backend|database|api)\b.{0,30}\b(?:down|unavailable|not available|busy)', '(?:^|(?:status|code|http|error)\W{1,3})(?:50[023]|529)\b']
     phrases: [service unavailable, service is unavailable, temporarily unavailable, server unreachable, connection refused, connection reset, internal server error, bad gateway, dienst nicht verfügbar, vorübergehend nicht verfügbar, verbindung fehlgeschlagen, service indisponible, temporairement indisponible, servicio no disponible, serviço indisponível, servizio non disponibile, сервис недоступен, сервер недоступен, временно недоступен, الخدمة غير متاحة, सेवा उपलब्ध नहीं, 服务不可用, 暂时不可用, 连接失败, 服務無法使用, サービスを利用できません, 接続できません, 서비스를 사용할 수 없, บริการไม่พร้อมใช้งาน]
     examples: ['Server unreachable, try again shortly.', APIConnectionError, 'status 503', 'Сервис временно недоступен']
     counterexamples: [flight HAT030 not available on that date]
@@ -40,19 +40,23 @@ causes:
     match: ['old_?str|string to replace|^string [''"<]|search (?:block|string|text)|(?:patch|hunk).{0,30}(?:fail|not apply)|expected lines|no changes to make|validation ?error|-3260[02]\b|strict mode violation|is not a valid tool|unknown tool']
     examples: [String to replace not found in file., 'MCP error -32602: bad']
     counterexamples: [File not found]
+  - cause: rejected
+    match: ['file already exists|address already in use']
+    examples: ['Invalid path: the file already exists']
+    counterexamples: [It does not exist]
   - cause: not_found
-    match: ['no such file|filenotfound|enoent', '(?:^|(?:status|code|http|error)\W{1,3})404\b']
+    match: ['no such file|filenotfound|enoent|404 not found', '(?:^|(?:status|code|http|error)\W{1,3})404\b']
     examples: ['cat: a: No such file or directory', HTTP 404]
     counterexamples: [no such table]
   - cause: not_found
     vague: true
-    match: ['not[ _]?found|no such|(?:does not|doesn''t|do not) exist|(?:could not|couldn''t|cannot|can''t|unable to|failed to) (?:find|locate)|\bno \w+(?: \w+)? (?:found|with|matches|named)|did not match any|unknown (?:user|id|revision)|introuvable']
+    match: ['not[ _]?found|no such|(?:does not|doesn''t|do not) exist|(?:could not|couldn''t|cannot|can''t|unable to|failed to) (?:find|locate)|\bno \w+(?: \w+)? (?:found|with|matches|named)|did not match any|(?:unknown|bad) (?:user|id|revision)\b|introuvable']
     phrases: [not found, does not exist, doesn't exist, no such file, nicht gefunden, existiert nicht, est introuvable, fichier introuvable, n'existe pas, no encontrado, no se encontró, no existe, não encontrado, não existe, non trovato, non esiste, не найден, не существует, غير موجود, لم يتم العثور, नहीं मिला, नहीं मिली, मौजूद नहीं, 不存在, 未找到, 找不到, 見つかりません, 存在しません, 찾을 수 없, 존재하지 않, ไม่พบ]
     examples: [Order not found, 文件不存在：/opt/a.yaml, Datei nicht gefunden]
     counterexamples: [Found 3 matches]
   - cause: invalid_input
     vague: true
-    match: ['invalid|malformed|validation|bad ?request|(?:is|are) required|required (?:\w+ )?(?:argument|parameter|field|propert)|missing|unrecogni[sz]ed|unknown (?:option|argument|parameter|field|flag|command)|unexpected|syntax|pars(?:e|ing)|unterminated|usage:|valueerror|typeerror|is a directory|not a directory|eisdir|out of range|must (?:either |be an? |be one of|be between|provide|specify|pass)|expected |not (?:a )?valid|is not an? |exceeds maximum|too (?:long|large)', '(?:^|(?:status|code|http|error)\W{1,3})(?:400|405|413|415|422)\b', 'ungültig|invalide|inválid|non valid|неверн|недопустим|غير صالح|अमान्य|无效|無效|無効|不正な|잘못된|ไม่ถูกต้อง']
+    match: ['invalid|malformed|validation|bad ?request|(?:is|are) required|required (?:\w+ )?(?:argument|parameter|field|propert)|missing|unrecogni[sz]ed|unknown (?:option|argument|parameter|field|flag|command)|unexpected\b|syntax|pars(?:e|ing)|unterminated|usage:|valueerror|typeerror|is a directory|not a directory|eisdir|out of range|must (?:either |be an? |be one of|be between|provide|specify|pass)|expected |not (?:a )?valid|is not an? |exceeds maximum|too (?:long|large)', '(?:^|(?:status|code|http|error)\W{1,3})(?:400|405|413|415|422)\b', 'ungültig|invalide|inválid|non valid|неверн|недопустим|غير صالح|अमान्य|无效|無效|無効|不正な|잘못된|ไม่ถูกต้อง']
     phrases: [ungültige eingabe, paramètre invalide, parámetro inválido, parâmetro inválido, parametro non valido, неверный параметр, 参数无效, 参数错误]
     examples: ['Parameter `path` is required', 'ValueError: Received an empty action.', status 422]
     counterexamples: [Line must be suspended to resume]
@@ -61,3 +65,12 @@ causes:
     match: ['not enough|insufficient|already|cannot be|can''t be|can only|not (?:allowed|permitted|eligible|available|supported|enabled|been read)|(?:must|should) |(?:does not|doesn''t|do not) (?:match|add up)|conflict|declined|rejected|refus|denied|policy|violat|exceed|out of stock|locked|expired|file exists|modified since', '(?:^|(?:status|code|http|error)\W{1,3})(?:402|409|412)\b', 'abgelehnt|nicht erlaubt|rechazad|rejeitad|rifiutat|отклон|недостаточно|مرفوض|अस्वीकृत|不足|不允许|已存在|拒绝|拒否|거부|ปฏิเสธ']
     examples: [Non-pending order cannot be modified, not enough seats, Address already in use]
     counterexamples: [Something went wrong]
+  # What a program says when it could not start its work, so that no check ran.
+  - cause: invalid_input
+    match: ['(?:unknown|unrecognized|invalid) (?:option|flag|arguments)']
+    examples: ['CACError: Unknown option `--runInBand`']
+    counterexamples: [unknown variable]
+  - cause: other
+    match: ['^fatal:|exec format error']
+    examples: ['fatal: unable to auto-detect email address']
+    counterexamples: ['a.c:1:1: fatal error: no input']

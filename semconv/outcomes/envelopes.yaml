@@ -1,13 +1,13 @@
 # What tools put around their output. docs/outcomes.md describes each list.
 
-# Whole lines before or after the output.
+# Whole lines before or after the output. A look-ahead at the start only makes a miss quicker.
 envelopes:
   - match:
       - '<(?:returncode|exit_code|exit-code)>(?P<code>-?\d+)</[\w-]+>'
       - '<shellId: \w+ completed with exit code (?P<code>-?\d+)>'
       - '<exited with exit code (?P<code>-?\d+)>'
-      - '[\[(]?(?:Error: )?(?:The )?(?:[Cc]ommand|[Pp]rocess|Script) (?:completed|finished|exited|failed|ended) with (?:non-zero )?(?:exit |return )?(?:code|status):? (?P<code>-?\d+)\.?[\])]?'
-      - '[\[(]?(?:Error: )?(?:[Ee]xit|EXIT|[Rr]eturn|Exited with)[ _]?(?:[Cc]ode|CODE|[Ss]tatus)(?::? |[:=])(?P<code>-?\d+)(?: \([\w ]{1,30}\))?[\])]?'
+      - '(?=[\[(ETCcPpS])[\[(]?(?:Error: )?(?:The )?(?:[Cc]ommand|[Pp]rocess|Script) (?:completed|finished|exited|failed|ended) with (?:non-zero )?(?:exit |return )?(?:code|status):? (?P<code>-?\d+)\.?[\])]?'
+      - '(?=[\[(EeRr])[\[(]?(?:Error: )?(?:[Ee]xit|EXIT|[Rr]eturn|Exited with)[ _]?(?:[Cc]ode|CODE|[Ss]tatus)(?::? |[:=])(?P<code>-?\d+)(?: \([\w ]{1,30}\))?[\])]?'
     examples:
       - <returncode>1</returncode>
       - '<shellId: 4 completed with exit code 2>'
@@ -20,10 +20,11 @@ envelopes:
   - match:
       - '</?(?:output|output_head|output_tail|stdout|stderr|untrusted_context)>'
       - '(?:Output|STDOUT|STDERR|[Ss]tdout|[Ss]tderr):'
-      - '=== (?:STDOUT|STDERR|EXECUTION INFO) ==='
+      - '=== (?:STDOUT|STDERR|EXECUTION INFO|EXECUTION TIMEOUT) ==='
       - '(?:Chunk ID|Original token count|Process Group PGID|Execution time|Timeout limit|Signal|Background PIDs): .{1,40}'
       - 'Wall time:? [\d.]+ seconds'
       - Script completed
+      - '(?:Error|Stderr): \((?:none|empty)\)'
       - '[\[(](?:Current working directory|Python interpreter|Open file|Current directory): .{0,300}'
       - 'bash-\$'
     examples: [<output>, 'Chunk ID: 826e32', Wall time 9.0 seconds, '(Open file: n/a)', '=== STDERR ===']
@@ -32,6 +33,7 @@ envelopes:
 exit_code_keys: [exit_code, exitCode, returncode, return_code, returnCode, exit_status, exitStatus, exit]
 status_keys: [status, state, status_code, statusCode, http_status, httpStatus, code]
 success_keys: [success, ok, successful, succeeded]
+timeout_keys: [timed_out, timedOut]
 message_keys: [error, errors, error_message, errorMessage, message, msg, detail, reason, output, stdout, stderr, body, result, content, text]
 failed_statuses: [error, failed, failure, fail]
 pending_statuses: [pending, running, queued, in_progress, in progress, inprogress, processing, waiting, starting, provisioning, building, downloading, converting]
@@ -57,3 +59,5 @@ reading_tools:
 reading_programs: [cat, sed, awk, head, tail, nl, less, more, ls, find, tree, wc, sort, uniq, cut, jq, strings, echo, printf, cd, pwd, sleep, 'true', journalctl, dmesg, git log, git show, git status, git blame]
 # The same, and their exit code 1 says that they found nothing, or found a difference.
 searching_programs: [grep, egrep, fgrep, zgrep, rg, ag, ack, pgrep, which, diff, cmp, test, '[', lsof, git grep, git diff]
+# Programs that run the agent's own code, whose errors are not the tool's.
+running_programs: [python, python3, node, ruby, java, pytest, tsx, deno, Rscript]

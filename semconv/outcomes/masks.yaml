@@ -26,15 +26,20 @@ masks:
     match: ['(?<![\w/.-])/(?:tmp|var/folders)/[^\s''":]++']
     examples: [/tmp/pytest-of-root/pytest-3/a.txt]
     counterexamples: [src/tmp.py]
+  - name: address
+    is_value: true
+    match: ['(?<![\w./-])[a-z][a-z0-9.-]*+:\d{2,5}\b']
+    examples: ['db-2.internal:5432']
+    counterexamples: ['rows: 12']
   - name: position
     match: ['(?<=[A-Za-z]):\d++(?::\d++)?', '\(\d+,\d+\)', '\bline \d++', '^ *+\d++(?::\d++|\))']
     examples: ['a.py:12:3', 'a.ts(1,28)', line 7]
     counterexamples: ['Expected: 4']
   - name: path
     is_value: true
-    match: ['(?<![\w.~@/\\-])(?a:(?:[A-Z]:)?[\w.~@-]*+(?:[/\\][\w.~@*+-]*+)++)', '(?<![\w.-])(?a:[\w-]++(?:\.[\w-]{1,40}(?=\.\w))*+\.[a-z][a-z0-9]{0,3})(?![\w(]|\.\w)']
+    match: ['(?<![\w.~@/\\<-])(?a:(?:[A-Z]:)?[\w.~@-]*+(?:[/\\][\w.~@*+-]*+)++)', '(?<![\w.-])(?a:[\w-]++(?:\.[\w-]{1,40}(?=\.\w))*+\.(?:[a-z][a-z0-9]{0,2}|json|yaml|toml|html|java|docx|xlsx|pptx|jpeg))(?![\w(]|\.\w)']
     examples: [/opt/a/b.yaml, src/main.c, 'C:\Users\a', notes.txt]
-    counterexamples: [Locator.click, the end. Then]
+    counterexamples: [Page.goto, the end. Then]
   - name: number
     is_value: true
     match: ['(?a:(?<![\w#$-])[#$]?[A-Za-z_-]*+\d[\w-]*+(?:[.,:]\d++)*+)']
@@ -45,7 +50,9 @@ masks:
 generic:
   - match:
       - '[\w.]*(?:Error|Exception|_error|error)[:.]?'
-      - '(?i:(?:(?:the )?(?:shell command|command|tool|tool call|tool execution|execution|call|request|process|operation) )?(?:failed|failure|exited)?(?: with)? ?(?:(?:exit |status )?(?:code|status):? (?:-?\d+|<\w+>|error|failed))?[.!]?)'
+      - '(?i:(?=.)(?:(?:the )?(?:shell command|command|script|tool|tool call|tool execution|execution|call|request|process|operation) )?(?:failed|failure|exited)?(?: with)? ?(?:(?:exit |status )?(?:code|status):? (?:-?\d+|<\w+>|error|failed))?[.!]?)'
       - '(?i:(?:an? )?(?:unknown |unexpected )?error(?: occurred)?|something went wrong)[.!]?'
+      - 'Traceback \(most recent call last\):|Script error:|Error processing line \d+ of .*\.pth:'
+      - '\W{0,3}(?:ELIFECYCLE|ERR_PNPM_RECURSIVE_RUN|npm (?:ERR!|error) (?:A complete log|Lifecycle|command|code|path)).*|\W*+Unhandled Errors\W*+'
     examples: [ValueError, exit code 1, Shell command failed, Something went wrong.]
     counterexamples: ['ValueError: no rows', Order not found]

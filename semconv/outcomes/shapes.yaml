@@ -14,15 +14,20 @@ openings:
     counterexamples: [Process exited]
   - outcome: pending
     match:
-      - '(?:[A-Z][^\n]{0,60}\n){0,3}(?:[Ss]tatus|[Ss]tate|STATUS)[:=] ?(?i:running|pending|queued|in[ _]progress|processing)\b(?=(?s:.{0,200}+)\Z)'
-      - '(?i:(?:the )?(?:job|task|build|deploy|deployment|process|command|operation|export|run)(?: [\w#-]{1,40})?(?: is|:)?(?: still)? |still )?(?i:pending|running|queued|waiting|processing|in[ _]progress|not (?:yet )?(?:ready|finished|done)(?: yet)?)(?:[.…]*\s*\Z|[,:(. ]{1,2}\(?(?:\d+ ?[%s]|please|try again|check ).{0,60}\Z)'
-      - '(?i:ausstehend|läuft noch|in bearbeitung|en attente|en cours|pendiente|en curso|procesando|pendente|em andamento|in corso|in attesa|ожидание|выполняется|в обработке|в процессе|قيد الانتظار|قيد التنفيذ|جاري التنفيذ|लंबित|प्रगति पर|处理中|處理中|等待中|运行中|进行中|排队中|処理中|実行中|保留中|待機中|대기 중|진행 중|รอดำเนินการ|กำลังดำเนินการ)[.。…]*\s*\Z'
+      - '(?!(?s:.){400})(?:[A-Z].{0,60}+\n){0,3}(?:[Ss]tatus|[Ss]tate|STATUS)[:=] ?(?i:running|pending|queued|in[ _]progress|processing)\b'
+      - '(?!(?s:.){150})(?i:(?:the )?(?:job|task|build|deploy|deployment|process|command|operation|export|run)(?: [\w#-]{1,40})?(?: is|:)?(?: still)? |still )?(?i:pending|running|queued|waiting|processing|in[ _]progress|not (?:yet )?(?:ready|finished|done)(?: yet)?)(?:[.…]*\s*\Z|[,:(. ]{1,2}\(?(?:\d+ ?[%s]|please|try again|check ).{0,60}\Z)'
+      - '(?!(?s:.){30})(?i:ausstehend|läuft noch|in bearbeitung|en attente|en cours|pendiente|en curso|procesando|pendente|em andamento|in corso|in attesa|ожидание|выполняется|в обработке|в процессе|قيد الانتظار|قيد التنفيذ|جاري التنفيذ|लंबित|प्रगति पर|处理中|處理中|等待中|运行中|进行中|排队中|処理中|実行中|保留中|待機中|대기 중|진행 중|รอดำเนินการ|กำลังดำเนินการ)[.。…]*\s*\Z'
     examples: [pending, Job 12 is still running., "Task t1\nStatus: running\nNo output yet.", 'running (40%)', 处理中, ожидание]
     counterexamples: [Running 12 tests, 'Pending orders: 4', 'Status: done']
   - outcome: ok
-    match: ['No (?:search )?(?:results?|match(?:es)?|files|hits)(?: were)? found\b', 'No matches\b', 'Found 0 ']
-    examples: [No search results found, No matches found for "x" in /src]
+    match: ['No (?:search )?(?:results?|match(?:es)?|files|hits)(?: were)? found\b', 'No matches\b', 'Found 0 ', '(?!(?s:.){150})[\w, ]{0,30}(?:did not|didn[''’]t|could not) find any (?:\w+ )?(?:results|matches)', '(?:未找到|没有找到|找不到)(?:任何|相关|匹配)', 'Ничего не найдено']
+    examples: [No search results found, No matches found for "x" in /src, 未找到相关结果]
     counterexamples: [No such file or directory]
+  - outcome: ok
+    tools: search|grep|find
+    match: ['(?:The )?(?:[Pp]attern|[Tt]ext|[Ss]tring|[Tt]erm|[Kk]eyword) [^\n]{0,100}not found']
+    examples: ['Text "refund" not found on the page']
+    counterexamples: [Directory src not found]
   - cause: timeout
     certain: true
     match:
@@ -52,12 +57,13 @@ openings:
     examples: ['MCP error -32602: Invalid params', 'Error executing tool search: no index', "### Result\nError: Ref e3 not found"]
     counterexamples: [Error handling in Go, "### Result\nDone"]
   - match:
-      - '(?:[❌✗⚠️] *)*(?:\[(?:ERROR|[Ee]rror)\]|(?:[A-Z][A-Za-z]{1,15} ){0,2}(?:ERROR|[Ee]rror|FATAL|[Ff]atal|Exception|FAILED|Failed|Failure)(?: (?:code:? )?\(?\d{3}\)?)?(?<!No error)(?<!Standard error)(?<!Standard Error)(?::| -)(?! *(?:[Nn]one|null|[Ff]alse|\(none\)|[\d.]+%?)(?:$|,)))'
-      - '[\w.]{1,80}(?:Error|Exception)(?:: |\()'
+      - '(?:[❌✗⚠️] *)*(?:\[(?:ERROR|[Ee]rror)\]|(?:[A-Z][A-Za-z]{1,15}+ ){0,2}(?:ERROR|[Ee]rror|FATAL|[Ff]atal|Exception|FAILED|Failed|Failure)(?: (?:code:? )?\(?\d{3}\)?)?(?<!No error)(?<!Standard error)(?<!Standard Error)(?::| -)(?! *(?:[Nn]one|null|[Ff]alse|\(none\)|(?![45]\d\d\b)[\d.]+%?)(?:$|,)))'
+      - '[\w.]{6,80}+(?:(?<=Error)|(?<=Exception))(?:: |\()'
       - 'Error (?!handling|logging|reporting|tracking|monitoring|processing line)(?:[a-z]{2,20}ing|during|while|from|occurred)\b'
-      - '(?:❌ *)?(?:Failed to|Unable to|Could not|Couldn''t|Cannot) [a-z]'
-      - '(?:[A-Z][\w-]{1,20})(?: [\w-]{1,20}){0,2} failed(?::| with | due to | because |\.?\Z)'
+      - '(?:❌ *)?(?:[Ff]ailed to|[Uu]nable to|[Cc]ould not|[Cc]ouldn''t|[Cc]annot) [a-z]'
+      - '[A-Z][\w-]{1,20}+(?: [\w-]{1,20}+){0,2} failed(?::| with | due to | because |\.?\Z)'
       - 'An? (?:unexpected |internal |unknown )?error (?:has )?occurred'
+      - 'Usage: .*+\nError: '
       - 'Invalid [\w ''"`-]{1,40}(?:[:.]|\Z)'
       - '(?:Missing required|Unknown (?:tool|command|action|function|parameter|argument))\b'
       - '(?:HTTP(?:/[\d.]+| [Ee]rror| status)?:?|Status(?: [Cc]ode)?:) [45]\d\d\b'
@@ -65,7 +71,7 @@ openings:
       - '(?:Fehler|Erreur|Échec|Erro|Falha|Errore|Ошибка|خطأ|त्रुटि|错误|錯誤|失败|失敗|エラー|오류|실패|ข้อผิดพลาด) ?[:：]'
     examples:
       - 'Error: Order not found'
-      - 'API Error: 500'
+      - 'API Error: no such key'
       - 'TimeoutError: Locator.click: Timeout 500ms exceeded.'
       - Failed to send the message
       - 'Upload failed: disk full'
@@ -81,11 +87,13 @@ openings:
 # Anywhere in the start and the end of a command's output. A group holds the message.
 lines:
   - outcome: pending
+    certain: true
     needs: [pending, queued, progress]
     match: ['^[\w*][^\t\n]{0,80}?(?:\t| {2,40}+)(?i:pending|queued|in[ _]progress)(?:(?:\t| {2,40}+)(?:\d|http|-).*+)?$']
     examples: ["lint\tpass\t12s\nunit (3.12)\tpending\t0\thttps://ci.example/1", 'deploy    in_progress']
     counterexamples: ['    state = pending', '12 orders are pending']
   - outcome: pending
+    certain: true
     needs: [no new output, still running]
     match: ['^\[The command has no new output after', '^<(?:command with )?shellId: \w+ is still running']
     examples: ['[The command has no new output after 30 seconds. You may wait longer.]']
@@ -112,8 +120,8 @@ lines:
     needs: [not found, no such file, not recognized]
     match:
       - '^zsh:(?:\d+:)? (command not found: \S{1,80})'
-      - '^(?!\S*(?:rc|profile): )(?:[\w./-]++: ){0,2}(?:line \d+: |\d+: )?([\w.+-]{1,80}: command not found)$'
-      - '^[\w./-]++: \d+: ([\w.+-]{1,80}: not found)$'
+      - '^(?!\S*(?:rc|profile): )(?:[\w./-]++: ){0,2}(?:line \d+: |\d+: )?(?:[\w.-]*+/)*+([\w.+-]{1,80}: command not found)$'
+      - '^[\w./-]++: \d+: (?:[\w.-]*+/)*+([\w.+-]{1,80}: not found)$'
       - '^[\w./-]*sh: (?:line \d+: )?\S{0,200}/bin/([\w.+-]{1,80}: No such file or directory)'
       - '^(''[\w.+-]{1,80}'' is not recognized) as an internal'
     examples: ['/bin/bash: line 9: javac: command not found', '/bin/sh: 1: xxd: not found', 'zsh: command not found: mvn']
@@ -134,7 +142,7 @@ lines:
     message: details
     needs: [fail, error, ✕, not ok]
     match:
-      - '^=* ?(?:\d+ \w+, )*+[1-9]\d* (?:failed|errors?)(?:, \d+ \w+)*+(?: in [\d.]+ ?s| =|$)'
+      - '^=*+ ?(?:\d+ \w+, ){0,6}[1-9]\d* (?:failed|errors?)(?:, \d+ \w+)*+(?: in [\d.]+ ?s| =|$)'
       - '^ *+(?:Tests?|Test Files|Test Suites):? +[1-9]\d* failed'
       - '^ *+[1-9]\d* (?:failing|tests? failed)$'
       - '^(?:FAILED (?:\((?:failures|errors)=|\S+::)|FAIL: \w+ \(|--- FAIL: |FAIL$|test result: FAILED|not ok \d|# fail [1-9])'
@@ -151,13 +159,13 @@ lines:
     match:
       - '^[\w./@-]++(?:\(\d+,\d+\):|:\d+(?::\d+)?(?::| -)) (?:fatal )?error(?::| [A-Z]+\d+:)'
       - '^ ++\d+:\d+ ++error  '
-      - '^error(?:\[E\d+\]: |: could not compile)'
+      - '^error(?:\[E\d+\]: | TS\d+: |: could not compile)'
       - '^# [\w./-]++(?: \[.*\])?\n[\w./-]+\.go:\d+:\d+: '
       - '^(?:\[\w+\] )?BUILD FAIL(?:URE|ED)'
     examples: ["src/a.ts(1,28): error TS6133: 'x' is never read.", 'Main.java:4: error: cannot find symbol', '[INFO] BUILD FAILURE']
     counterexamples: ['src/a.ts:12:  error: string;', 'a.c:3:1: warning: unused variable']
   # An exception that ended a program.
-  - cause: check_failed
+  - message: exception
     within: 3
     needs: ['file "', '   at ', exception in, 'panic']
     match:
@@ -171,10 +179,10 @@ lines:
     counterexamples: ["  Traceback (most recent call last):\n    File \"site.py\", line 1\n  ImportError: x\nRemainder of file ignored"]
   # A program's last word.
   - within: 0
-    needs: [no such file, denied, 'fatal:', 'error', fail]
+    needs: [no such file, denied, 'fatal:', error, fail, 'e: unable']
     match:
       - '^[\w./-]++: .{0,300}(?:No such file or directory|Permission denied).{0,20}$'
-      - '^(?:fatal|[Ee]rror|ERROR|FAILURE|FAILED|FAIL|[\w.-]++: error): (?![Nn]one|0\b).*+'
+      - '^(?:fatal|E|[Ee]rror|ERROR|FAILURE|FAILED|FAIL|[\w.-]++: error): (?![Nn]one|0\b).*+'
       - '^make(?:\[\d+\])?: \*\*\* .*+'
     examples: ["ls: cannot access 'a': No such file or directory", 'fatal: not a git repository', 'make: *** [all] Error 2']
     counterexamples: ['Error: none', '  raise Error: x']

@@ -15,10 +15,12 @@ with atheris.instrument_imports(include=["steadyspan"]):
     from steadyspan import Settings
     from steadyspan.analysis.enrich import enrich
     from steadyspan.analysis.labels import read_labels
+    from steadyspan.dialects.outcome_table import load_outcomes
     from steadyspan.dialects.reader import Reader
-    from steadyspan.dialects.step import Record
+    from steadyspan.dialects.step import FAILED, TOOL, Record
     from steadyspan.inputs.convert import to_protobuf
     from steadyspan.inputs.files import InputError, Inputs
+    from steadyspan.inputs.raw import RawSpan
     from steadyspan.runs.replay import replay
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -26,6 +28,7 @@ from scripted import Script
 
 SETTINGS = Settings()
 READER = Reader(SETTINGS)
+TABLE = load_outcomes(())
 KEYS = sorted(READER.keys)
 SCOPES = ["", "openinference.instrumentation.langchain", "strands.telemetry.tracer", "gcp.vertex.agent", "ai"]
 SCRATCH = tempfile.TemporaryDirectory()
@@ -51,10 +54,21 @@ def spans(data):
         pairs = (line for line in lines.split(b"\n") if line)
         values = {KEYS[line[0] % len(KEYS)]: line[1:].decode("utf-8", "surrogateescape") for line in pairs}
         error = "failed" if len(lines) % 7 == 0 else None
-        step = READER.read("span", SCOPES[len(lines) % len(SCOPES)], values, (), error)
+        step = READER.read(RawSpan("span", SCOPES[len(lines) % len(SCOPES)], values, (), error))
         records.append(Record(span_id, len(lines) % 6, "span", span_id, 30 - span_id, step, bool(error)))
     for run in replay(SETTINGS, 1, records).runs:
         assert run.verdict.wasted_tokens <= run.verdict.input_tokens + run.verdict.output_tokens
+
+
+def outcomes(data):
+    """A tool's name, arguments, result and error, with NUL between them. A call is always read as one."""
+    texts = data.decode("utf-8", "surrogateescape").split("\0")
+    keys = "gen_ai.tool.name", "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"
+    values = {"gen_ai.operation.name": "execute_tool", **dict(zip(keys, texts, strict=False))}
+    step = READER.read(RawSpan("span", "", values, (), texts[3] if len(texts) > 3 else None))
+    assert step.kind == TOOL
+    assert (step.outcome == FAILED) == bool(step.cause) == bool(step.fingerprint)
+    READER.classifier.complaint(texts[-1])
 
 
 def labels(data):
@@ -77,12 +91,19 @@ def seeds():
     return {
         files: [line, json.dumps(json.loads(line), indent=1).encode(), len(message).to_bytes(4) + message],
         spans: [b"\n\n".join(attributes)],
+        outcomes: [
+            f'bash\0{{"command": "make | tail"}}\0{example}'.encode()
+            for entries in (TABLE.envelopes, TABLE.openings, TABLE.lines, TABLE.causes)
+            for entry in entries
+            for example in entry.examples
+        ]
+        + [b'get\0{"id": 1}\0{"status": 404, "error": {"message": "no"}, "metadata": {"exit": 1}}\0failed'],
         labels: [b"trace_id,outcome,set\r\n" + b"ab" * 16 + b",failure,one\r\n"],
     }
 
 
 if __name__ == "__main__":
-    target = {"files": files, "spans": spans, "labels": labels}[sys.argv.pop(1)]
+    target = {"files": files, "spans": spans, "outcomes": outcomes, "labels": labels}[sys.argv.pop(1)]
     for number, seed in enumerate(seeds()[target]):
         Path(sys.argv[-1], f"seed-{number}").write_bytes(seed)
     atheris.Setup(sys.argv, target)

@@ -3,39 +3,59 @@
 import re
 from typing import Any, Final
 
-_MAX_COMMAND: Final = 4000
+_MAX_COMMAND: Final = 50_000
+_MAX_UNQUOTED: Final = 2000
 _KEYS: Final = ("command", "cmd", "commands", "script", "keystrokes", "input")
-_QUOTED = re.compile(r"""<<-? ?['"]?(\w++)(?s:.*?)(?:\n\1\b|\Z)|'[^']*+'?|"(?:[^"\\]|\\.)*+"?|\\(?s:.)""")
-_SEPARATOR = re.compile(r"&&|\|\||[;\n]")
-_PROGRAM = re.compile(
-    r"[\s({!]*+(?:(?:\w++=\S*+|sudo|time|xargs(?: -\S++)*+|do|then) ++)*+(git [\w-]++|\S*+)"
+_QUOTED = re.compile(
+    r"""
+    <<-?\ ?['"]?(\w++).*+(?:\n(?!\1\b).*+)*+(?:\n\1)?  # A here-document.
+    | '[^']*+'? | "(?:[^"\\]++|\\(?s:.))*+"? | \\(?s:.)
+    """,
+    re.VERBOSE,
 )
-_HIDES_EXIT_CODE = re.compile(r"[|;\n]")
+_SEPARATOR = re.compile(r"&&|\|\||;|\n")
+_PROGRAM = (
+    r"[\s({!]*+(?:(?:\w++=\S*+|sudo|time|xargs(?: -\S++)*+|do|then) ++)*+"  # What may come before it.
+    r"(?:/usr)?(?:/bin/)?(git [\w-]++|[^\s|]++)"
+)
+_first_program = re.compile(_PROGRAM).match
+_programs = re.compile(rf"(?:^|\|){_PROGRAM}").findall
+_SPEAKER = re.compile(r"^(?:/usr)?(?:/bin/)?(\w++): ", re.MULTILINE)
 
 
 class Command:
-    """The pipelines in a tool's arguments, each as the names of its programs. There are none if unknown."""
+    """The shell command in a tool's arguments, without its quoted parts. It is empty if unknown."""
+
+    __slots__ = ("_text",)
 
     def __init__(self, arguments: Any) -> None:
-        if isinstance(arguments, dict):
-            arguments = next((arguments[key] for key in _KEYS if key in arguments), None)
-        if isinstance(arguments, list | tuple) and all(isinstance(word, str) for word in arguments):
+        if type(arguments) is dict:
+            arguments = next(filter(None, map(arguments.get, _KEYS)), None)
+        if type(arguments) is list and all(isinstance(word, str) for word in arguments):
             is_script = len(arguments) == 3 and arguments[1] in ("-c", "-lc")
             arguments = arguments[2] if is_script else " ".join(arguments)
-        text = _QUOTED.sub("_", arguments[:_MAX_COMMAND]).strip() if isinstance(arguments, str) else ""
-        self.hides_exit_code = bool(_HIDES_EXIT_CODE.search(text))
+        is_known = isinstance(arguments, str) and len(arguments) <= _MAX_COMMAND
+        text = _QUOTED.sub("_", arguments).strip() if is_known else ""
+        self._text = text if len(text) <= _MAX_UNQUOTED else ""
+
+    def hides_exit_code(self) -> bool:
         """Whether a program in it can fail while the whole exits with 0."""
-        self.pipelines = [
-            [_program(part) for part in pipeline.split("|")]
-            for pipeline in _SEPARATOR.split(text)
-            if pipeline.strip()
-        ]
+        return "|" in self._text or ";" in self._text or "\n" in self._text
 
     def only_runs(self, programs: frozenset[str]) -> bool:
-        """Whether all of its output comes from these programs."""
-        return bool(self.pipelines) and all(pipeline[0] in programs for pipeline in self.pipelines)
+        """Whether all of its output comes from these programs, as each pipeline starts with one."""
+        for pipeline in _SEPARATOR.split(self._text):
+            if (first := _first_program(pipeline)) and first[1] not in programs:
+                return False
+        return bool(self._text)
 
+    def programs(self) -> list[str]:
+        return _programs(_SEPARATOR.sub("|", self._text))
 
-def _program(command: str) -> str:
-    found = _PROGRAM.match(command)
-    return found[1].rpartition("/")[2] if found else ""
+    def last_pipeline(self) -> list[str]:
+        """The programs that give it its exit code."""
+        return _programs(_SEPARATOR.split(self._text.rstrip(";"))[-1])
+
+    def complains_in(self, output: str) -> bool:
+        """Whether a line of the output is the shell's or a program's own, as in `grep: no such file`."""
+        return not {"bash", "sh", "zsh", *self.programs()}.isdisjoint(_SPEAKER.findall(output))

@@ -127,6 +127,7 @@ class Dialect:
                     # The result says more than a status does, so the classifier is left to read that.
                     told = self._first_told(raised, None if result[0] else message or error)
                     hint = self._first_told(error_type, exception.get("exception.type"))
+                    hint = f"status {hint}" if hint.isdecimal() else hint
         if step.kind == TOOL:
             code = exit_code(get(at["exit_code"])) if "exit_code" in at else None
             classifier.tool_call(step, asked, result, told, hint, code)

@@ -4,17 +4,23 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, Final, NamedTuple
 
+from steadyspan.dialects.commands import Command
 from steadyspan.dialects.fingerprint import Masks, without_arguments
-from steadyspan.dialects.outcome_table import CauseRule, OutcomeTable, Rule, expressions
+from steadyspan.dialects.outcome_table import Cause, CauseRule, OutcomeTable, Rule, expressions
 from steadyspan.dialects.results import ends
 
 _MAX_MESSAGE: Final = 300
+_MAX_LINE: Final = 600
 _MAX_DETAILS: Final = 20
 _MAX_ECHO: Final = 50_000
-_LABEL = re.compile(r"(?:(?i:error|exception) ?:\s*|<\w*error>\s*)*+")
-_SPEAKS_OF_ERROR = re.compile(
-    r"error|fail|fatal|cannot|can't|could not|unable|invalid|denied|not found|no such"
+_LABEL = re.compile(
+    r"\A(?:(?i:error(?: executing tool)?|exception) ?:\s*+|#++ (?:Error|Result)\n|Usage: .*+\n(?=Error))++"
+    r"|</?\w{0,20}error>"
 )
+# In a repr or in JSON, the message itself is in quotes, and must not be masked as a value.
+_QUOTED_MESSAGE = re.compile(r"""((?:Error|Exception)\(|(?:message|error|detail)['"]: ?)(['"])(.*?)\2""")
+_LETTER = re.compile(r"[^\W\d_]")
+_ERROR_WORD = re.compile(r"error|fail|fatal|cannot|can't|could not|unable|invalid|denied|not found|no such")
 
 
 class Failure(NamedTuple):
@@ -37,7 +43,7 @@ class Rules:
     def anywhere(self, tool: str, text: str) -> Iterator[tuple[Rule, list[re.Match[str]]]]:
         """The rules that match in a text, with their matches."""
         lower = text.lower()
-        if words := {word for word in self._words if word in lower}:
+        if words := set(filter(lower.__contains__, self._words)):
             for rule, tools, pattern in self._rules:
                 is_worth_it = not words.isdisjoint(rule.needs or ("",)) and tools.search(tool)
                 if is_worth_it and (found := list(pattern.finditer(text))):
@@ -50,45 +56,74 @@ class Explainer:
     def __init__(self, table: OutcomeTable) -> None:
         self.openings, self.lines = Rules(table.openings), Rules(table.lines)
         self._details = compiled(expressions(table.details))
-        self._causes = [(rule, _cause_pattern(rule)) for rule in table.causes]
+        self._causes = [(rule, cause_pattern(rule)) for rule in table.causes]
         self._masks = Masks(table.masks)
         self._check_masks = Masks([mask for mask in table.masks if not mask.is_value])
+        self._running_programs = frozenset(table.running_programs)
         self._is_generic = compiled(expressions(table.generic)).fullmatch
 
     def explain(self, tool: str, output: str, arguments: Any, is_command: bool, hint: str = "") -> Failure:
         """`hint` is what else may show the cause, such as the error's type or the exit code."""
         text = ends(output).lstrip()
         stated = next((rule.cause for rule in self.openings.at_start(tool, text) if rule.cause), None)
-        for rule, found in () if stated else self.lines.anywhere(tool, text):
-            if rule.outcome != "failed" or not (is_command or rule.message != "line" or rule.within):
+        if not stated:
+            if failure := self._reported(tool, text, arguments, is_command):
+                return failure
+            if is_command:
+                return self._of_command(self._telling_line(text), text, arguments, hint)
+        # An echoed argument may have many lines, so it goes before the first line is taken.
+        echoless = ends(without_arguments(output[:_MAX_ECHO], arguments, words=False)).lstrip()
+        line = _first_line(echoless)
+        cause = stated or self._cause(f"{line} {hint}") or self._cause(echoless)
+        return self._failure(cause or "other", self._masked(line, arguments) or hint)
+
+    def _reported(self, tool: str, text: str, arguments: Any, is_command: bool) -> Failure | None:
+        """The failure in the first kind of line that a rule knows."""
+        for rule, found in self.lines.anywhere(tool, text):
+            if rule.outcome != "failed":
                 continue
             line = _message(found[0] if rule.within is None else found[-1])
             if rule.message == "details":
                 return self._failure(rule.cause or "check_failed", self._how_it_failed(text))
             if rule.message == "match":
                 return self._failure(rule.cause or "other", line)
-            is_own_code = is_command and rule.cause == "check_failed"
-            cause = self.cause(line, is_own_code) or (rule.cause if is_command else None) or "other"
-            if line.startswith("Assert"):
-                return self._failure(cause, self._check_masks.apply(line))
-            return self._failure(cause, self._masked(line, None if is_command else arguments))
-        if is_command and not stated:
-            line = _telling_line(text)
-            cause = self.cause(line) or self.cause(hint) or self.cause(text[-_MAX_MESSAGE:], True)
-            return self._failure(cause or ("check_failed" if line else "other"), self._masked(line) or hint)
-        # An echoed argument may have many lines, so it goes before the first line is taken.
-        echoless = ends(without_arguments(output[:_MAX_ECHO], arguments, words=False)).lstrip()
-        line = _first_line(echoless)
-        cause = stated or self.cause(f"{line} {hint}") or self.cause(echoless[: 2 * _MAX_MESSAGE])
-        return self._failure(cause or "other", self._masked(line, arguments) or hint)
+            if rule.message == "exception" and is_command:
+                masks = self._check_masks if line.startswith("Assert") else self._masks
+                return self._failure(self._cause(line, True) or "check_failed", masks.apply(line[:_MAX_LINE]))
+            if rule.cause or rule.message == "exception":  # The tool's own exception says what it refused.
+                return self._failure(
+                    rule.cause or self._cause(line) or "other", self._masked(line, arguments)
+                )
+            if is_command:
+                return self._of_command(line, "", arguments, "")
+        return None
 
-    def cause(self, message: str, is_own_code: bool = False) -> str | None:
-        lower = message[: 3 * _MAX_MESSAGE].lower()
-        fitting = (rule for rule, pattern in self._causes if pattern.search(lower))
-        return next((rule.cause for rule in fitting if not (is_own_code and rule.vague)), None)
+    def _of_command(self, line: str, text: str, arguments: Any, hint: str) -> Failure:
+        is_own_code = not self._running_programs.isdisjoint(Command(arguments).last_pipeline())
+        cause = self._cause(f"{line} {hint}", is_own_code) or self._cause(text[-_MAX_MESSAGE:], True)
+        return self._failure(cause or ("check_failed" if line else "other"), self._masked(line) or hint)
+
+    def _telling_line(self, text: str) -> str:
+        """The last line of a command's output that speaks of an error, or else its last line."""
+        lines = [
+            line for line in text.splitlines() if _LETTER.search(line) and not self._is_generic(line.strip())
+        ]
+        # An indented line belongs to another, as in a listing or a harmless start-up traceback.
+        errors = (line for line in reversed(lines) if _ERROR_WORD.search(line.lower()) and line[:2] != "  ")
+        return _first_line(next(errors, lines[-1] if lines else ""))
+
+    def _cause(self, message: str, is_own_code: bool = False) -> Cause | None:
+        lower = message[:_MAX_LINE].lower()
+        rules = (
+            rule
+            for rule, pattern in self._causes
+            if not (is_own_code and rule.vague) and pattern.search(lower)
+        )
+        return next((rule.cause for rule in rules), None)
 
     def _masked(self, line: str, arguments: Any = None) -> str:
-        return self._masks.apply(without_arguments(line[: 3 * _MAX_MESSAGE], arguments))
+        line = _QUOTED_MESSAGE.sub(r"\1\3", line[:_MAX_LINE])
+        return self._masks.apply(without_arguments(line, arguments))
 
     def _how_it_failed(self, text: str) -> str:
         """Which checks failed and how, in no order, as tests may run side by side."""
@@ -106,7 +141,7 @@ def compiled(patterns: Sequence[str]) -> re.Pattern[str]:
     return re.compile("|".join(patterns) or "(?!)", re.MULTILINE)
 
 
-def _cause_pattern(rule: CauseRule) -> re.Pattern[str]:
+def cause_pattern(rule: CauseRule) -> re.Pattern[str]:
     return compiled([*rule.match, *(re.escape(phrase.lower()) for phrase in rule.phrases)])
 
 
@@ -117,16 +152,6 @@ def _message(found: re.Match[str]) -> str:
 
 def _first_line(text: str) -> str:
     """A line that ends in a colon only introduces the next."""
-    lines = filter(None, map(str.strip, _LABEL.sub("", text, count=1).splitlines()))
+    lines = filter(None, map(str.strip, _LABEL.sub("", text).splitlines()))
     first = next(lines, "")
     return f"{first} {next(lines, '')}".strip() if first.endswith((":", "{", "：")) else first
-
-
-def _telling_line(text: str) -> str:
-    """The first line of a command's output that speaks of an error, or else the last."""
-    lines = [line for line in text.splitlines() if _has_letters(line)]
-    at = next((at for at, line in enumerate(lines) if _SPEAKS_OF_ERROR.search(line.lower())), -1)
-    return _first_line("\n".join(lines[at:][:2]))
-
-
-_has_letters = re.compile(r"[^\W\d_]").search

@@ -10,6 +10,7 @@ from steadyspan.dialects.outcome_table import Mask
 from steadyspan.kernels.text import utf8
 
 _MAX_ARGUMENTS: Final = 64
+_MAX_SEARCHED: Final = 4000
 _WORD = re.compile(r"\w+")
 # Which kind of part stood in a place, and how many of them, is not part of the error.
 _MASKED = re.compile(r"<\w+>(?:[\s,;:=#./-]{0,3}<\w+>)*+")
@@ -42,9 +43,17 @@ def without_arguments(text: str, arguments: Any, words: bool = True) -> str:
     return text
 
 
-def fingerprint(tool: str | None, message: str) -> int:
+def is_echo(text: str, arguments: Any) -> bool:
+    """Whether the whole of a short text is in the call's arguments, as after `echo waiting`."""
+    text = text.strip()
+    return any(
+        value.find(text, 0, _MAX_SEARCHED) >= 0 for value in islice(_strings(arguments), _MAX_ARGUMENTS)
+    )
+
+
+def fingerprint(tool: str | None, cause: str, message: str) -> int:
     """64 bits, never 0, and the same in every process."""
-    text = f"{tool or ''}\n{_MASKED.sub('<>', message)}"
+    text = f"{tool or ''}\n{cause}\n{_MASKED.sub('<>', message)}"
     return int.from_bytes(blake2b(utf8(text), digest_size=8).digest()) or 1
 
 

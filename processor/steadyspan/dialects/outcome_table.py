@@ -1,5 +1,6 @@
 """The format of an outcome table, and its loading. docs/outcomes.md describes each field."""
 
+import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -24,6 +25,12 @@ class Pattern(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         check_patterns(self.match)
+        for expression in self.match:
+            # They are joined into one, where names would clash and numbers would shift.
+            if re.search(r"\(\?P<(?!code>)|(?<!\\)\\[1-9]", expression):
+                raise ValueError(f"`{expression}` may have no back-reference, and no named group but `code`")
+            if re.match(expression, ""):
+                raise ValueError(f"`{expression}` matches empty text")
 
 
 class Rule(Pattern, frozen=True, kw_only=True):
@@ -35,10 +42,11 @@ class Rule(Pattern, frozen=True, kw_only=True):
     needs: tuple[str, ...] = ()  # Lower-case words, without any of which the search is skipped.
     within: int | None = None  # It shows a failure only if at most this many lines follow it.
     certain: bool = False  # It holds even after exit code 0, and in what a reading tool returns.
-    message: Literal["line", "match", "details"] = "line"
+    message: Literal["line", "match", "exception", "details"] = "line"
 
     def __post_init__(self) -> None:
-        check_patterns([*self.match, self.tools])
+        super().__post_init__()
+        check_patterns([self.tools])
 
 
 class CauseRule(Pattern, frozen=True, kw_only=True):
@@ -72,9 +80,11 @@ class OutcomeTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     waiting_tools: tuple[Pattern, ...] = ()
     reading_programs: tuple[str, ...] = ()
     searching_programs: tuple[str, ...] = ()
+    running_programs: tuple[str, ...] = ()
     exit_code_keys: tuple[str, ...] = ()
     status_keys: tuple[str, ...] = ()
     success_keys: tuple[str, ...] = ()
+    timeout_keys: tuple[str, ...] = ()
     message_keys: tuple[str, ...] = ()
     failed_statuses: tuple[str, ...] = ()
     pending_statuses: tuple[str, ...] = ()

@@ -29,12 +29,9 @@ class Envelopes:
         lines = re.sub(r"\(\?P<code>", lambda _: f"(?P<code{next(numbers)}>", lines)
         self._header = re.compile(rf"(?:(?:{lines})(?:\n+|\Z)){{1,{_MAX_ENVELOPE_LINES}}}").match
         self._line = re.compile(lines).fullmatch
-        self._message_keys = frozenset(table.message_keys)
         self._exit_keys = frozenset(table.exit_code_keys)
-        self.keys = self._exit_keys.union(
-            table.status_keys, table.success_keys, ("error", "errors", "metadata")
-        )
-        """An object with none of these keys says nothing of its call."""
+        keys = (*table.exit_code_keys, *table.status_keys, *table.success_keys, *table.timeout_keys)
+        self._is_data = frozenset({*keys, *table.message_keys, "metadata"}).isdisjoint
 
     def strip(self, text: str) -> tuple[str, int | None]:
         """The output without its header and trailer, and the exit code in them."""
@@ -50,61 +47,75 @@ class Envelopes:
                     break
                 code = code or (found.lastgroup and found[found.lastgroup])
             end = cut
-        return text[start:end], None if code is None else exit_code(code)
+        return text[start:end].lstrip("\n"), None if code is None else exit_code(code)
 
-    def fields(self, value: dict[str, Any], size: int) -> tuple[int, int | None]:
-        """The outcome that an object's fields state, and its exit code. `size` is its length as text."""
-        table = self._table
+    def open(
+        self, value: dict[str, Any], text: str, stated: int, has_error: bool
+    ) -> tuple[str, int, int | None, str]:
+        """An object's output, the outcome that it or its wrapper states, its exit code and its statuses."""
+        if "text" in value and block_text(value) is not None:  # MCP servers put their JSON in a text block.
+            inner = parse(text) if text.startswith("{") and len(text) <= HEAD + TAIL else None
+            if not isinstance(inner, dict):
+                return text, stated, None, ""
+            value = inner
+        if self._is_data(value):
+            return text if stated or has_error else "", stated, None, ""
+        if (code := self._exit_code(value)) is not None:
+            return self._message(value), UNKNOWN, code, ""
+        stated = stated or self._outcome(value, len(text))
+        if stated == FAILED or has_error:
+            return self._message(value) or text, stated, None, self._statuses(value)
+        # An object of one or two keys is only a wrapper for its text. A larger one is data.
+        is_wrapper = len(value) <= 2 and not any(isinstance(part, dict | list) for part in value.values())
+        return self._message(value) if is_wrapper else "", stated, None, ""
+
+    def _exit_code(self, value: dict[str, Any]) -> int | None:
         for holder in value, value.get("metadata"):
             if isinstance(holder, dict) and not self._exit_keys.isdisjoint(holder):
-                codes = (exit_code(holder.get(key)) for key in table.exit_code_keys)
-                if (code := next((code for code in codes if code is not None), None)) is not None:
-                    return UNKNOWN, code
-        if reports_failure(value) or any(value.get(key) is False for key in table.success_keys):
-            return FAILED, None
-        if len(value) <= _MAX_STATUS_KEYS:
-            if value.get("errors") and not value.get("data") and value.keys() <= _GRAPHQL_KEYS:
-                return FAILED, None
-            for key in table.status_keys:
-                if (status := value.get(key)) is None:
-                    continue
+                codes = (exit_code(holder.get(key)) for key in self._table.exit_code_keys)
+                return next((code for code in codes if code is not None), None)
+        return None
+
+    def _outcome(self, value: dict[str, Any], size: int) -> int:
+        table = self._table
+        if reports_failure(value) or self._has_timed_out(value):
+            return FAILED
+        for key in table.success_keys:
+            if value.get(key) is False:
+                return FAILED
+        if len(value) > _MAX_STATUS_KEYS:
+            return UNKNOWN
+        if value.get("errors") and not value.get("data") and value.keys() <= _GRAPHQL_KEYS:
+            return FAILED
+        for key in table.status_keys:
+            if (status := value.get(key)) is not None:
                 word = status.lower() if isinstance(status, str) else None
                 is_http = key != "code" or "message" in value  # A bare code may be a product's or an area's.
                 if word in table.failed_statuses or (is_http and 400 <= (exit_code(status) or 0) < 600):
-                    return FAILED, None
+                    return FAILED
                 if word in table.pending_statuses and size <= _MAX_STATUS_TEXT:
-                    return PENDING, None
-        return UNKNOWN, None
+                    return PENDING
+        return UNKNOWN
 
-    def status(self, value: dict[str, Any]) -> str:
-        """An object's statuses and error codes, which may show its cause."""
+    def _has_timed_out(self, value: dict[str, Any]) -> bool:
+        return True in map(value.get, self._table.timeout_keys)
+
+    def _statuses(self, value: dict[str, Any]) -> str:
+        """Statuses and error codes, which may show the cause of a failure."""
+        if self._has_timed_out(value):
+            return "timed out"
         holders = value, value["error"] if isinstance(value.get("error"), dict) else {}
         found = (holder.get(key) for holder in holders for key in self._table.status_keys)
         return " ".join(f"status {code}" for code in found if isinstance(code, str) or exit_code(code))[:HEAD]
 
-    def lone_message(self, value: dict[str, Any]) -> str:
-        """The text of an object that is only a wrapper for it. Any other object is data."""
-        if len(value) > 2 or self._message_keys.isdisjoint(value):
-            return ""
-        texts = (value[key] for key in self._table.message_keys if isinstance(value.get(key), str))
-        return next(texts, "")
-
-    def message(self, value: Any) -> str:
-        """The texts that an object holds as its error or its output, the most telling first."""
+    def _message(self, value: Any) -> str:
+        """The texts that a value holds as its error or its output, the most telling first."""
         if isinstance(value, dict):
-            texts = (self.message(value[key]) for key in self._table.message_keys if key in value)
+            texts = [self._message(value[key]) for key in self._table.message_keys if key in value]
             return "\n".join(dict.fromkeys(filter(None, texts)))
         if isinstance(value, list | tuple):
-            return self.message(value[0]) if value else ""
+            return self._message(value[0]) if value else ""
         return value if isinstance(value, str) else ""
-
-
-def inside_block(value: dict[str, Any], text: str) -> tuple[Any, str]:
-    """What a lone text block holds, as MCP servers put their JSON in one; or else the object itself."""
-    if block_text(value) is None:
-        return value, text
-    inner = parse(text) if text.startswith("{") and len(text) <= HEAD + TAIL else None
-    return inner, text
 
 
 def exit_code(value: Any) -> int | None:
