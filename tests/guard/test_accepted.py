@@ -101,3 +101,37 @@ def test_an_id_that_every_turn_uses_again_does_not_tie_them_together():
     ]
     messages = [("user", "Fix it."), *turn * 10]
     assert decimate(messages, sum(map(estimate_tokens, messages[:4]))) == messages[:4]
+
+
+def conversation(roles, form=str):
+    """A role for each letter. A capital stands for a long message."""
+    names = {"s": "system", "d": "developer", "u": "user", "a": "assistant"}
+    texts = [fresh(at, 4000 if letter.isupper() else 3) for at, letter in enumerate(roles)]
+    return [{"role": names[r.lower()], "content": form(text)} for r, text in zip(roles, texts, strict=True)]
+
+
+def as_blocks(text):
+    return [{"type": "text", "text": text}]
+
+
+@pytest.mark.parametrize(
+    ("roles", "form"),
+    [
+        *(
+            (roles, form)
+            for roles in ("suaduAu", "suaudAu", "suasuAu", "usauAu")
+            for form in (str, as_blocks)
+        ),
+        ("suausAu", str),
+    ],
+)
+def test_a_late_instruction_does_not_hold_on_to_a_long_reply(roles, form):
+    messages = conversation(roles, form)
+    assert decimate(messages, 500) == [*messages[:-2], messages[-1]]
+
+
+@pytest.mark.parametrize("form", [str, as_blocks])
+def test_a_late_system_message_stays_where_claude_takes_it(form):
+    messages = conversation("uaauusauaausaau", form)
+    for budget in range(sum(map(estimate_tokens, messages)) // 2, sum(map(estimate_tokens, messages))):
+        Anthropic().check(decimate(messages, budget), messages)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import BaseModel, Field
 
 from guard.agents import fail, fresh, quiet, work
 from steadyspan import Guard, Settings, SettingsError, Tripped
@@ -55,9 +56,9 @@ def test_tokens_alone_show_a_spiral():
             guard.record_turn(input_tokens=1000 + 200 * 2**turn, output_tokens=50)
 
 
-class McpResult:
-    def model_dump(self, **options):
-        return {"isError": True, "content": [{"type": "text", "text": "no seats"}]}
+class McpResult(BaseModel):
+    is_error: bool = Field(True, alias="isError")
+    content: list = Field([{"type": "text", "text": "no seats"}])
 
 
 @pytest.mark.parametrize(
@@ -291,3 +292,22 @@ def test_a_price_follows_the_provider():
         return guard.dollars_spent
 
     assert 0 < cost("groq") != cost("openrouter") > 0
+
+
+def test_a_reply_in_several_messages_names_all_of_its_calls():
+    def call(name):
+        return {
+            "role": "assistant",
+            "tool_calls": [{"id": name, "function": {"name": name, "arguments": "{}"}}],
+        }
+
+    guard, messages = Guard(on_trip=id), [{"role": "user", "content": "Count the orders."}]
+    for _ in range(12):
+        guard.record_turn(1200, 80, messages=messages)
+        messages += [
+            call("run_sql"),
+            call("note"),
+            {"role": "tool", "tool_call_id": "run_sql", "content": '{"error": "connection refused"}'},
+            {"role": "tool", "tool_call_id": "note", "content": "noted"},
+        ]
+    assert guard.verdict.suspect.tool == "run_sql"

@@ -1,19 +1,26 @@
-"""Finds what is new in a model call's messages, whichever vendor's shape they have."""
+"""What a message means, whichever vendor's shape it has, and what is new in a model call's messages."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Final, TypeAlias
 
 from steadyspan.dialects.history import Message
 from steadyspan.dialects.payload import SEQUENCES, Payloads, media_of
 from steadyspan.kernels.text import Digest
 
-ASSISTANT_ROLES = frozenset({"assistant", "model", "ai", "tool-call"})
-USER_ROLES = frozenset({"user", "human"})
-TOOL_ROLES = frozenset({"tool", "function", "tool-response"})
+Block: TypeAlias = dict[str, Any]
+
+# Kinds of message. An item has no role: it is a part of a reply that the Responses API lists on its own.
+SYSTEM, USER, REPLY, ITEM, RESULT, OTHER = range(6)
+KINDS: Final[dict[Any, int]] = {
+    **dict.fromkeys(("system", "developer"), SYSTEM),
+    **dict.fromkeys(("user", "human"), USER),
+    **dict.fromkeys(("assistant", "model", "ai", "tool-call"), REPLY),
+    **dict.fromkeys(("tool", "function", "tool-response"), RESULT),
+}
 
 TEXT_TYPES = frozenset({"text", "reasoning", "thinking", "input_text", "output_text", "refusal"})
-CALL_TYPES = frozenset({"tool_call", "tool-call", "tool_use", "function_call"})
-RESULT_TYPES = frozenset({"tool_call_response", "tool-result", "tool_result", "function_call_output"})
+_CALL_TYPES = frozenset({"tool_call", "tool-call", "tool_use", "function_call"})
+_RESULT_TYPES = frozenset({"tool_call_response", "tool-result", "tool_result", "function_call_output"})
 # Gemini and Bedrock name a block by its one key.
 _KEYED_TYPES = {
     "text": "text",
@@ -22,128 +29,146 @@ _KEYED_TYPES = {
     "function_response": "tool_call_response",
     "toolResult": "tool_call_response",
 }
-ID_KEYS = ("call_id", "id", "toolCallId", "toolUseId", "tool_use_id")
-NAME_KEYS = ("name", "toolName")
-ARGUMENT_KEYS = ("arguments", "args", "input")
-RESULT_KEYS = ("response", "result", "output", "content")
-TEXT_KEYS = ("content", "text", "thinking", "refusal")
+OWN_ID_KEYS = ("call_id", "id")
+_ID_KEYS = (*OWN_ID_KEYS, "toolCallId", "toolUseId", "tool_use_id")
+_NAME_KEYS = ("name", "toolName")
+_ARGUMENT_KEYS = ("arguments", "args", "input")
+_RESULT_KEYS = ("response", "result", "output", "content")
+_TEXT_KEYS = ("content", "text", "thinking", "refusal")
+
+
+def read_message(message: Message) -> tuple[int, list[tuple[Any, Block]], list[Block], list[Block]]:
+    """A message's kind, its other blocks with their types, its tool calls and its tool results."""
+    kind = KINDS.get(role, OTHER) if (role := message.get("role")) else ITEM
+    parts = message.get("parts") or message.get("content")
+    blocks: list[tuple[Any, Block]] = []
+    calls = listed_calls(message) if "tool_calls" in message or "function_call" in message else []
+    results = []
+    if isinstance(parts, str):
+        blocks.append(("text", {"content": parts}))
+    else:
+        for part in parts if isinstance(parts, SEQUENCES) else () if "role" in message else (message,):
+            if isinstance(part, str):
+                part = {"type": "text", "content": part}
+            block_type = part.get("type")
+            if not block_type and (key := next((k for k in _KEYED_TYPES if part.get(k) is not None), None)):
+                block_type, part = _KEYED_TYPES[key], part if key == "text" else part[key]
+            if block_type in _CALL_TYPES:
+                calls.append(part)
+            elif block_type in _RESULT_TYPES:
+                results.append(part)
+            else:
+                blocks.append((block_type, part))
+    if kind == RESULT and not results:
+        result = {"id": message.get("tool_call_id"), "content": first_of(message, ("parts", "content"))}
+        return kind, [], calls, [result]
+    return kind, blocks, calls, results
+
+
+def listed_calls(message: Message) -> list[Block]:
+    """The tool calls that a message lists beside its content."""
+    calls = [*(message.get("tool_calls") or ())]
+    return calls or ([legacy] if (legacy := message.get("function_call")) else [])
+
+
+def read_call(call: Block) -> tuple[Any, Any, Any]:
+    """A tool call's id, name and arguments."""
+    function = call.get("function") or call.get("custom") or call
+    return first_of(call, _ID_KEYS), first_of(function, _NAME_KEYS), first_of(function, _ARGUMENT_KEYS)
+
+
+def read_result(result: Block) -> tuple[Any, Any]:
+    """The id of the call that a result answers, and its content."""
+    return first_of(result, _ID_KEYS), first_of(result, _RESULT_KEYS) or result.get("tools")
+
+
+def text_of(block: Block) -> Any:
+    """The text of a block of one of the `TEXT_TYPES`."""
+    return first_of(block, _TEXT_KEYS) or block.get("summary")
+
+
+def unwrapped(block: Block) -> Block:
+    """LangChain wraps the blocks that it does not know."""
+    inner = block.get("value")
+    return inner if block.get("type") == "non_standard" and isinstance(inner, dict) else block
+
+
+def named_ids(block: Block) -> Iterator[str]:
+    """Such as a `tool_use_id`, an `approval_request_id`, or the id of the program that made a call."""
+    extras = block.get("extras")  # LangChain's place for a provider's own fields.
+    for fields in block, block.get("caller"), extras, isinstance(extras, dict) and extras.get("caller"):
+        for key, value in fields.items() if isinstance(fields, dict) else ():
+            if key.endswith("_id") and key not in OWN_ID_KEYS and isinstance(value, str):
+                yield value
 
 
 class Tail:
-    """The input after the model's last turn, and the tool calls of that turn."""
+    """The input after the model's last turn, and the tool calls of that turn. It reads no further back."""
 
     __slots__ = ("calls", "compacted", "follow_up", "found", "results", "user_input")
 
     def __init__(self, newest_first: Iterable[Message], payloads: Payloads) -> None:
         self.found = self.follow_up = self.compacted = False
-        self.calls: list[dict[str, Any]] = []
-        self.results: list[dict[str, Any]] = []
+        self.calls: list[Block] = []
+        self.results: list[Block] = []
         texts: list[str | None] = []
         for message in newest_first:
             self.found = True
-            role = role_of(message)
-            if role in ASSISTANT_ROLES:
+            kind, blocks, calls, results = read_message(message)
+            if kind == REPLY or (kind == ITEM and message.get("type") in ("function_call", "reasoning")):
                 self.follow_up = True
-                self.calls[:0] = calls_of(message)
+                self.calls[:0] = calls
                 # One turn can be several messages, each with one of its calls.
                 if len(self.calls) >= len(self.results):
                     break
             elif self.follow_up:
                 break
             else:
-                texts[:0] = self._take(message, role, payloads)
+                self.results[:0] = results
+                for block_type, block in blocks[::-1]:
+                    if block_type == "compaction":
+                        self.compacted = True
+                    elif kind == USER:
+                        texts[:0] = _texts(block_type, block, payloads)
         self.user_input = _joined(texts, payloads) if texts else None
 
     def exchanges(self) -> Iterator[tuple[Any, Any, Any, bool]]:
-        """Name, arguments, result and error mark of each tool call that was answered."""
-        by_id = {first_of(call, ID_KEYS): call for call in self.calls}
+        """Name, arguments, result and error flag of each tool call that was answered."""
+        calls = [read_call(call) for call in self.calls]
+        by_id = {call[0]: call for call in calls}
         for index, result in enumerate(self.results):
-            if (call_id := first_of(result, ID_KEYS)) is not None:
-                call = by_id.get(call_id, {})
+            if (call_id := first_of(result, _ID_KEYS)) is not None:
+                call = by_id.get(call_id)
             else:
-                call = self.calls[index] if len(self.calls) == len(self.results) else {}
-            function = call.get("function") or call
+                call = calls[index] if len(calls) == len(self.results) else None
+            _, name, arguments = call or (None, None, None)
             yield (
-                first_of(function, NAME_KEYS) or first_of(result, NAME_KEYS),
-                first_of(function, ARGUMENT_KEYS),
-                first_of(result, RESULT_KEYS),
+                name or first_of(result, _NAME_KEYS),
+                arguments,
+                first_of(result, _RESULT_KEYS),
                 result.get("status") == "error" or result.get("is_error") is True,
             )
 
-    def _take(self, message: Message, role: Any, payloads: Payloads) -> list[str | None]:
-        """Keep a message's tool results, and return what a user says in it."""
-        texts: list[str | None] = []
-        results = []
-        for kind, part in parts_of(message):
-            if kind in RESULT_TYPES:
-                results.append(part)
-            elif kind == "compaction":
-                self.compacted = True
-            elif role in USER_ROLES:
-                texts += _spoken(kind, part, payloads)
-        if role in TOOL_ROLES and not results:
-            results = [
-                {"id": message.get("tool_call_id"), "content": first_of(message, ("parts", "content"))}
-            ]
-        self.results[:0] = results
-        return texts
-
 
 def reply(newest_first: Iterable[Message], payloads: Payloads) -> tuple[Digest | None, bool, Any]:
-    """The digest of what the model said, whether it compacted the history, and why it stopped."""
+    """The digest of the model's output, whether it compacted the history, and why it stopped."""
     texts: list[str | None] = []
     found, compacted, finish_reason = False, False, None
     for message in newest_first:
         found = found or "role" in message or "parts" in message or "content" in message
         finish_reason = finish_reason or message.get("finish_reason")
-        spoken: list[str | None] = []
-        for kind, part in parts_of(message):
-            if kind == "compaction":
+        for block_type, block in read_message(message)[1][::-1]:
+            if block_type == "compaction":
                 compacted = True
-            elif kind not in CALL_TYPES:
-                spoken += _spoken(kind, part, payloads)
-        texts = spoken + texts
+            else:
+                texts[:0] = _texts(block_type, block, payloads)
     return _joined(texts, payloads) if found else None, compacted, finish_reason
 
 
-def role_of(message: Message) -> Any:
-    """Items of the Responses API that belong to the model's turn have a type and no role."""
-    if role := message.get("role"):
-        return role
-    return "assistant" if message.get("type") in ("function_call", "reasoning") else None
-
-
-def parts_of(message: Message) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """Each block of a message, with its type."""
-    parts = message.get("parts") or message.get("content")
-    if isinstance(parts, str):
-        yield "text", {"content": parts}
-    elif isinstance(parts, SEQUENCES):
-        for part in parts:
-            if isinstance(part, str):
-                yield "text", {"content": part}
-            elif kind := part.get("type"):
-                yield kind, part
-            elif key := next((key for key in _KEYED_TYPES if part.get(key) is not None), None):
-                yield _KEYED_TYPES[key], part if key == "text" else part[key]
-            else:
-                yield None, part
-    elif "role" not in message:
-        yield message.get("type"), message
-
-
-def calls_of(message: Message) -> list[dict[str, Any]]:
-    """The tool calls that a message makes."""
-    return [
-        *(message.get("tool_calls") or ()),
-        *(part for kind, part in parts_of(message) if kind in CALL_TYPES),
-    ]
-
-
-def _spoken(kind: Any, part: dict[str, Any], payloads: Payloads) -> tuple[str | None, ...]:
+def _texts(kind: Any, part: Block, payloads: Payloads) -> tuple[str | None, ...]:
     """A block's text or its medium's word, None if that was withheld, and nothing for other blocks."""
     if kind in TEXT_TYPES:
-        text = first_of(part, TEXT_KEYS)
+        text = first_of(part, _TEXT_KEYS)
         return (payloads.text(text) if isinstance(text, str) and not payloads.is_placeholder(text) else None,)
     return () if (media := media_of(part)) is None else (payloads.media_word(media),)
 

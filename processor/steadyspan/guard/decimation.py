@@ -5,9 +5,9 @@ from itertools import compress, pairwise
 from operator import is_
 from typing import Any, TypeVar
 
-from steadyspan.guard.history import History
+from steadyspan.guard.history import IS_KEPT, History, cost_of_kept
 from steadyspan.guard.thinking import has_signed_thinking, without_signed_thinking
-from steadyspan.kernels.selection import KEPT, select
+from steadyspan.kernels.selection import select
 
 _Message = TypeVar("_Message")
 
@@ -54,13 +54,13 @@ def decimate(
         given[first + 1 :] = without_signed_thinking(given[first + 1 :])
         history = History(given, count_tokens)
 
-    claims = history.settle(preferred=first)
-    needed = sum(compress(history.costs, claims.translate(_IS_KEPT)))
+    claims = history.settle(first, token_budget)
+    needed = cost_of_kept(history.costs, claims)
     if needed > token_budget:
         raise BudgetTooSmall(token_budget, needed)
     select(history.texts, history.layout, history.costs, claims, int(token_budget) - needed)
     kept: list[_Message] = []
-    for start, end in compress(pairwise([*history.starts, len(given)]), claims.translate(_IS_KEPT)):
+    for start, end in compress(pairwise([*history.starts, len(given)]), claims.translate(IS_KEPT)):
         kept += given[start:end]
     is_intact = first is None or (first < len(kept) and all(map(is_, kept, given[: first + 1])))
     return kept if is_intact else without_signed_thinking(kept)
@@ -69,6 +69,3 @@ def decimate(
 def estimate_tokens(message: Any) -> int:
     """The count that `decimate` uses for a message when it is given no counter."""
     return History([message]).costs[0]
-
-
-_IS_KEPT = bytes(claim == KEPT for claim in range(256))

@@ -1,34 +1,34 @@
 """Lays a list of messages out as turns, which are kept or dropped whole."""
 
 from bisect import bisect
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, compress, pairwise
 from typing import Any, Final
 
 from steadyspan.dialects.history import Message
 from steadyspan.dialects.messages import (
-    ARGUMENT_KEYS,
-    ASSISTANT_ROLES,
-    CALL_TYPES,
-    ID_KEYS,
-    RESULT_KEYS,
-    RESULT_TYPES,
-    TEXT_KEYS,
+    ITEM,
+    KINDS,
+    OTHER,
+    OWN_ID_KEYS,
+    REPLY,
+    RESULT,
+    SYSTEM,
     TEXT_TYPES,
-    TOOL_ROLES,
-    USER_ROLES,
-    calls_of,
-    first_of,
-    parts_of,
+    USER,
+    Block,
+    listed_calls,
+    named_ids,
+    read_call,
+    read_message,
+    read_result,
+    text_of,
+    unwrapped,
 )
 from steadyspan.dialects.payload import SEQUENCES, Payloads, media_of
 from steadyspan.guard.messages import fields_of, plain
 from steadyspan.kernels.selection import FROM_CALL, FROM_SPEAKER, FROM_TOOL, KEPT, PREFERRED
 from steadyspan.kernels.text import utf8
-
-# Kinds of message, of which the first three are also kinds of turn.
-# An item is a part of the model's reply that the Responses API lists on its own.
-SYSTEM, USER, MODEL, _ITEM, _RESULT = range(5)
 
 BYTES_A_TOKEN: Final = 4
 MESSAGE_TOKENS: Final = 4
@@ -36,19 +36,13 @@ CALL_TOKENS: Final = 8  # For its name and its id.
 MEDIUM_TOKENS: Final = 1000
 _MAX_COUNT: Final = 10**12
 
-_KINDS: Final[dict[Any, int]] = {
-    **dict.fromkeys(("system", "developer"), SYSTEM),
-    **dict.fromkeys(USER_ROLES, USER),
-    **dict.fromkeys(ASSISTANT_ROLES, MODEL),
-    **dict.fromkeys(TOOL_ROLES, _RESULT),
-}
 # By the kinds of two messages in a row. A result stays with what went before, and a reply's items together.
 _JOINS: Final = [
-    [kind == _RESULT or (_ITEM in (last, kind) and {last, kind} <= {MODEL, _ITEM}) for kind in range(5)]
+    [kind == RESULT or (ITEM in (last, kind) and {last, kind} <= {REPLY, ITEM}) for kind in range(5)]
     for last in range(5)
 ]
+IS_KEPT: Final = bytes(claim == KEPT for claim in range(256))
 _IF_SYSTEM: Final = bytes(KEPT * (kind == SYSTEM) for kind in range(256))
-_OWN_IDS: Final = ("id", "call_id")
 _LINKING_KEYS: Final = frozenset({"caller", "extras", "async", "async_"})  # Most calls have none.
 _as_text: Final = Payloads((), ()).text
 
@@ -62,12 +56,13 @@ class History:
         self.texts: list[bytes] = []
         self.layout: list[int] = []
         self.thoughts: list[int] = []  # The messages that may hold thinking, by index.
-        self._kinds = bytearray()
+        self._kinds = bytearray()  # Of each turn: SYSTEM, USER or REPLY.
+        self._last_kinds = bytearray()  # Of each turn's last message.
         self._asked: dict[Any, int] = {}  # The turn of each call or other part of a reply, by its id.
         self._ties: dict[int, int] = {}  # Turns that refer to an earlier one, and that turn.
         self._in_force: dict[Any, int] = {}  # Turns that later requests depend on, by the reason.
         self._must_alternate = False
-        self._last_kind: int | None = None
+        self._may_be_claudes, self._is_claudes = True, False
         for index, message in enumerate(messages):
             try:
                 fields = message if type(message) is dict and "role" in message else plain(message)
@@ -76,97 +71,127 @@ class History:
                 raise TypeError(f"messages[{index}] cannot be read: {error}") from None
             self.costs[-1] += tokens if count_tokens is None else _checked(count_tokens(message), index)
 
-    def settle(self, preferred: int | None) -> bytearray:
+    def settle(self, preferred: int | None, budget: float) -> bytearray:
         """Join the turns that cannot part, and give each turn's claim to stay. `preferred` is a message."""
         kinds = self._kinds
         claims = kinds.translate(_IF_SYSTEM)
-        last_request, last_reply = kinds.rfind(USER), kinds.rfind(MODEL)
+        last_request, last_reply = kinds.rfind(USER), kinds.rfind(REPLY)
         task = kinds.find(USER)
         # Examples or context can come first, and then the task is the last thing said before the first reply.
-        after_examples = kinds.rfind(USER, 0, max(0, kinds.find(MODEL)))
+        after_examples = kinds.rfind(USER, 0, max(0, kinds.find(REPLY)))
         wanted = last_request, last_reply, -1 if preferred is None else bisect(self.starts, preferred) - 1
         needed = task, after_examples, max(last_request, last_reply), *self._in_force.values()
         for claim, turns in (PREFERRED, wanted), (KEPT, needed):
             for turn in turns:
                 if turn >= 0:
                     claims[turn] = max(claims[turn], claim)
-        # Claude takes a later system message only between a request and a reply, which alternation ensures.
-        if self._must_alternate or 0 <= task < kinds.rfind(SYSTEM):
+        if self._must_alternate:
             for turn in range(1, len(kinds)):
-                if kinds[turn] == USER and kinds[turn - 1] == MODEL:
+                if kinds[turn] == USER and kinds[turn - 1] == REPLY:
                     self._ties.setdefault(turn, turn - 1)
-        return self._join_tied_turns(claims) if self._ties else claims
+        if self._may_be_claudes and 0 <= task < kinds.rfind(SYSTEM):
+            ties, stricter = self._around_late_system_messages(task, claims)
+            # Plain strings may as well be for a provider without this rule, so it must not refuse them.
+            if self._is_claudes or cost_of_kept(*self._joined(ties, stricter)[1:]) <= budget:
+                self._ties, claims = ties, stricter
+        if self._ties:
+            joined, self.costs, claims = self._joined(self._ties, claims)
+            self.layout[::3] = [joined[turn] for turn in self.layout[::3]]
+            self.starts = [self.starts[bisect(joined, turn - 1)] for turn in range(len(claims))]
+        return claims
+
+    def _around_late_system_messages(self, task: int, claims: bytearray) -> tuple[dict[int, int], bytearray]:
+        """Claude takes them only between a request and a reply. Gives ties and claims that keep them so."""
+        kinds, ties = self._kinds, dict(self._ties)
+        first, last = kinds.find(SYSTEM, task), kinds.rfind(SYSTEM)
+        neighbours = pairwise(zip(kinds[task:], self._last_kinds[task:], strict=True))
+        if any((end, kind) in ((REPLY, SYSTEM), (SYSTEM, USER)) for (_, end), (kind, _) in neighbours):
+            return ties, claims  # Claude would refuse the history as it is, so it is for another provider.
+        # Once one reply stays after the last of them, any request can follow.
+        replies = [turn for turn in range(last, len(kinds)) if kinds[turn] == REPLY]
+        opening = min(replies, key=lambda turn: (claims[turn] != KEPT, self.costs[turn]), default=last)
+        claims = claims.copy()
+        claims[opening] = KEPT
+        for turn in range(task + 1, opening):
+            is_unanswered = turn < last and self._last_kinds[turn - 1] == REPLY
+            if is_unanswered or (turn > first and kinds[turn] == USER):
+                ties.setdefault(turn, turn - 1)
+        return ties, claims
 
     def _add_text(self, index: int, message: Message) -> int:
         """Take in a message whose content is a string, and estimate its tokens. 0 for any other."""
-        text, kind = message.get("content"), _KINDS.get(message.get("role"))
+        text, kind = message.get("content"), KINDS.get(message.get("role"))
         if kind is None or not (type(text) is str or (text is None and "parts" not in message)):
             return 0
         turn, data = self._turn_of(index, kind), text.encode("utf-8", "surrogatepass") if text else b""
         self.texts.append(data)
-        self.layout += turn, FROM_TOOL if kind == _RESULT else FROM_SPEAKER, len(data)
+        self.layout += turn, FROM_TOOL if kind == RESULT else FROM_SPEAKER, len(data)
         tokens = MESSAGE_TOKENS + len(data) // BYTES_A_TOKEN
-        if kind == _RESULT:
+        if kind == RESULT:
             self._answer(turn, message.get("tool_call_id"))
-        elif "tool_calls" in message or "function_call" in message:
-            tokens += self._add_calls(turn, message, message.get("tool_calls") or ())
-        if kind == MODEL:
+        elif kind == REPLY:
+            if "tool_calls" in message or "function_call" in message:
+                tokens += self._add_calls(turn, listed_calls(message))
             self._must_alternate |= message["role"] == "model"
             if "thinking_blocks" in message:
                 self.thoughts.append(index)
+        elif kind == SYSTEM:
+            self._may_be_claudes &= message["role"] == "system"
         return tokens
 
     def _add_blocks(self, index: int, message: Message) -> int:
         """Take in a message of any shape, and estimate its tokens."""
-        role = message.get("role")
-        kind = _KINDS.get(role, USER) if role else _ITEM
-        answers = [message.get("tool_call_id")] if kind == _RESULT else []
+        kind, blocks, calls, results = read_message(message)
         written: list[tuple[int, Any]] = []
-        others: list[Message] = []
+        others = [call for call in calls if not _LINKING_KEYS.isdisjoint(call)]
         may_think = "thinking_blocks" in message
-        for block_type, block in parts_of(message):
+        for block_type, block in blocks:
             if block_type in TEXT_TYPES:
-                text = first_of(block, TEXT_KEYS) or block.get("summary")
-                written.append((FROM_TOOL if kind == _RESULT else FROM_SPEAKER, text))
+                written.append((FROM_TOOL if kind == RESULT else FROM_SPEAKER, text_of(block)))
                 may_think |= block_type in ("thinking", "reasoning")
-            elif block_type in RESULT_TYPES or (block_type or "").endswith("_output"):
-                answers.append(first_of(block, ID_KEYS))
-                written.append((FROM_TOOL, first_of(block, RESULT_KEYS) or block.get("tools")))
-            elif block_type not in CALL_TYPES:
+            elif (block_type or "").endswith("_output"):  # Of a built-in tool.
+                results.append(block)
+            else:
                 written.append((FROM_TOOL, block))
-                others.append(block.get("value") or block if block_type == "non_standard" else block)
+                others.append(unwrapped(block))
                 may_think = True
-            elif not _LINKING_KEYS.isdisjoint(block):
-                others.append(block)
-        if isinstance(content := message.get("content"), dict):
+        if isinstance(content := message.get("content"), dict) and kind != RESULT:
             written.append((FROM_TOOL, content))
         # What the provider ran itself comes in the middle of a reply.
-        is_served = not role and (message.get("execution") == "server" or message["type"] == "program_output")
-        if answers and kind != MODEL and not is_served:
-            kind = _RESULT
+        is_served = kind == ITEM and (
+            message.get("execution") == "server" or message["type"] == "program_output"
+        )
+        if results and kind != REPLY and not is_served:
+            kind = RESULT
 
-        turn = self._turn_of(index, kind)
+        turn = self._turn_of(index, USER if kind == OTHER else kind)
         tokens = MESSAGE_TOKENS + sum(
             [self._write(turn, source, value) for source, value in written if value]
         )
-        tokens += self._add_calls(turn, message, calls_of(message))
+        tokens += self._add_calls(turn, calls)
         for block in others:
             self._link(turn, block)
-        for call_id in answers:
+        for call_id, value in map(read_result, results):
             self._answer(turn, call_id)
-        if kind == MODEL:
-            # Gemini, and Bedrock with its blocks that have no type, want the two sides to take turns.
+            tokens += self._write(turn, FROM_TOOL, value) if value else 0
+        if kind == REPLY:
             first = content[0] if content and isinstance(content, SEQUENCES) else None
-            self._must_alternate |= role == "model" or (isinstance(first, dict) and "type" not in first)
+            # Gemini, and Bedrock with its blocks that have no type, want the two sides to take turns.
+            self._must_alternate |= message["role"] == "model" or (
+                isinstance(first, dict) and "type" not in first
+            )
+            self._is_claudes |= isinstance(first, dict)
             if may_think:
                 self.thoughts.append(index)
+        elif kind == ITEM or message.get("role") == "developer":
+            self._may_be_claudes = False
         return tokens
 
-    def _link(self, turn: int, block: Message) -> None:
+    def _link(self, turn: int, block: Block) -> None:
         """Whatever a block's type, tie it to the blocks whose ids it names, and note if it lasts."""
-        for named in _named_ids(block):
+        for named in named_ids(block):
             self._answer(turn, named)
-        for own in filter(None, map(block.get, _OWN_IDS)):
+        for own in filter(None, map(block.get, OWN_ID_KEYS)):
             self._asked[own] = turn
         if block.get("async") or block.get("async_"):  # Its result may be yet to come.
             self._in_force[block.get("call_id")] = turn
@@ -174,17 +199,14 @@ class History:
             # Each field holds until a later block has it. A compaction that failed has no summary.
             self._in_force |= {(block_type, key): turn for key, value in block.items() if value}
 
-    def _add_calls(self, turn: int, message: Message, calls: Iterable[Any]) -> int:
-        tokens, legacy = 0, message.get("function_call")
-        for call in (*calls, legacy) if legacy else calls:
-            if type(call) is not dict:
-                call = fields_of(call)
-            call_id = first_of(call, ID_KEYS)
+    def _add_calls(self, turn: int, calls: Iterable[Any]) -> int:
+        tokens = 0
+        for call in calls:
+            call_id, _, arguments = read_call(call if type(call) is dict else fields_of(call))
             # LangChain repeats Anthropic's blocks under `tool_calls`.
             if call_id is None or self._asked.get(call_id) != turn:
                 self._asked[call_id] = turn
-                function = call.get("function") or call.get("custom") or call
-                tokens += CALL_TOKENS + self._write(turn, FROM_CALL, first_of(function, ARGUMENT_KEYS) or "")
+                tokens += CALL_TOKENS + self._write(turn, FROM_CALL, arguments or "")
         return tokens
 
     def _answer(self, turn: int, call_id: Any) -> None:
@@ -194,10 +216,12 @@ class History:
             self._ties[turn] = asked
 
     def _turn_of(self, index: int, kind: int) -> int:
-        last, self._last_kind = self._last_kind, kind
-        if last is None or not _JOINS[last][kind]:
+        if self.starts and _JOINS[self._last_kinds[-1]][kind]:
+            self._last_kinds[-1] = kind
+        else:
             self.starts.append(index)
-            self._kinds.append(kind if kind < MODEL else MODEL)
+            self._kinds.append(kind if kind < REPLY else REPLY)
+            self._last_kinds.append(kind)
             self.costs.append(0)
         return len(self.starts) - 1
 
@@ -211,30 +235,22 @@ class History:
         self.layout += turn, source, len(data)
         return len(data) // BYTES_A_TOKEN + media * MEDIUM_TOKENS
 
-    def _join_tied_turns(self, claims: bytearray) -> bytearray:
-        """Make one turn of everything between two that are tied, with the strongest of their claims."""
+    def _joined(self, ties: dict[int, int], claims: bytearray) -> tuple[list[int], list[int], bytearray]:
+        """All between two tied turns becomes one. Gives the turns' new numbers, costs and claims."""
         opens, earliest = [False] * len(self.starts), len(self.starts)
         for turn in reversed(range(len(opens))):
-            earliest = min(earliest, self._ties.get(turn, turn))
+            earliest = min(earliest, ties.get(turn, turn))
             opens[turn] = earliest == turn
         joined = [count - 1 for count in accumulate(opens)]
-        self.layout[::3] = [joined[turn] for turn in self.layout[::3]]
-        self.starts = [start for start, is_first in zip(self.starts, opens, strict=True) if is_first]
-        strongest, costs = bytearray(len(self.starts)), [0] * len(self.starts)
+        strongest, costs = bytearray(sum(opens)), [0] * sum(opens)
         for turn, claim, cost in zip(joined, claims, self.costs, strict=True):
             strongest[turn] = max(strongest[turn], claim)
             costs[turn] += cost
-        self.costs = costs
-        return strongest
+        return joined, costs, strongest
 
 
-def _named_ids(block: Message) -> Iterator[str]:
-    """Such as a `tool_use_id`, an `approval_request_id`, or the id of the program that made a call."""
-    for key, value in block.items():
-        if key in ("caller", "extras") and isinstance(value, dict):
-            yield from _named_ids(value)
-        elif key.endswith("_id") and key not in _OWN_IDS and isinstance(value, str):
-            yield value
+def cost_of_kept(costs: list[int], claims: bytearray) -> int:
+    return sum(compress(costs, claims.translate(IS_KEPT)))
 
 
 def _checked(tokens: Any, index: int) -> int:

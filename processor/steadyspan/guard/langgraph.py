@@ -74,19 +74,21 @@ class _Scope:
         self.watch, self.parent, self.started = watch, parent, time.monotonic()
         self.open: set[UUID] = parent.open if parent else set()  # Of the whole run.
         self.node: _Scope | None = self if is_node else parent and parent.node
-        self.lane: tuple[Any, ...] = parent.lane if parent else ()
-        # Tasks that `Send` starts together are instances side by side. The first goes on in its graph's lane.
+        self.branch: tuple[Any, ...] = parent.branch if parent else ()
+        # Tasks that `Send` starts together are instances side by side. The first stays in its graph's branch.
         match metadata.get("langgraph_path"):
             case ["__pregel_push", int(index), *_] if is_node and index:
-                self.lane += (metadata.get("langgraph_node"), index)
+                self.branch += (metadata.get("langgraph_node"), index)
         tasks = metadata.get("langgraph_checkpoint_ns", "").split("|")
         nodes = "/".join(task.partition(":")[0] for task in tasks if ":" in task)
         self.agent: str | None = metadata.get("lc_agent_name") or nodes or None
-        self.speaker: tuple[Guard, str | None] | None = None  # Of the last model call in this node or graph.
+        self.caller: tuple[Guard, str | None] | None = (
+            None  # Who made the last model call in this node or graph.
+        )
         self.call: dict[str, Any] = {}
 
     def nudge(self) -> str | None:
-        return self.watch.guard(self.lane).nudge(self.agent)
+        return self.watch.guard(self.branch).nudge(self.agent)
 
     def record_reply(self, response: Any) -> None:
         generation = next((first for group in response.generations for first in group), None)
@@ -98,18 +100,18 @@ class _Scope:
         self.record_turn(**_reply(generation, response.llm_output or {}))
 
     def record_turn(self, **reply: Any) -> None:
-        guard, node = self.watch.guard(self.lane), self.node or self
+        guard, node = self.watch.guard(self.branch), self.node or self
         graph = node.parent or node
-        if graph.speaker is None:
+        if graph.caller is None:
             guard.new_invocation()
-        graph.speaker = node.speaker = guard, self.agent
+        graph.caller = node.caller = guard, self.agent
         guard.record_turn(agent=self.agent, **self.call | reply)
 
     def record_tool(self, **outcome: Any) -> None:
         above = self
-        while above.speaker is None and above.parent:
+        while above.caller is None and above.parent:
             above = above.parent
-        guard, agent = above.speaker or (self.watch.guard(self.lane), self.agent)
+        guard, agent = above.caller or (self.watch.guard(self.branch), self.agent)
         guard.record_tool(**self.call, **outcome, agent=agent, duration=time.monotonic() - self.started)
 
 

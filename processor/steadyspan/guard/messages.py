@@ -34,12 +34,19 @@ def plain(message: object) -> Message:
     return fields
 
 
-def fields_of(value: Any) -> Any:
-    """An object as a dict."""
+def fields_of(value: Any, levels: int = 8) -> Any:
+    """An object as a dict, and likewise the pydantic models in it. `model_dump` could overflow the stack."""
     if isinstance(value, dict | str):
         return value
     if isinstance(value, Mapping):
         return dict(value)
-    if hasattr(value, "model_dump"):
-        return value.model_dump(exclude_none=True)
-    return getattr(value, "__dict__", value)
+    if not (levels and hasattr(value, "model_dump")):
+        return getattr(value, "__dict__", value)
+    fields = vars(value) | (getattr(value, "__pydantic_extra__", None) or {})
+    return {key: _member(member, levels - 1) for key, member in fields.items() if member is not None}
+
+
+def _member(value: Any, levels: int) -> Any:
+    if levels and type(value) is list:
+        return [_member(item, levels - 1) for item in value]
+    return fields_of(value, levels) if hasattr(value, "model_dump") else value

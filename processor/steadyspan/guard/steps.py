@@ -1,17 +1,18 @@
 """Checks the guard's arguments, and has the span reader read them as a span in the standard conventions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, Final
 
 from steadyspan.dialects.dialect import token_count
 from steadyspan.dialects.history import Message
-from steadyspan.dialects.messages import ASSISTANT_ROLES, role_of
+from steadyspan.dialects.messages import Tail
 from steadyspan.dialects.nesting import shallow_value
-from steadyspan.dialects.payload import SEQUENCES
+from steadyspan.dialects.payload import SEQUENCES, Payloads
 from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.step import MODEL, Step
-from steadyspan.guard.messages import plain
+from steadyspan.guard.messages import fields_of, plain
 from steadyspan.inputs.raw import Events, RawSpan
 from steadyspan.settings import Settings
 
@@ -19,6 +20,7 @@ Failure = bool | str | BaseException | None
 Content = str | Sequence[Any]
 
 MAX_SECONDS: Final = 1e11  # Today's time in milliseconds is above this.
+_PAYLOADS: Final = Payloads((), ())
 
 
 def model_step(
@@ -61,21 +63,18 @@ def message(role: str, text: Content) -> Message:
 
 
 def newest(messages: Sequence[Any]) -> list[Message]:
-    """The model's last reply and all that follows it, which is all of a prompt that can be new."""
+    """As much of a prompt as the reader will ask for, so that a turn costs the same early and late."""
     if not isinstance(messages, SEQUENCES):
         raise _wrong("messages", "a list of messages", messages)
-    return list(_back_to_last_reply(messages))[::-1]
+    newest_first: list[Message] = []
 
+    def noted(message: Any) -> Message:
+        newest_first.append(plain(message))
+        return newest_first[-1]
 
-def _back_to_last_reply(messages: Sequence[Any]) -> Iterator[Message]:
-    in_reply = False
-    for found in map(plain, reversed(messages)):
-        was_in_reply, in_reply = in_reply, role_of(found) in ASSISTANT_ROLES
-        if was_in_reply and not in_reply:
-            return
-        yield found
-        if in_reply and found.get("role"):  # Only a reply in separate items goes back further.
-            return
+    with suppress(AttributeError):  # A block of the wrong shape costs the prompt, as it does on a span.
+        Tail(map(noted, reversed(messages)), _PAYLOADS)
+    return newest_first[::-1]
 
 
 def checked_name(what: str, name: Any) -> str:
@@ -94,7 +93,10 @@ def checked_seconds(what: str, seconds: Any) -> float:
 
 def _dumped(result: Any) -> Any:
     """An MCP result or a LangChain message is an object, and its error flag is one of its fields."""
-    return result.model_dump(by_alias=True, exclude_none=True) if hasattr(result, "model_dump") else result
+    if not hasattr(result, "model_dump"):
+        return result
+    aliases = {name: field.alias for name, field in getattr(type(result), "model_fields", {}).items()}
+    return {aliases.get(name) or name: value for name, value in fields_of(result).items()}
 
 
 def _failure(error: Failure) -> tuple[Events, str | None]:

@@ -3,6 +3,7 @@
 from copy import copy
 from typing import Any, Final
 
+from steadyspan.dialects.messages import unwrapped
 from steadyspan.dialects.payload import SEQUENCES
 from steadyspan.guard.messages import fields_of, plain
 
@@ -48,14 +49,15 @@ def _stripped(message: Any) -> Any:
 def _is_signed(block: Any) -> bool:
     if not isinstance(fields := fields_of(block), dict):
         return False
+    fields = unwrapped(fields)
     name = fields.get("type") or next(iter(fields), "")
-    if name == "non_standard":  # LangChain's wrapper.
-        return _is_signed(fields.get("value"))
     return name.startswith(_NAMES) and _holds_signature(fields)
 
 
-def _holds_signature(fields: dict[str, Any]) -> bool:
+def _holds_signature(fields: dict[str, Any], levels: int = 3) -> bool:
     return any(
-        _holds_signature(value) if isinstance(value, dict) else value and key in _SIGNATURES
+        levels and _holds_signature(value, levels - 1)
+        if isinstance(value, dict)
+        else value and key in _SIGNATURES
         for key, value in fields.items()
     )
