@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from steadyspan.otlp import files
 
 from files.traces import PATTERNS, bare_requests, request_of, rewritten, spans_of
 from steadyspan.analysis import load
+from steadyspan.inputs import files
 from steadyspan.inputs.convert import to_json, to_protobuf
 from steadyspan.inputs.files import Inputs, zstd
-from steadyspan.inputs.otlp_json import BadRequest
+from steadyspan.inputs.raw import BadRequest
 
 
 def lines(requests, end=b"\n", **style):
@@ -98,12 +98,12 @@ def test_a_named_pipe_can_be_enriched(requests, run, tmp_path):
     assert run("enrich", pipe).stdout == run("enrich", stdin=lines(requests)).stdout
 
 
-def test_a_remote_parent_starts_a_run_of_its_own(requests, save, report):
+def test_a_span_whose_remote_parent_is_present_joins_its_run(requests, save, report):
     first, second = spans_of(requests[:1]), spans_of(requests[1:2])
     for span in second:
         span["traceId"] = first[0]["traceId"]
     second[-1] |= {"parentSpanId": first[0]["spanId"], "flags": 0x300}
-    assert sorted(entry["pattern"] for entry in report(save(requests[:2]))["runs"]) == PATTERNS[:2]
+    assert [entry["pattern"] for entry in report(save(requests[:2]))["runs"]] == PATTERNS[1:2]
 
 
 @pytest.mark.parametrize("cut", [b"\\ud83d", b"\xf0\x9f"])
@@ -158,6 +158,21 @@ def test_protobuf_logs_and_metrics_are_passed_over_and_copied(other, kind, reque
     run("enrich", path, "-o", path)
     first, *_, last = map(json.loads, path.read_bytes().splitlines())
     assert first == last == other
+
+
+@pytest.mark.parametrize(
+    ("other", "kind"),
+    [
+        logs({"severityText": "cut!!", "body": {"stringValue": "cut!!"}, "attributes": [{"key": "cut!!"}]}),
+        metrics({"name": "cut!!", "gauge": {"dataPoints": [{"attributes": [{"key": "cut!!"}]}]}}),
+    ],
+)
+def test_protobuf_logs_and_metrics_may_be_cut_within_a_character(other, kind, requests, save, report, run):
+    batch = framed([other], lambda body: to_protobuf(body, kind)).replace(b"!!", "€".encode()[:2])
+    path = save(batch + framed(requests, to_protobuf), "signals.pb")
+    assert report(path) == report(save(requests))
+    copied = json.loads(run("enrich", path).stdout_bytes.splitlines()[0])
+    assert copied == json.loads(json.dumps(other).replace("!!", "\ufffd"))
 
 
 def nested(depth):
@@ -257,6 +272,6 @@ def test_conversion_reads_ids_as_hex_in_every_signal():
     "span", [{"traceId": "secret"}, {"kind": "secret"}, {"name": ["secret"]}, {"status": "secret"}]
 )
 def test_conversion_refuses_wrong_types_without_quoting_them(span):
-    with pytest.raises(BadRequest) as refusal:
+    with pytest.raises(BadRequest) as error:
         to_protobuf(lines([request_of([span])]))
-    assert "secret" not in str(refusal.value)
+    assert "secret" not in str(error.value)

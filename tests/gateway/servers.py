@@ -1,4 +1,4 @@
-"""`steadyspan serve` as a process, a next hop that can be told how to answer, and senders."""
+"""`steadyspan serve` as a process, a backend that can be told how to answer, and senders."""
 
 import gzip
 import http.client

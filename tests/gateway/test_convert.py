@@ -7,8 +7,8 @@ import pytest
 
 from gateway.otlp import pairs, request_of, span, spans_in
 from steadyspan.inputs.convert import to_json, to_protobuf
-from steadyspan.inputs.otlp_json import BadRequest
-from steadyspan.kernels.wire import MAX_CONTAINERS, TooManyError
+from steadyspan.inputs.raw import BadRequest
+from steadyspan.kernels.wire import TooManyError
 
 MIB = 1 << 20
 
@@ -60,8 +60,9 @@ def test_a_large_request_is_converted_in_little_memory():
 @pytest.mark.parametrize(
     ("spans", "error", "cause"),
     [
-        (lambda: b"{}," * MAX_CONTAINERS + b"{}", TooManyError, "1,000,000 items"),
-        (lambda: b'{"name":[%b{}]}' % (b"{}," * MIB), TooManyError, "`name`"),
+        (lambda: b"{}," * MIB + b"{}", TooManyError, "1,000,000 JSON objects"),
+        (lambda: b",".join([b'{"events":[%b{}]}' % (b"{}," * 999)] * 1000), TooManyError, "JSON objects"),
+        (lambda: b'{"name":[%b[]]}' % (b"[]," * MIB), TooManyError, "`name`"),
         (lambda: b"0," * MIB + b"0", BadRequest, "not OTLP/JSON"),
         (lambda: b'{"status":"%b"}' % (b"x" * MIB), BadRequest, "wrong type"),
         (lambda: b'{"name":"%b"' % (b"x" * MIB), BadRequest, "not valid JSON"),
@@ -70,3 +71,8 @@ def test_a_large_request_is_converted_in_little_memory():
 def test_a_large_request_that_is_absurd_is_refused_with_its_cause(spans, error, cause):
     with pytest.raises(error, match=cause):
         to_protobuf(around(spans()))
+
+
+def test_braces_in_text_do_not_count_as_objects():
+    request = request_of([span(1, 2, name='"{}\\' * MIB)])
+    assert to_protobuf(to_json(request)) == request

@@ -38,8 +38,10 @@ from steadyspan.gateway.protocol import (
 )
 from steadyspan.gateway.receivers import listen_http
 from steadyspan.gateway.relay import MAX_REQUESTS, Relay
+from steadyspan.gateway.workers import repack
 from steadyspan.inputs.convert import to_json
 from steadyspan.inputs.files import zstd
+from steadyspan.inputs.otlp_protobuf import MAX_SPANS
 from steadyspan.kernels.wire import WireError
 
 MIB = 1 << 20
@@ -72,7 +74,14 @@ def backend(shared_backend):
 def server(request, shared_backend):
     export = ("--export", shared_backend.urls[request.param], "--export-protocol", request.param)
     flags = (*export, "--export-compression", "gzip", "--export-header", "X-Key=a=b", "--max-request-mib", 1)
-    flags += ("--forward-header", "X-Team", "--forward-header", "x-tenant")
+    flags += (
+        "--forward-header",
+        "X-Team",
+        "--forward-header",
+        "x-tenant",
+        "--export-header",
+        f"X-Api={SECRET}",
+    )
     with Server(*flags, OTEL_EXPORTER_OTLP_HEADERS="x-team=a%20b,x-key=old") as running:
         yield running
         running.stop()
@@ -174,7 +183,7 @@ def test_a_failure_is_retryable_unless_the_data_is_at_fault(server, backend, ans
     backend.answer = lambda _: answer
     reply = server.http(stuck())
     assert (reply.status, server.grpc(stuck()).code()) == (status, code)
-    assert "next hop" in Status.FromString(reply.data).message
+    assert "backend" in Status.FromString(reply.data).message
 
 
 def test_a_wish_to_slow_down_is_passed_back(server, backend):
@@ -204,7 +213,7 @@ def test_a_retried_root_still_has_its_verdict_and_counts_once(server, backend):
 
 
 @pytest.mark.parametrize("spans", [25, 1])
-def test_marks_never_push_a_request_over_the_next_hops_limit(server, backend, spans):
+def test_attributes_never_push_a_request_over_the_backends_limit(server, backend, spans):
     made = Script(next(trace_ids)).storm().agent().spans[-spans:]
     request = request_of(made)
     backend.answer = lambda body: (
@@ -287,20 +296,20 @@ def test_stalled_senders_do_not_keep_others_out(server, backend, senders, sent):
     until(lambda: are_open(0))
 
 
-def test_health_checks_are_answered_while_a_request_is_marked():
-    marking, checked = threading.Event(), threading.Event()
+def test_health_checks_are_answered_while_a_request_is_annotated():
+    annotating, checked = threading.Event(), threading.Event()
 
-    def mark(_):
-        marking.set()
+    def annotate(_):
+        annotating.set()
         raise WireError("answered" if checked.wait(10) else "blocked")
 
     async def run():
-        runner, port = await listen_http(Relay(mark, Exporter({}), MIB, None), "127.0.0.1", 0, None, bytes)
+        runner, port = await listen_http(Relay(annotate, Exporter({}), MIB, None), "127.0.0.1", 0, None)
         async with aiohttp.ClientSession(
             f"http://127.0.0.1:{port}", headers={"Content-Type": PROTOBUF}
         ) as web:
             posting = asyncio.create_task(web.post("/v1/traces", data=stuck()))
-            await asyncio.to_thread(marking.wait, 60)
+            await asyncio.to_thread(annotating.wait, 60)
             assert (await web.get("/healthz")).ok
             checked.set()
             assert b"answered" in await (await posting).read()
@@ -315,7 +324,18 @@ def test_a_web_page_is_not_delivery_but_a_bare_ok_is(backend):
             ("text/html; charset=utf-8", b"<!doctype html><title>UI</title>", 503),
             ("text/html", b'Please <a href="/login">sign in</a>', 503),
             ("text/plain", b"\xef\xbb\xbf\n<html>", 503),
+            ("text/html", b"Please sign in", 503),
+            ("text/html", "请先登录".encode(), 503),
+            ("text/plain", b"Unauthorized\n", 503),
             ("text/html", b"OK", 200),
+            ("text/html", b"", 200),
+            ("text/plain", b'{"partialSuccess":{}}', 200),
+            ("text/plain", b"\n\0", 200),
+            (
+                "text/plain",
+                TRACES.response(partial_success={"error_message": "old"}).SerializeToString(),
+                200,
+            ),
             ("application/json", b"{}", 200),
             (PROTOBUF, TRACES.response(partial_success={"error_message": "x" * 58}).SerializeToString(), 200),
         ]:
@@ -326,7 +346,7 @@ def test_a_web_page_is_not_delivery_but_a_bare_ok_is(backend):
 
 
 @pytest.mark.parametrize("fault", ["not HTTP", "repeats the URL", "repeats the header over gRPC"])
-def test_keys_for_the_next_hop_reach_neither_the_log_nor_the_sender(backend, fault):
+def test_keys_for_the_backend_reach_neither_the_log_nor_the_sender(backend, fault):
     protocol, path = "grpc" if "gRPC" in fault else "http/protobuf", f"/{SECRET}-a/?key={SECRET}-b"
     backend.answer = lambda _: {
         "not HTTP": Answer(42),
@@ -340,6 +360,39 @@ def test_keys_for_the_next_hop_reach_neither_the_log_nor_the_sender(backend, fau
     assert SECRET not in server.log + repr(reply.data)
 
 
+def test_keys_for_the_backend_do_not_reach_the_sender_in_a_partial_success(server, backend):
+    said = TRACES.response(
+        partial_success={"rejected_spans": 1, "error_message": f"quota of {SECRET} is low"}
+    )
+    unknown = b"\x7a%c%b" % (len(SECRET), SECRET.encode())
+    backend.answer = lambda _: Answer(body=said.SerializeToString() + unknown)
+    hidden = TRACES.response(partial_success={"rejected_spans": 1, "error_message": "quota of *** is low"})
+    for reply in server.grpc(stuck()), server.http(stuck()).data:
+        assert reply == hidden.SerializeToString()
+
+
+def test_a_request_with_too_many_spans_to_annotate_passes_unchanged(backend):
+    chat = {"gen_ai.operation.name": "chat"}
+    request = request_of([span(1, number, attributes=chat) for number in range(1, 101)]) * (
+        MAX_SPANS // 100 + 1
+    )
+    with Server("--export", backend.urls["http/protobuf"]) as server:
+        assert server.http(request).status == server.http(stuck()).status == 200
+        server.stop()
+    assert (backend.bodies()[0] == request, "over 100,000 GenAI spans" in server.log) == (True, True)
+    assert verdict_in(backend.bodies()[1])["pattern"] == "retry_storm"
+
+
+def test_a_small_body_does_not_wait_for_large_ones():
+    async def run():
+        answered = threading.Event()
+        large = asyncio.gather(*(repack(lambda _: answered.wait(10), bytes(2 * MIB)) for _ in range(8)))
+        await asyncio.gather(repack(lambda _: answered.set(), b"small"))
+        assert all(await large)
+
+    asyncio.run(run())
+
+
 @pytest.mark.parametrize(("failures", "lost"), [(2, 0), (10**9, 1200)])
 def test_a_stop_reports_every_run_or_says_how_many_are_lost(backend, failures, lost):
     tries = count()
@@ -348,7 +401,8 @@ def test_a_stop_reports_every_run_or_says_how_many_are_lost(backend, failures, l
         assert server.http(request_of([Script(number).model() for number in range(1, 1201)])).status == 200
         server.stop()
     requests = map(LOGS.request.FromString, backend.bodies("logs"))
-    assert sum(len(one.resource_logs[0].scope_logs[0].log_records) for one in requests) == 1200 - lost
+    scopes = [scope for sent in requests for one in sent.resource_logs for scope in one.scope_logs]
+    assert sum(len(scope.log_records) for scope in scopes) == 1200 - lost
     assert re.findall(r"WARNING (\d+) log record", server.log) == ([str(lost)] if lost else [])
     assert b"steadyspan.runs" in backend.bodies("metrics")[-1]
 
@@ -443,7 +497,7 @@ def test_bad_settings_fail_at_the_start(flags, environment, message):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
-def test_a_next_hop_that_is_down_or_silent_is_retryable(protocol):
+def test_a_backend_that_is_down_or_silent_is_retryable(protocol):
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         export = ("--export", f"127.0.0.1:{silent.getsockname()[1]}", "--export-protocol", protocol)

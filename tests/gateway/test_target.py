@@ -1,4 +1,4 @@
-"""What flags and variables make of the next hop. Nothing is connected to."""
+"""What flags and variables make of the export target. Nothing is connected to."""
 
 import os
 

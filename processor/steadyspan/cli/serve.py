@@ -35,12 +35,12 @@ def _header_names(_: click.Context, __: click.Parameter, names: tuple[str, ...])
     for name in names:
         if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
             raise click.BadParameter("give a header's name alone, such as X-Scope-OrgID")
-        if _ONE_HOP_HEADERS.fullmatch(name):
+        if _CONNECTION_HEADERS.fullmatch(name):
             raise click.BadParameter(f"{name} belongs to one connection, and cannot be sent on")
     return tuple(name.lower() for name in names)
 
 
-_ONE_HOP_HEADERS = re.compile(
+_CONNECTION_HEADERS = re.compile(
     r"(?i)content-.*|grpc-.*|.*-bin|accept-encoding|connection|expect|host|keep-alive|te|transfer-encoding|upgrade"
 )
 _LISTEN: dict[str, Any] = {"metavar": "HOST:PORT", "callback": _address, "show_default": True}
@@ -50,7 +50,7 @@ _MIB: dict[str, Any] = {"callback": lambda _, __, mib: mib << 20, "show_default"
 @click.command()
 @click.option("--grpc", default="127.0.0.1:14317", help="Take OTLP/gRPC here, or `off`.", **_LISTEN)
 @click.option("--http", default="127.0.0.1:14318", help="Take OTLP/HTTP here, or `off`.", **_LISTEN)
-@click.option("--export", "url", metavar="URL", help="The next hop. Default: $OTEL_EXPORTER_OTLP_ENDPOINT.")
+@click.option("--export", "url", metavar="URL", help="The backend. Default: $OTEL_EXPORTER_OTLP_ENDPOINT.")
 @click.option(
     "--export-protocol",
     "protocol",
@@ -76,8 +76,8 @@ _MIB: dict[str, Any] = {"callback": lambda _, __, mib: mib << 20, "show_default"
     metavar="SECONDS",
     help="Default: 10.",
 )
-@click.option("--export-ca", "ca", type=EXISTING_FILE, help="Trust this CA for the next hop.")
-@click.option("--export-cert", "cert", type=EXISTING_FILE, help="Show the next hop this certificate.")
+@click.option("--export-ca", "ca", type=EXISTING_FILE, help="Trust this CA for the backend.")
+@click.option("--export-cert", "cert", type=EXISTING_FILE, help="Show the backend this certificate.")
 @click.option("--export-key", "key", type=EXISTING_FILE, help="Its private key.")
 @click.option("--tls-cert", type=EXISTING_FILE, help="Listen with TLS, and this certificate.")
 @click.option("--tls-key", type=EXISTING_FILE, help="Its private key.")
@@ -128,7 +128,7 @@ def command(
 ) -> None:
     """Take OTLP in, add verdicts, and send it on.
 
-    A request is answered once the next hop has accepted it. The HTTP port also has /healthz, /readyz and
+    A request is answered once the backend has accepted it. The HTTP port also has /healthz, /readyz and
     /metrics.
     """
     from steadyspan.gateway.receivers import Tls

@@ -25,14 +25,18 @@ from steadyspan.gateway.protocol import (
     retry_delay,
 )
 from steadyspan.gateway.target import Target
-from steadyspan.gateway.workers import repacking
+from steadyspan.gateway.workers import repack
 
 _MAX_REPLY_BYTES = 4 << 20
 _MAX_QUOTED = 300
-# The content type alone proves nothing: Flask and Express send a bare "OK" as text/html.
-_PAGE = re.compile(rb"[\s\xef\xbb\xbf]*<[!?a-zA-Z]")
+_MARKUP = re.compile(rb"[\s\xef\xbb\xbf]*<[!?a-zA-Z]")
+# Flask and Express label any string as text/html, and Go as text/plain. So a reply that is labelled as text
+# may still confirm delivery: by being empty, a word such as "OK", a JSON object or an OTLP partial success.
+_CONFIRMATION = re.compile(
+    rb"(?is)[\0-/]*+(ok|success|accepted|received|created|)[\0-/]*|\s*\{.*|\n.{1,2}[\x08\x12].*"
+)
 
-# Beyond what OTLP calls retryable, a next hop that turns down our credentials is retryable here.
+# Beyond what OTLP calls retryable, a backend that turns down our credentials is retryable here.
 # The fault is in our settings, not in the data, which should wait in the sender's queue.
 _HTTP_REASONS = {
     **dict.fromkeys((301, 302, 303, 307, 308, 401, 403, 408, 502, 503, 504), Reason.UNAVAILABLE),
@@ -60,23 +64,36 @@ class Exporter:
     """Make it, use it and close it on one event loop."""
 
     def __init__(self, targets: Mapping[Signal, Target]) -> None:
-        self._senders = {
-            signal: (_GrpcSender if target.grpc else _HttpSender)(signal, target)
+        self._targets = targets
+        self._senders: dict[Signal, _GrpcSender | _HttpSender] = {
+            signal: _GrpcSender(signal, target) if target.grpc else _HttpSender(target)
             for signal, target in targets.items()
         }
 
     async def send(self, signal: Signal, request: bytes, headers: Mapping[str, str] = {}) -> Any:
-        """The next hop's response, which may report a partial success. Raises ExportError.
+        """The backend's response, which may report a partial success. Raises ExportError.
 
         `headers` take the place of the target's own of the same name.
         """
         if signal not in self._senders:
             raise ExportError(Reason.UNIMPLEMENTED, f"steadyspan has no export URL for {signal.name}")
-        reply = await self._senders[signal].send(request, headers)
+        hide_secrets = self._targets[signal].without_secrets
         try:
-            return signal.response.FromString(reply)
-        except DecodeError:  # Some backends say "OK" or "{}". The status is what counts.
+            response = signal.response.FromString(await self._senders[signal].send(request, headers))
+        except DecodeError:  # Some backends say "OK" or "{}".
             return signal.response()
+        except ExportError as error:
+            reason = error.reason
+            if reason is Reason.UNIMPLEMENTED and signal is TRACES:
+                reason = Reason.UNAVAILABLE  # Every backend takes traces, so our export URL is wrong.
+            message = (
+                f"the backend did not take the {signal.name}: {hide_secrets(str(error))[:_MAX_QUOTED]!a}"
+            )
+            raise ExportError(reason, message, error.delay_seconds if reason.retryable else None) from None
+        response.DiscardUnknownFields()  # They could repeat a secret too.
+        if message := response.partial_success.error_message:
+            response.partial_success.error_message = hide_secrets(message)
+        return response
 
     async def close(self) -> None:
         for sender in self._senders.values():
@@ -85,7 +102,7 @@ class Exporter:
 
 class _GrpcSender:
     def __init__(self, signal: Signal, target: Target) -> None:
-        self._signal, self._target = signal, target
+        self._target = target
         address = f"{target.url.host_subcomponent}:{target.url.port}"
         options = [
             ("grpc.max_receive_message_length", _MAX_REPLY_BYTES),
@@ -116,8 +133,7 @@ class _GrpcSender:
             reason = _GRPC_REASONS.get(error.code(), Reason.FAILED)
             if reason is Reason.TOO_LARGE and delay is not None:
                 reason = Reason.THROTTLED
-            said = target.without_secrets(f"{error.code().name} {error.details()}")
-            raise _refusal(self._signal, reason, said, delay) from None
+            raise ExportError(reason, f"{error.code().name} {error.details()}", delay) from None
         return reply
 
     async def close(self) -> None:
@@ -125,8 +141,8 @@ class _GrpcSender:
 
 
 class _HttpSender:
-    def __init__(self, signal: Signal, target: Target) -> None:
-        self._signal, self._target = signal, target
+    def __init__(self, target: Target) -> None:
+        self._target = target
         encoding = {"content-encoding": "gzip"} if target.gzip else {}
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(ssl=target.tls() if target.url.scheme == "https" else True),
@@ -138,7 +154,7 @@ class _HttpSender:
     async def send(self, request: bytes, headers: Mapping[str, str]) -> bytes:
         target = self._target
         if target.gzip:
-            request = await repacking.run(igzip.compress, request, 1)
+            request = await repack(igzip.compress, request, 1)
         body = aiohttp.BytesIOPayload(BytesIO(request))  # aiohttp warns about plain bytes over 1 MiB.
         reply, post = b"", self._session.post
         try:
@@ -146,32 +162,27 @@ class _HttpSender:
                 while len(reply) < _MAX_REPLY_BYTES and (chunk := await response.content.readany()):
                     reply += chunk
         except TimeoutError:
-            raise _refusal(self._signal, Reason.UNAVAILABLE, "no answer in time") from None
+            raise ExportError(Reason.UNAVAILABLE, "no answer in time") from None
         except aiohttp.ClientConnectorError as error:
-            raise _refusal(self._signal, Reason.UNAVAILABLE, str(error)) from None
+            raise ExportError(Reason.UNAVAILABLE, str(error)) from None
         except aiohttp.ClientError as error:  # Its message may quote the whole URL.
             said = f"the answer broke off, or is not HTTP ({type(error).__name__})"
-            raise _refusal(self._signal, Reason.UNAVAILABLE, said) from None
+            raise ExportError(Reason.UNAVAILABLE, said) from None
         said = f"HTTP {response.status}"
         if 200 <= response.status < 300:
-            if _PAGE.match(reply) or (response.content_type == "text/html" and b"</" in reply):
-                said += " with a web page: the export URL is not an OTLP endpoint"
-                raise _refusal(self._signal, Reason.UNIMPLEMENTED, said)
+            if _MARKUP.match(reply) or (
+                "text/" in response.content_type and not _CONFIRMATION.fullmatch(reply)
+            ):
+                said += " with a web page or other text: the export URL is not an OTLP endpoint"
+                raise ExportError(Reason.UNIMPLEMENTED, said)
             return reply
         with suppress(DecodeError):
-            said = f"{said} {target.without_secrets(Status.FromString(reply).message)}".strip()
+            said = f"{said} {Status.FromString(reply).message}".strip()
         reason = _HTTP_REASONS.get(response.status, Reason.FAILED)
-        raise _refusal(self._signal, reason, said, _seconds(response.headers.get("Retry-After", "")))
+        raise ExportError(reason, said, _seconds(response.headers.get("Retry-After", "")))
 
     async def close(self) -> None:
         await self._session.close()
-
-
-def _refusal(signal: Signal, reason: Reason, said: str, delay_seconds: float | None = None) -> ExportError:
-    if reason is Reason.UNIMPLEMENTED and signal is TRACES:
-        reason = Reason.UNAVAILABLE  # Our export URL is wrong. A hop may lack logs, but hardly traces.
-    message = f"the next hop did not take the {signal.name}: {said[:_MAX_QUOTED]!a}"
-    return ExportError(reason, message, delay_seconds if reason.retryable else None)
 
 
 def _seconds(retry_after: str) -> float | None:

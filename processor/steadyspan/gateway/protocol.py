@@ -1,4 +1,4 @@
-"""What OTLP fixes for both ends of the hop: its three signals, and the ways to refuse a request."""
+"""What the receivers and the exporter share of OTLP: its three signals, and its errors."""
 
 from enum import Enum
 from typing import Any, NamedTuple

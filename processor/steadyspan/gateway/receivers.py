@@ -3,7 +3,6 @@
 import asyncio
 import math
 import ssl
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,11 +11,11 @@ from typing import Any
 import grpc
 from aiohttp import web
 from google.protobuf import json_format
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from steadyspan.gateway.packing import encoding_of
 from steadyspan.gateway.protocol import PROTOBUF, SIGNALS, STATUS_DETAILS, ExportError, Reason, Signal
 from steadyspan.gateway.relay import Relay, Request
+from steadyspan.inputs.files import encoding_of
 from steadyspan.settings import SettingsError
 
 _JSON = "application/json"
@@ -79,15 +78,13 @@ async def _export_grpc(relay: Relay, signal: Signal, _: object, context: Any) ->
             if not isinstance(body, bytes):  # gRPC has turned it away, or the sender has left.
                 raise ExportError(Reason.TOO_LARGE, f"no message of up to {relay.max_bytes:,} bytes came")
             response = await request.forward(body, encoding_of(body))
-    except ExportError as refusal:
-        details = ((STATUS_DETAILS, refusal.status().SerializeToString()),)
-        await context.abort(refusal.reason.grpc, str(refusal), details)
+    except ExportError as error:
+        details = ((STATUS_DETAILS, error.status().SerializeToString()),)
+        await context.abort(error.reason.grpc, str(error), details)
     return bytes(response.SerializeToString())
 
 
-async def listen_http(
-    relay: Relay, host: str, port: int, tls: Tls | None, metrics: Callable[[], bytes]
-) -> tuple[web.AppRunner, int]:
+async def listen_http(relay: Relay, host: str, port: int, tls: Tls | None) -> tuple[web.AppRunner, int]:
     """The started server and its port."""
 
     async def healthy(_: web.Request) -> web.Response:
@@ -100,7 +97,7 @@ async def listen_http(
     async def scrape(request: web.Request) -> web.Response:
         if not relay.is_authorised(request.headers.get("Authorization", "")):
             raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Bearer"})
-        body = await asyncio.to_thread(metrics)
+        body = await asyncio.to_thread(generate_latest)
         return web.Response(body=body, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
 
     app = web.Application()
@@ -126,11 +123,11 @@ async def _export_http(relay: Relay, signal: Signal, http: web.Request) -> web.R
             body = await request.read(_read(http, request))
             encoding = http.headers.get("Content-Encoding", "").strip().lower()
             reply = await request.forward(body, encoding, is_json=is_json)
-    except ExportError as refusal:
-        status, reply = refusal.reason.http, refusal.status()
-        if refusal.delay_seconds:
-            headers["Retry-After"] = str(math.ceil(refusal.delay_seconds))
-        if refusal.reason is Reason.UNAUTHENTICATED:
+    except ExportError as error:
+        status, reply = error.reason.http, error.status()
+        if error.delay_seconds:
+            headers["Retry-After"] = str(math.ceil(error.delay_seconds))
+        if error.reason is Reason.UNAUTHENTICATED:
             headers["WWW-Authenticate"] = "Bearer"
     body = json_format.MessageToJson(reply, indent=None).encode() if is_json else reply.SerializeToString()
     return web.Response(

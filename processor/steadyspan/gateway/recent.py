@@ -1,4 +1,4 @@
-"""A memory of the latest entries, at the cost of one dictionary update for a whole request."""
+"""A bounded cache of the latest entries. Unlike an LRU cache, it adds a whole request's in one step."""
 
 from collections.abc import Collection, Mapping
 from typing import Generic, TypeVar
@@ -7,7 +7,7 @@ _Value = TypeVar("_Value")
 
 
 class Recent(Generic[_Value]):
-    """Holds at least the last `limit` in weight, and about twice that at most."""
+    """Two generations. Once the weights added to the newer reach `limit`, the older is dropped."""
 
     def __init__(self, limit: int) -> None:
         self._limit, self._weight = limit, 0

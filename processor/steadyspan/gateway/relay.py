@@ -1,4 +1,4 @@
-"""One request's way through the hop: admitted, read, unpacked, annotated, sent on and answered."""
+"""One request's way through the gateway: admitted, read, unpacked, annotated, sent on and answered."""
 
 import asyncio
 import hmac
@@ -14,11 +14,11 @@ from google.protobuf.message import DecodeError
 
 from steadyspan.gateway.exporter import Exporter
 from steadyspan.gateway.log import warn
-from steadyspan.gateway.packing import ENCODINGS, unpack
 from steadyspan.gateway.protocol import TRACES, ExportError, Reason, Signal
 from steadyspan.gateway.split import send_within_limit
-from steadyspan.gateway.workers import judging, repacking
+from steadyspan.gateway.workers import annotating, repack
 from steadyspan.inputs.convert import to_protobuf
+from steadyspan.inputs.files import ENCODINGS, unpack
 from steadyspan.inputs.raw import BadRequest
 from steadyspan.kernels.wire import TooManyError, WireError
 
@@ -32,7 +32,7 @@ _RETRY_SECONDS = 1
 
 
 class Relay:
-    """Used on one event loop. Requests are annotated one at a time, on the judging thread."""
+    """Used on one event loop. Requests are annotated one at a time, on a thread of their own."""
 
     def __init__(
         self,
@@ -57,16 +57,16 @@ class Relay:
 
     @contextmanager
     def admit(self, signal: Signal, headers: Iterable[tuple[str, str]]) -> Iterator["Request"]:
-        """Take a request in, before its body is read. Whatever goes wrong inside comes out as an ExportError."""
+        """Take a request in, before its body is read. Any failure in the block becomes an ExportError."""
         request, outcome = Request(self, signal), "cancelled"
         self.requests_in_flight += 1
         try:
             self._check(request, {name.lower(): value for name, value in headers})
             yield request
             outcome = "accepted"
-        except ExportError as refusal:
-            outcome = refusal.reason.name.lower()
-            warn(f"{signal.name} {outcome}", "refused a request: %s", refusal)
+        except ExportError as error:
+            outcome = error.reason.name.lower()
+            warn(f"{signal.name} {outcome}", "refused a request: %s", error)
             raise
         except Exception as error:
             outcome = "unavailable"
@@ -97,7 +97,7 @@ class Relay:
             self.make_room(self.reading, f"{MAX_REQUESTS} requests")
 
     def make_room(self, among: Iterable["Request"], too_many: str) -> None:
-        """Cut off the first of these senders if it is slow. Otherwise, refuse the request at hand."""
+        """Cut off the first of these senders if it is slow. Otherwise, refuse the newcomer."""
         now, oldest = time.monotonic(), next(iter(among), None)
         if not oldest or now - oldest.admitted < _SLOW_SECONDS:
             self._full_until = now + _RETRY_SECONDS
@@ -142,20 +142,24 @@ class Request:
             self._relay.reading.pop(self, None)
 
     async def forward(self, body: bytes, encoding: str, *, is_json: bool = False) -> Any:
-        """The next hop's response."""
+        """The backend's response."""
         relay, signal = self._relay, self._signal
         send = partial(relay.exporter.send, signal, headers=self.headers)
         self.resize(len(body))
-        if encoding not in ("", "identity"):
-            body = await self._unpack(body, encoding)
         try:
+            if encoding in ENCODINGS:
+                body = await repack(unpack, body, encoding, relay.max_bytes + 1)
+                self.resize(len(body))
+            elif encoding not in ("", "identity"):
+                allowed = " or ".join(ENCODINGS)
+                raise ExportError(Reason.UNSUPPORTED, f"the content encoding must be {allowed}, or none")
             if is_json and body:
-                body = await repacking.run(to_protobuf, body, signal.request)
+                body = await repack(to_protobuf, body, signal.request)
             if not body:
                 return signal.response()
             if signal is TRACES:
-                return await send_within_limit(send, body, await judging.run(relay.annotate, body))
-            Empty.FromString(body)  # Only the outer layer: what is inside is for the next hop to annotator.
+                return await send_within_limit(send, body, await self._annotated(body))
+            Empty.FromString(body)  # Checks only the outer layer. The backend checks the rest.
         except TooManyError as error:
             raise ExportError(Reason.TOO_LARGE, str(error)) from None
         except (WireError, BadRequest) as error:
@@ -164,14 +168,9 @@ class Request:
             raise ExportError(Reason.INVALID, f"the body is not OTLP {signal.name} in protobuf") from None
         return await send(body)
 
-    async def _unpack(self, body: bytes, encoding: str) -> bytes:
-        if encoding not in ENCODINGS:
-            raise ExportError(
-                Reason.UNSUPPORTED, f"the content encoding must be {' or '.join(ENCODINGS)}, or none"
-            )
+    async def _annotated(self, body: bytes) -> bytes:
         try:
-            body = await repacking.run(unpack, body, encoding, self._relay.max_bytes + 1)
-        except ValueError:
-            raise ExportError(Reason.INVALID, f"the body is not valid {encoding}") from None
-        self.resize(len(body))
-        return body
+            return await annotating.run(self._relay.annotate, body)
+        except TooManyError as error:  # To refuse the request would lose its spans.
+            warn("too many", "passed a request on without attributes, as %s: send smaller batches", error)
+            return body

@@ -16,16 +16,15 @@ from steadyspan.gateway.log import logger, warn
 from steadyspan.gateway.protocol import SIGNALS, TRACES, Signal
 from steadyspan.gateway.receivers import Tls, listen_grpc, listen_http
 from steadyspan.gateway.relay import Relay
-from steadyspan.gateway.target import Export, Target, seconds_in, target_for
+from steadyspan.gateway.target import Export, Target, is_local, seconds_in, target_for
 from steadyspan.gateway.telemetry import Telemetry
-from steadyspan.gateway.workers import judging
+from steadyspan.gateway.workers import annotating
 from steadyspan.settings import Settings, SettingsError
 
 _TICK_SECONDS = 0.25
 _EXPIRIES_AT_ONCE = 500  # So that requests are not kept waiting.
-_PATIENCE_SECONDS = 10  # At most, at shutdown, with a next hop that takes no records.
-_ALLOCATIONS_PER_COLLECTION = 20_000  # At the default of 700, each request's own objects would set it off.
-_LOCAL = {"localhost", "127.0.0.1", "::1", "0.0.0.0", "::"}
+_PATIENCE_SECONDS = 10  # The longest that a shutdown waits for a backend that takes no log records.
+_ALLOCATIONS_PER_COLLECTION = 20_000  # At Python's default, every request would start a garbage collection.
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def serve(settings: Settings, options: Options) -> None:
     if TRACES not in targets:
         raise SettingsError("say where spans go next, with --export URL or OTEL_EXPORTER_OTLP_ENDPOINT")
     for target in targets.values():
-        _refuse_a_circle(target, options)
+        _refuse_own_address(target, options)
     asyncio.run(_run(settings, options, targets))
 
 
@@ -73,16 +72,18 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
         telemetry.watch(relay, annotator)
         if options.state_file:
             state.restore(options.state_file, annotator)
-        listening = await _listen(stack, options, relay, telemetry)
+        listening = await _listen(stack, options, relay)
         if options.state_file:
-            # Were it left, a crash would bring back runs that have ended since, to be counted again.
+            # If it stayed, a restart after a crash would load it again and count its runs twice.
             options.state_file.unlink(missing_ok=True)
         gc.freeze()
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         logger.info("listening for %s; exporting to %s", listening, targets[TRACES].url.origin())
 
         async def expire() -> None:
-            while not telemetry.is_backed_up and await judging.run(annotator.expire, _EXPIRIES_AT_ONCE) > 0:
+            while (
+                not telemetry.is_backed_up and await annotating.run(annotator.expire, _EXPIRIES_AT_ONCE) > 0
+            ):
                 pass
 
         timers = asyncio.gather(
@@ -104,7 +105,7 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
     logger.info("stopped")
 
 
-async def _listen(stack: AsyncExitStack, options: Options, relay: Relay, telemetry: Telemetry) -> str:
+async def _listen(stack: AsyncExitStack, options: Options, relay: Relay) -> str:
     """Open the ports. Nothing is accepted until all are, so a start that fails has changed nothing."""
     relay.draining, places = True, []
     if options.grpc:
@@ -112,7 +113,7 @@ async def _listen(stack: AsyncExitStack, options: Options, relay: Relay, telemet
         stack.push_async_callback(server.stop, 1)
         places.append(f"gRPC on {options.grpc[0]}:{port}")
     if options.http:
-        runner, port = await listen_http(relay, *options.http, options.tls, telemetry.prometheus)
+        runner, port = await listen_http(relay, *options.http, options.tls)
         stack.push_async_callback(runner.cleanup)
         places.append(f"HTTP on {options.http[0]}:{port}")
     relay.draining = False
@@ -124,23 +125,23 @@ async def _finish(
 ) -> None:
     """Save the runs in flight or, with nowhere to save them, report them as they stand.
 
-    There is no deadline: it goes on for as long as the next hop keeps taking records.
+    There is no deadline: it goes on for as long as the backend keeps taking records.
     """
     saved, is_taking, dropped = False, True, telemetry.dropped
     try:
         if path:
-            await judging.run(state.save, path, annotator)
+            await annotating.run(state.save, path, annotator)
             saved = True
     finally:
         if not saved and annotator.open:
             logger.info("reporting %d trace(s) in flight as expired", len(annotator.open))
-        while not saved and await judging.run(annotator.expire, _EXPIRIES_AT_ONCE, 0) > 0:
+        while not saved and await annotating.run(annotator.expire, _EXPIRIES_AT_ONCE, 0) > 0:
             if is_taking and telemetry.is_backed_up:
                 is_taking = await telemetry.send_logs(patience_seconds)
         if not (is_taking and await telemetry.send_logs(patience_seconds)):
             telemetry.give_up()
         if lost := telemetry.dropped - dropped:
-            logger.warning("%d log record(s) with verdicts are lost: the next hop did not take them", lost)
+            logger.warning("%d log record(s) with verdicts are lost: the backend did not take them", lost)
         telemetry.runs.flush()
         await telemetry.send_metrics()
 
@@ -154,9 +155,11 @@ async def _every(seconds: float, work: Callable[[], Awaitable[object]]) -> None:
             warn("timer", "a periodic task failed", failure=error)
 
 
-def _refuse_a_circle(target: Target, options: Options) -> None:
+def _refuse_own_address(target: Target, options: Options) -> None:
     """Applications and the gateway read the same variables, so the gateway is easily pointed at itself."""
     for host, port in filter(None, (options.grpc, options.http)):
-        same_host = target.url.host == host or {target.url.host, host} <= _LOCAL
+        hosts = {target.url.host or "", host}
+        are_apart = all(one.startswith("127.") for one in hosts)  # As 127.0.0.1 and 127.0.0.2 are.
+        same_host = len(hosts) == 1 or (all(map(is_local, hosts)) and not are_apart)
         if same_host and port == target.url.port:
             raise SettingsError(f"the export URL {target.url.origin()} is steadyspan's own address")

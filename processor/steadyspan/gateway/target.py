@@ -59,7 +59,7 @@ class Target:
         return context
 
     def without_secrets(self, text: str) -> str:
-        """What the next hop has said, less any key from our URL or headers that it repeats."""
+        """A message from the backend, with `***` for any key from our URL or headers that it repeats."""
         url = self.url
         words = " ".join(self.headers.values()).split()
         parts = {*url.parts, *url.raw_parts, *url.query.values(), *words}
@@ -97,7 +97,7 @@ def target_for(signal: Signal, flags: Export) -> Target | None:
 
     if not _SCHEME.match(address):
         insecure = variable("INSECURE").lower()
-        plain = insecure == "true" or (insecure != "false" and _is_local(_parse(f"http://{address}").host))
+        plain = insecure == "true" or (insecure != "false" and is_local(_parse(f"http://{address}").host))
         address = f"{'http' if plain and not (ca or cert) else 'https'}://{address}"
     url = _parse(address)
     if (ca or cert) and url.scheme == "http":
@@ -117,7 +117,7 @@ def target_for(signal: Signal, flags: Export) -> Target | None:
     return Target(url, grpc, headers, gzip, timeout, ca, cert, key)
 
 
-def _is_local(host: str | None) -> bool:
+def is_local(host: str | None) -> bool:
     """Whether a connection to this host stays on the machine."""
     try:
         address = ipaddress.ip_address(host or "")

@@ -3,11 +3,11 @@
 import asyncio
 import os
 import time
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from importlib.metadata import version
 from inspect import signature
+from itertools import chain
 from typing import Any, cast
 
 from opentelemetry import trace
@@ -17,24 +17,22 @@ from opentelemetry.metrics import Observation
 from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.resources import Resource
-from prometheus_client import generate_latest
 
 from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.exporter import Exporter
 from steadyspan.gateway.log import warn
 from steadyspan.gateway.protocol import LOGS, METRICS, ExportError, Signal
 from steadyspan.gateway.relay import Relay
-from steadyspan.gateway.workers import judging
 from steadyspan.metrics.runs import RunMetrics
 from steadyspan.runs.report import RunReport
 from steadyspan.settings import Settings
 
 try:
     from opentelemetry.exporter.otlp.proto.common.log_encoder import encode_logs
-    from opentelemetry.sdk.logs import LoggerProvider, export
+    from opentelemetry.sdk.logs import LoggerProvider, LogRecordProcessor
 except ImportError:  # Before SDK 1.46.
     from opentelemetry.exporter.otlp.proto.common._log_encoder import encode_logs
-    from opentelemetry.sdk._logs import LoggerProvider, export  # type: ignore[no-redef]
+    from opentelemetry.sdk._logs import LoggerProvider, LogRecordProcessor
 
 MAX_WAITING_RECORDS = 20_000
 _BATCH = 500
@@ -42,8 +40,28 @@ _BATCHES_AT_ONCE = 8
 _RETRY_SECONDS = 0.25
 
 
+class _Queue(LogRecordProcessor):
+    """Log records that wait for export. Each is a whole OTLP request, as those can simply be joined."""
+
+    def __init__(self) -> None:
+        self.records: list[bytes] = []
+        self.overflowed = 0
+
+    def on_emit(self, log_record: Any) -> None:
+        if len(self.records) < MAX_WAITING_RECORDS:
+            self.records.append(encode_logs([log_record]).SerializeToString())
+        else:
+            self.overflowed += 1
+
+    def shutdown(self, *_: object, **__: object) -> None:
+        pass
+
+    def force_flush(self, timeout_millis: float = 0) -> bool:
+        return not self.records
+
+
 class Telemetry:
-    """Records are made on the judging thread, and sent by one task at a time on the event loop."""
+    """Log records are made on the annotating thread, and sent by one task at a time on the event loop."""
 
     def __init__(self, settings: Settings, exporter: Exporter) -> None:
         self._exporter = exporter
@@ -56,36 +74,39 @@ class Telemetry:
         )
         readers = [self._reader, PrometheusMetricReader(**cast(Any, plain))]
         self._meters = MeterProvider(readers, resource, shutdown_on_exit=False)
-        self._emitted = export.InMemoryLogRecordExporter()
+        self._queue = _Queue()
+        self._rejected = 0  # Records that the backend would not take.
         loggers = LoggerProvider(resource, shutdown_on_exit=False)
-        loggers.add_log_record_processor(export.SimpleLogRecordProcessor(self._emitted))
+        if _is_wanted(LOGS):
+            loggers.add_log_record_processor(self._queue)
         self._logger = loggers.get_logger("steadyspan")
         self.runs = RunMetrics(settings, self._meters, loggers)
-        self._expired: deque[RunReport] = deque()
-        self._unsent: list[tuple[int, bytes]] = []  # Requests, each after its number of records.
-        self._overflowed = self._refused = 0  # Records. Each count has one thread that writes it.
-
-    @property
-    def waiting(self) -> int:
-        """How many log records the next hop has yet to take."""
-        encoded = sum(count for count, _ in self._unsent)
-        return encoded + len(self._expired) + len(self._emitted.get_finished_logs())
 
     @property
     def dropped(self) -> int:
-        return self._overflowed + self._refused
+        return self._queue.overflowed + self._rejected
 
     @property
     def is_backed_up(self) -> bool:
         """Whether runs should wait to expire, so that their records are sure to find room."""
-        return self.waiting >= MAX_WAITING_RECORDS // 2
+        return len(self._queue.records) >= MAX_WAITING_RECORDS // 2
 
     def log_expiry(self, report: RunReport) -> None:
         """A run's root span never came, or has left already, so a log record carries its verdict."""
-        if len(self._expired) < MAX_WAITING_RECORDS:
-            self._expired.append(report)
-        else:
-            self._overflowed += 1
+        verdict = report.verdict
+        run = trace.SpanContext(report.trace_id, report.root_id or 0, is_remote=False)
+        who = {"steadyspan.service": report.service, "gen_ai.agent.name": report.agent}
+        cause = (
+            "Spans of a run came after its root" if report.root_id else "A run expired without its root span"
+        )
+        self._logger.emit(
+            event_name="steadyspan.run.expired",
+            timestamp=report.end_ns,
+            context=trace.set_span_in_context(trace.NonRecordingSpan(run)),
+            severity_text="INFO" if verdict.state == "stable" else "WARN",
+            body=f"{cause}. It was {verdict.state}: {verdict.pattern}.",
+            attributes={**verdict.to_attributes(), **{key: name for key, name in who.items() if name}},
+        )
 
     def watch(self, relay: Relay, annotator: Annotator) -> None:
         """Declare the gateway's own metrics, as in semconv/registry/gateway.yaml."""
@@ -113,92 +134,53 @@ class Telemetry:
         level("traces.open", "{trace}", lambda: [Observation(len(annotator.open))])
         level("step_logs.size", "By", lambda: [Observation(annotator.size)])
 
-    @staticmethod
-    def prometheus() -> bytes:
-        return generate_latest()
-
     def close(self) -> None:
         self._meters.shutdown()
 
     async def send_metrics(self) -> None:
-        """The totals are cumulative, so an export that fails is made good by the next."""
+        """The totals are cumulative, so an export that fails loses nothing."""
         if _is_wanted(METRICS) and (data := await asyncio.to_thread(self._reader.get_metrics_data)):
             try:
                 await self._exporter.send(METRICS, encode_metrics(data).SerializeToString())
-            except ExportError as refusal:
-                _complain(METRICS, refusal)
+            except ExportError as error:
+                _complain(METRICS, error)
 
     async def send_logs(self, patience_seconds: float = 0) -> bool:
-        """Send the records that wait. False once the next hop has failed for longer than the patience."""
+        """Send the records that wait. False once the backend has failed for longer than the patience."""
         deadline = time.monotonic() + patience_seconds
-        while self.waiting:
-            await judging.run(self._encode_records)
-            if self._expired and len(self._unsent) < _BATCHES_AT_ONCE:
-                continue
-            settled = await asyncio.gather(*map(self._send_batch, self._unsent[:_BATCHES_AT_ONCE]))
-            if any(settled) or not settled:
+        while taken := self._queue.records[: _BATCH * _BATCHES_AT_ONCE]:
+            batches = [taken[start : start + _BATCH] for start in range(0, len(taken), _BATCH)]
+            to_retry = list(chain(*await asyncio.gather(*map(self._send_batch, batches))))
+            self._queue.records[: len(taken)] = to_retry
+            if len(to_retry) < len(taken):
                 deadline = time.monotonic() + patience_seconds
             elif time.monotonic() >= deadline:
                 return False
-            if not all(settled):
+            if to_retry:
                 await asyncio.sleep(_RETRY_SECONDS)
         return True
 
     def give_up(self) -> None:
         """Count the records that still wait as dropped, as nothing will send them."""
-        self._refused += self.waiting
+        self._rejected += len(self._queue.records)
 
-    async def _send_batch(self, batch: tuple[int, bytes]) -> bool:
-        """False if it is worth another try."""
-        count, request = batch
+    async def _send_batch(self, records: list[bytes]) -> list[bytes]:
+        """Gives the records back if they are worth another try."""
         try:
-            response = await self._exporter.send(LOGS, request)
-            self._refused += max(response.partial_success.rejected_log_records, 0)
-        except ExportError as refusal:
-            _complain(LOGS, refusal)
-            if refusal.reason.retryable:
-                return False
-            self._refused += count
-        self._unsent.remove(batch)
-        return True
-
-    def _encode_records(self) -> None:
-        if len(self._unsent) < _BATCHES_AT_ONCE:
-            for _ in range(min(len(self._expired), _BATCH)):
-                self._emit(self._expired.popleft())
-        records = self._emitted.get_finished_logs()  # With evaluation events, if those are on.
-        self._emitted.clear()
-        if not _is_wanted(LOGS):
-            self._expired.clear()
-            return
-        for start in range(0, len(records), _BATCH):
-            batch = records[start : start + _BATCH]
-            if sum(count for count, _ in self._unsent) >= MAX_WAITING_RECORDS:
-                self._overflowed += len(batch)
-            else:
-                self._unsent.append((len(batch), encode_logs(batch).SerializeToString()))
-
-    def _emit(self, report: RunReport) -> None:
-        verdict = report.verdict
-        run = trace.SpanContext(report.trace_id, report.root_id or 0, is_remote=False)
-        who = {"steadyspan.service": report.service, "gen_ai.agent.name": report.agent}
-        cause = (
-            "Spans of a run came after its root" if report.root_id else "A run expired without its root span"
-        )
-        self._logger.emit(
-            event_name="steadyspan.run.expired",
-            timestamp=report.end_ns,
-            context=trace.set_span_in_context(trace.NonRecordingSpan(run)),
-            severity_text="INFO" if verdict.state == "stable" else "WARN",
-            body=f"{cause}. It was {verdict.state}: {verdict.pattern}.",
-            attributes={**verdict.to_attributes(), **{key: name for key, name in who.items() if name}},
-        )
+            response = await self._exporter.send(LOGS, b"".join(records))
+            self._rejected += max(response.partial_success.rejected_log_records, 0)
+        except ExportError as error:
+            _complain(LOGS, error)
+            if error.reason.retryable:
+                return records
+            self._rejected += len(records)
+        return []
 
 
 def _is_wanted(signal: Signal) -> bool:
     return os.environ.get(f"OTEL_{signal.name.upper()}_EXPORTER", "").strip().lower() != "none"
 
 
-def _complain(signal: Signal, refusal: ExportError) -> None:
-    hint = "" if refusal.reason.retryable else f" (OTEL_{signal.name.upper()}_EXPORTER=none stops them)"
-    warn(f"own {signal.name}", "could not send steadyspan's own %s%s: %s", signal.name, hint, refusal)
+def _complain(signal: Signal, error: ExportError) -> None:
+    hint = "" if error.reason.retryable else f" (OTEL_{signal.name.upper()}_EXPORTER=none stops them)"
+    warn(f"own {signal.name}", "could not send steadyspan's own %s%s: %s", signal.name, hint, error)

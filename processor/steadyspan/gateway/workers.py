@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
+_SMALL_BYTES = 2**20
+
 
 class Worker:
     """Starts its work in the order given. Work that has begun goes on if its caller is cancelled."""
@@ -18,5 +20,10 @@ class Worker:
         return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
 
 
-judging = Worker("judging", 1)  # Everything that changes the judge runs here.
-repacking = Worker("repacking", 4)  # Compression, JSON and splitting. Each thread may hold a whole request.
+annotating = Worker("annotating", 1)  # Everything that changes the annotator runs here.
+_small, _large = Worker("small", 4), Worker("large", 2)  # Each thread may hold a whole request.
+
+
+async def repack(work: Callable[..., T], body: bytes, *arguments: Any) -> T:
+    """Compress, decompress, convert or split a body. A small one never waits for a large one."""
+    return await (_large if len(body) > _SMALL_BYTES else _small).run(work, body, *arguments)

@@ -6,8 +6,10 @@ same descriptors itself.
 
 import base64
 import math
+import re
 from collections.abc import Callable
 from functools import cache
+from itertools import islice
 from operator import methodcaller
 from typing import Any, TypeAlias
 
@@ -23,10 +25,10 @@ from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportM
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from steadyspan.inputs.fields import nest
-from steadyspan.inputs.otlp_json import mended, refusing
+from steadyspan.inputs.otlp_json import as_bad_request, mended
 from steadyspan.inputs.raw import BadRequest
 from steadyspan.inputs.signals import signal_of
-from steadyspan.kernels.wire import MAX_CONTAINERS, MAX_DEPTH, TooManyError
+from steadyspan.kernels.wire import MAX_DEPTH, TooManyError
 
 _Convert: TypeAlias = Callable[[Any], Any]
 _REQUESTS = {
@@ -39,6 +41,10 @@ _LONG = (Field.CPPTYPE_INT64, Field.CPPTYPE_UINT64)
 _SHORT = (Field.CPPTYPE_INT32, Field.CPPTYPE_UINT32)
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _AT_ONCE_BYTES = 2**20  # As Python objects, JSON can take a hundred times its size.
+# Each object takes time and memory, so a request may have this many, or one for each so many bytes.
+# Real ones are never that dense: even an integer in an array takes 17 bytes.
+_MAX_OBJECTS, _BYTES_PER_OBJECT = 1_000_000, 16
+_STRING_OR_OBJECT = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(\{)')
 
 
 def to_json(request: bytes) -> bytes:
@@ -59,50 +65,44 @@ def to_protobuf(request: bytes, kind: type[Message] = ExportTraceServiceRequest)
 
     Unknown fields are ignored. A character that an SDK has cut in two becomes U+FFFD.
     """
-    with refusing():
+    limit = max(_MAX_OBJECTS, len(request) // _BYTES_PER_OBJECT)
+    objects = (match for match in _STRING_OR_OBJECT.finditer(request) if match[1])
+    if request.count(b"{") > limit and next(islice(objects, limit, None), None):
+        raise TooManyError(f"the request holds over {limit:,} JSON objects")
+    with as_bad_request():
         try:
-            return _Encoder().encode(kind.DESCRIPTOR, request)
+            return _encode_text(kind.DESCRIPTOR, request)
         except (UnicodeDecodeError, msgspec.DecodeError):
-            return _Encoder().encode(kind.DESCRIPTOR, mended(request))
+            return _encode_text(kind.DESCRIPTOR, mended(request))
 
 
-class _Encoder:
-    """Encodes one request. A large message is taken field by field, and a large list item by item."""
+def _encode_text(descriptor: Any, text: bytes | bytearray | Raw, depth: int = 0) -> bytes:
+    """A large message is taken field by field, and a large list item by item."""
+    if len(text) <= _AT_ONCE_BYTES:
+        return _encode(descriptor, msgspec.json.decode(text))
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    outline, message = msgspec.json.decode(text, type=_outline(descriptor)), bytearray()
+    for field in descriptor.fields:
+        value = getattr(outline, field.json_name)
+        if len(value) <= _AT_ONCE_BYTES or memoryview(value)[0] == ord('"'):
+            message += _encode(descriptor, {field.json_name: msgspec.json.decode(value)})
+        elif field.message_type:
+            for item in _items(value) if _is_repeated(field) else [value]:
+                message += nest(field.number, _encode_text(field.message_type, item, depth + 1))
+        else:
+            raise TooManyError(f"`{field.json_name}` is over {_AT_ONCE_BYTES:,} bytes, and is not text")
+    return bytes(message)
 
-    def __init__(self) -> None:
-        self._items_left = MAX_CONTAINERS
 
-    def encode(self, descriptor: Any, text: bytes | bytearray | Raw, depth: int = 0) -> bytes:
-        if len(text) <= _AT_ONCE_BYTES:
-            return _encode(descriptor, msgspec.json.decode(text))
-        if depth > MAX_DEPTH:
-            raise RecursionError
-        outline, message = msgspec.json.decode(text, type=_outline(descriptor)), bytearray()
-        for field in descriptor.fields:
-            value = getattr(outline, field.json_name)
-            if len(value) <= _AT_ONCE_BYTES or memoryview(value)[0] == ord('"'):
-                message += _encode(descriptor, {field.json_name: msgspec.json.decode(value)})
-            elif field.message_type:
-                for item in self._items(value) if _is_repeated(field) else [value]:
-                    message += nest(field.number, self.encode(field.message_type, item, depth + 1))
-            else:
-                raise TooManyError(f"`{field.json_name}` is over {_AT_ONCE_BYTES:,} bytes, and is not text")
-        return bytes(message)
+def _items(array: Raw) -> list[Raw]:
+    # Only objects have been counted, so anything else must fail before it takes up memory.
+    msgspec.json.decode(array, type=list[_Object])
+    return msgspec.json.decode(array, type=list[Raw])
 
-    def _items(self, array: Raw) -> list[Raw]:
-        """They are counted first, as even a bare list of them can be twenty times as large as its text."""
 
-        def count(_: object) -> None:
-            self._items_left -= 1
-            if self._items_left < 0:
-                raise OverflowError  # The decoder would take a ValueError for a fault in the text.
-
-        counted: Any = msgspec.defstruct("Item", [], namespace={"__post_init__": count})
-        try:
-            msgspec.json.decode(array, type=list[counted])
-        except OverflowError:
-            raise TooManyError(f"the request's long lists hold over {MAX_CONTAINERS:,} items") from None
-        return msgspec.json.decode(array, type=list[Raw])
+class _Object(Struct, gc=False):
+    """Any JSON object."""
 
 
 @cache

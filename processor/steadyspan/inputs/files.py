@@ -14,6 +14,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
+from isal import igzip, isal_zlib
+
 from steadyspan.inputs import otlp_json, otlp_protobuf
 from steadyspan.inputs.raw import BadRequest, RawSpan
 
@@ -26,11 +28,12 @@ __all__ = ["MAX_BATCH_BYTES", "STDIN", "Batch", "InputError", "Inputs", "zstd"]
 
 MAX_BATCH_BYTES = 200 * 2**20
 STDIN = Path("-")
+ENCODINGS: dict[str, Callable[[Any], Any]] = {"gzip": igzip.open, "zstd": zstd.open}
 
 _Stream: TypeAlias = "io.BufferedReader[Any]"
 _T = TypeVar("_T")
 _CHUNK = 2**20
-_GZIP, _ZSTD = b"\x1f\x8b", b"\x28\xb5\x2f\xfd"
+_FIRST_BYTES = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}  # No OTLP request or state file starts with these.
 _DAMAGE = (OSError, EOFError, zlib.error, zstd.ZstdError)
 _TOO_LARGE = f"one request is over the limit of {MAX_BATCH_BYTES >> 20} MiB: split it into several"
 # A length, then the start of a zstd frame, a protobuf request or a JSON one; or a length too low for text.
@@ -76,11 +79,8 @@ class Batch(NamedTuple):
 
     def _unpacked(self) -> tuple[bytes, bool]:
         data = self.data
-        if self.framed and data.startswith(_ZSTD):
-            try:
-                data = zstd.open(io.BytesIO(data)).read(MAX_BATCH_BYTES + 1)
-            except _DAMAGE as error:
-                raise BadRequest(f"cannot be decompressed: {error}") from None
+        if self.framed and (encoding := encoding_of(data)):
+            data = unpack(data, encoding, MAX_BATCH_BYTES + 1)
             if len(data) > MAX_BATCH_BYTES:
                 raise BadRequest(_TOO_LARGE)
         return data, not self.framed or data.startswith(b"{")
@@ -212,7 +212,7 @@ def _holds_otlp(file: Path) -> bool:
     except _DAMAGE:
         return True
     if _FRAMED.match(head):
-        return head[4:].startswith((_ZSTD, b"\n", b"{"))
+        return head[4:].startswith((*_FIRST_BYTES, b"\n", b"{"))
     return head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") and bool(_OTLP_FIELD.search(head))
 
 
@@ -229,13 +229,25 @@ class _Eager(io.RawIOBase):
         return self._stream.readinto1(buffer)
 
 
+def encoding_of(data: bytes) -> str:
+    """Empty if the data is not compressed."""
+    return _FIRST_BYTES.get(data[:2], "")
+
+
+def unpack(data: bytes, encoding: str, max_bytes: int = -1) -> bytes:
+    """Decompress, and stop at `max_bytes`. Raises `BadRequest`."""
+    try:
+        with ENCODINGS[encoding](io.BytesIO(data)) as stream:
+            return bytes(stream.read(max_bytes))
+    except (*_DAMAGE, isal_zlib.error):  # type: ignore[misc]  # Its stub says that it is no class.
+        raise BadRequest(f"the data is damaged, or not valid {encoding}") from None
+
+
 def _decompressed(raw: _Stream) -> _Stream:
-    head = raw.peek()
-    if head.startswith(_GZIP):
-        return io.BufferedReader(_Eager(gzip.GzipFile(fileobj=raw)), 2**17)
-    if head.startswith(_ZSTD):
-        return io.BufferedReader(_Eager(zstd.ZstdFile(raw)), 2**17)
-    return raw
+    if not (encoding := encoding_of(raw.peek())):
+        return raw
+    # isal is faster than gzip, but drops up to 128 KB before the end of a file that was cut short.
+    return io.BufferedReader(_Eager(gzip.open(raw) if encoding == "gzip" else zstd.open(raw)), 2**17)
 
 
 def _frames(file: Path, stream: _Stream) -> Iterator[Batch]:

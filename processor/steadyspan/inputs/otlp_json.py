@@ -142,7 +142,7 @@ _decode_span = msgspec.json.Decoder(Span, strict=False).decode
 
 def read_spans(request: bytes) -> Iterator[RawSpan]:
     """Raises `BadRequest`."""
-    with refusing():
+    with as_bad_request():
         resources, decoded = _resources(request)
         for group in resources:
             resource = plain(group.resource.attributes if group.resource else None)
@@ -154,7 +154,7 @@ def read_spans(request: bytes) -> Iterator[RawSpan]:
 
 
 def _resources(request: bytes) -> tuple[list[_ResourceSpans[Any]], bool]:
-    """Also whether the spans are decoded. Those of a large or flawed request are, one by one, later."""
+    """Also whether their spans are decoded. In a large or flawed request, each is left as text."""
     if len(request) <= _AT_ONCE_BYTES:
         with suppress(UnicodeDecodeError, msgspec.DecodeError):
             if whole := _decode_whole(request).resource_spans:
@@ -187,7 +187,7 @@ def mended(text: bytes) -> bytearray:
 
 
 @contextmanager
-def refusing() -> Iterator[None]:
+def as_bad_request() -> Iterator[None]:
     """Turns every way in which decoding can fail into a `BadRequest`."""
     try:
         yield
