@@ -98,8 +98,28 @@ def test_too_few_is_counted_in_tasks_and_for_each_measure():
 def test_a_likely_regression_does_not_pass_in_silence(requests, side, run):
     good, bad = side(requests[0], 100, 6), side(requests[1], 200, 6)
     bad.write_text("".join([*bad.read_text().splitlines(True)[:5], good.read_text().splitlines(True)[5]]))
-    result = run("compare", good, bad, "--task-attribute=task", "--fail-on-regression")
+    result = run("compare", good, bad, "--task-attribute=task", "--fail-on-regression", status=3)
     assert "B looks worse on success, unstable, retry_storm" in result.stderr
+    run("compare", good, bad, "--task-attribute=task", "--fail-on-regression", "--tolerance=9", status=3)
+
+
+@pytest.mark.parametrize("paired", [True, False])
+@pytest.mark.parametrize("storms", [3, 4, 5])
+def test_healthy_tasks_do_not_hide_those_that_got_worse(storms, paired):
+    for tasks in 5, 6, 7, 10, 20, 200:
+        chance = random.Random(tasks)
+        a, b = ([t._replace(succeeded=True) for t in sample(chance, tasks, 1, 0, known=paired)] for _ in "ab")
+        b[:storms] = [trial._replace(unstable=True) for trial in b[:storms]]
+        assert findings(compare(a, b))["unstable"] in ("worse", "may be worse", "too few tasks")
+
+
+@pytest.mark.parametrize("tasks", [2, 5, 6, 10, 40])
+def test_an_interval_leaves_out_zero_only_beside_a_real_difference(tasks):
+    chance = random.Random(0)
+    for storms in 0.1, 0.5, 0.9:
+        for found in compare(sample(chance, tasks, 1), sample(chance, tasks, 1, storms)).measures:
+            assert (found.low <= 0 <= found.high) == (found.finding not in ("better", "worse"))
+            assert not found.is_rate or -1 <= found.low <= found.high <= 1
 
 
 @pytest.mark.parametrize(("in_a", "in_b"), [("Refund {}", "REFUND\xa0{}"), ("{}", "{}.0")])

@@ -11,7 +11,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
-from files.traces import marked_requests, marks, pair, request_of, spans_of
+from files.traces import annotated_requests, our_attributes, pair, request_of, spans_of
 from steadyspan import StabilityProcessor
 from steadyspan.analysis import enrich
 from steadyspan.inputs.files import Inputs, zstd
@@ -22,7 +22,9 @@ def parsed(text):
 
 
 def test_it_writes_what_the_span_processor_wrote(requests, save, run):
-    assert marks(parsed(run("enrich", save(requests)).stdout)) == marks(marked_requests())
+    assert our_attributes(parsed(run("enrich", save(requests)).stdout)) == our_attributes(
+        annotated_requests()
+    )
 
 
 @pytest.mark.slow
@@ -83,7 +85,7 @@ def test_a_root_without_attributes_gets_the_verdict(requests, save, run):
     for spelling in {}, {"attributes": None}, {"attributes": []}:
         *steps, root = spans_of(requests[1:2])
         root = {key: value for key, value in root.items() if key != "attributes"} | spelling
-        written = marks(parsed(run("enrich", save([request_of([*steps, root])])).stdout))
+        written = our_attributes(parsed(run("enrich", save([request_of([*steps, root])])).stdout))
         assert written[root["spanId"]]["steadyspan.pattern"] == {"stringValue": "retry_storm"}
 
 
@@ -98,7 +100,7 @@ def test_only_the_spans_own_attributes_are_added_to(requests, save, run):
         text = "\n".join(json.dumps(request, **spelling) for request in requests)
         text = re.sub(r'(?<!\\)"}}]', '"}} ]', text, count=9)
         written = parsed(run("enrich", save(text.encode())).stdout)
-        assert marks(written) == marks(marked_requests())
+        assert our_attributes(written) == our_attributes(annotated_requests())
         assert [span["links"] for span in spans_of(written)] == [span["links"] for span in spans_of(requests)]
 
 
@@ -143,7 +145,7 @@ def test_a_failure_midway_leaves_the_old_output(requests, save, run, monkeypatch
         yield b"{"
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(enrich, "mark", full)
+    monkeypatch.setattr(enrich, "annotate", full)
     path, output = save(requests), save(b"old", "out.jsonl")
     assert "No space left" in run("enrich", path, "-o", output, status=1).stderr
     assert output.read_bytes() == b"old"

@@ -7,8 +7,9 @@ import msgspec
 import pytest
 
 from files.traces import PATTERNS, pair, renumbered, request_of, rewritten, spans_of, with_secret
-from steadyspan.analysis import page, terminal
+from steadyspan.analysis import terminal
 from steadyspan.analysis.labels import read_labels
+from steadyspan.analysis.report import page
 from steadyspan.analysis.report.summary import Run, Summary
 from steadyspan.inputs.files import InputError, Inputs
 

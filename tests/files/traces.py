@@ -14,13 +14,13 @@ def _played(script):
     return demo.to_otlp(demo.play([script], Settings()))
 
 
-def marked_requests(scripts=demo.SCRIPTS):
+def annotated_requests(scripts=demo.SCRIPTS):
     """With the attributes that the span processor wrote."""
     return [json.loads(_played(script)) for script in scripts]
 
 
 def bare_requests(scripts=demo.SCRIPTS):
-    requests = marked_requests(scripts)
+    requests = annotated_requests(scripts)
     for span in spans_of(requests):
         span["attributes"] = [
             pair for pair in span["attributes"] if not pair["key"].startswith("steadyspan.")
@@ -42,7 +42,7 @@ def pair(key, text):
     return {"key": key, "value": {"stringValue": text}}
 
 
-def marks(requests):
+def our_attributes(requests):
     return {
         span["spanId"]: {
             p["key"]: p["value"] for p in span["attributes"] if p["key"].startswith("steadyspan.")

@@ -1,5 +1,6 @@
 """Differences between two samples on several measures at once, with one error rate for them all."""
 
+import math
 from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple, TypeAlias
@@ -12,7 +13,8 @@ Table: TypeAlias = NDArray[np.float64]
 
 _DRAWS = 2000
 _CELLS = 2_000_000  # Weights held at a time.
-_PLENTY = 20  # Units. So many all move one way by chance less than once in 500,000 times.
+# Three tasks that all move one way do so by chance one time in 8, and two do one time in 4.
+_ONE_SIDED_CHANCE = 0.18
 
 
 class Differences(NamedTuple):
@@ -22,13 +24,15 @@ class Differences(NamedTuple):
     low: Table
     high: Table
     real: NDArray[np.bool_]
+    likely: NDArray[np.bool_]  # Too much on one side to dismiss. Units that did not change have no say.
 
 
 def differences(a: Table, b: Table, *, paired: bool, error_rate: float) -> Differences:
     """With no true difference, the chance that any measure is called real is at most about `error_rate`.
 
     The intervals are simultaneous bootstrap intervals. These are too narrow for rare events and few units,
-    so a real difference must also pass a permutation test, which is exact there.
+    so a real difference must also pass a permutation test, which is exact there. An interval leaves out zero
+    only if the difference is real.
     """
     random = np.random.default_rng(0)  # The same input gives the same answer, which a CI job needs.
 
@@ -48,25 +52,29 @@ def differences(a: Table, b: Table, *, paired: bool, error_rate: float) -> Diffe
 
         estimate, resampled = gap(in_b[None])[0], resample(b) - resample(a)
         shuffled = _draws(len(both), lambda n: gap(random.permuted(np.tile(in_b, (n, 1)), axis=1)))
-    margin = _margin(resampled - estimate, error_rate)
     # Equal sums differ in their last bits, and a tie must not count as beyond.
-    real = np.abs(estimate) > np.maximum(margin, _margin(shuffled, error_rate)) * (1 + 1e-9)
-    return Differences(estimate, estimate - margin, estimate + margin, real)
+    size, close = np.abs(estimate), 1 + 1e-9
+    margin = _margin(resampled - estimate, error_rate)
+    needed = np.maximum(margin, _margin(shuffled, error_rate)) * close
+    margin = np.where(real := size > needed, margin, needed)
+    along = shuffled * np.sign(estimate)
+    is_extreme = (along.max(axis=0) <= size * close) & (
+        np.mean(along * close >= size, axis=0) < _ONE_SIDED_CHANCE
+    )
+    # Twice the rate for both directions is the rate itself for one.
+    likely = is_extreme | (size > _margin(shuffled, 2 * error_rate) * close)
+    return Differences(estimate, estimate - margin, estimate + margin, real, likely)
 
 
-def can_tell(a: Table, b: Table, *, paired: bool, error_rate: float) -> NDArray[np.bool_]:
-    """For each measure, whether the plainest change would be found: from 0 to 1 wherever it is known."""
-    if all(np.all(np.sum(~np.isnan(side), axis=0) >= _PLENTY) for side in (a, b)):
-        return np.full(a.shape[1], True)
-    return differences(a * 0, b * 0 + 1, paired=paired, error_rate=error_rate).real
+def can_tell(a: int, b: int, *, paired: bool, error_rate: float) -> bool:
+    """Whether, with so many units, even the plainest change is rarer by chance than `error_rate`."""
+    arrangements = 2**a if paired else math.comb(a + b, a)
+    return bool((2 if a == b else 1) / arrangements < error_rate)
 
 
 def fewest_units(*, paired: bool, error_rate: float) -> int:
     """How many units each side needs before any change can be found."""
-    tables = (np.zeros((units, 1)) for units in count(1))
-    return next(
-        len(table) for table in tables if can_tell(table, table, paired=paired, error_rate=error_rate)
-    )
+    return next(units for units in count(1) if can_tell(units, units, paired=paired, error_rate=error_rate))
 
 
 def _draws(units: int, draw: Callable[[int], Table]) -> Table:

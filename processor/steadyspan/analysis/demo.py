@@ -36,7 +36,7 @@ class Script:
         self._random = random.Random(0)
         self._now_ns = time.time_ns() - 600 * 10**9
         self._context = 0
-        self._heard: str | None = None
+        self._user_input: str | None = None
 
     def prose(self, words: int) -> str:
         """Text that has not been seen before."""
@@ -44,7 +44,7 @@ class Script:
 
     @contextmanager
     def agent(self, name: str, task: str) -> Iterator[Span]:
-        outer, self._context, self._heard = self._context, 1800, task
+        outer, self._context, self._user_input = self._context, 1800, task
         with self._span("invoke_agent", name, {"gen_ai.agent.name": name}, seconds=0) as span:
             yield span
         self._context = outer
@@ -58,8 +58,8 @@ class Script:
             "gen_ai.usage.output_tokens": 30 + len(text) // 4,
             "gen_ai.output.messages": _message("assistant", text),
         }
-        if self._heard:
-            attributes["gen_ai.input.messages"], self._heard = _message("user", self._heard), None
+        if self._user_input:
+            attributes["gen_ai.input.messages"], self._user_input = _message("user", self._user_input), None
         with self._span("chat", _MODEL, attributes, seconds=2):
             self._context += 30 + len(text) // 4
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Final, NamedTuple
+from typing import Final
 
 from steadyspan.analysis.terminal import printable
 from steadyspan.dialects.dialect import Dialect
@@ -45,15 +45,6 @@ _GAPS: Final[dict[Gap, tuple[str, str, str]]] = {
 }
 
 
-class Finding(NamedTuple):
-    """Something that the spans lack."""
-
-    gap: str
-    problem: str
-    hides: str
-    fix: str
-
-
 class Service:
     """One service's spans. Its instrumentors are judged together, as one may supply what another lacks."""
 
@@ -79,7 +70,8 @@ class Service:
         elif step.kind == MODEL and step.error is None and not _has_cut_messages(span, dialect):
             self._without_messages.append((span.span_id, span.parent_id, dialect))
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[tuple[str, str, str]]:
+        """What the spans lack, what that hides, and the fix."""
         parents = set(self._with_messages.values())
         self._gaps["content"] = Counter(
             dialect
@@ -93,19 +85,15 @@ class Service:
                 fix = dialect.table.advice.get(
                     gap, f"The table `{dialect.table.name}` has no advice on this."
                 )
-                yield Finding(gap, f"{count:,} of {total:,} {among} spans {problem}.", hides, fix)
+                yield f"{count:,} of {total:,} {among} spans {problem}.", hides, fix
         if not self._totals["model"]:
             fix = "Add an instrumentor for the model's client (docs/frameworks.md)."
-            yield Finding("models", "There are no model spans.", "turns, tokens and most patterns", fix)
+            yield "There are no model spans.", "turns, tokens and most patterns", fix
 
     def _matters(self, gap: Gap, count: int) -> bool:
-        match gap:
-            case "tools":
-                return not self._totals["tool"] and not self._totals["inferred calls"]
-            case "root":  # One lone call is not a loop.
-                return count > 1
-            case _:
-                return True
+        if gap == "tools":
+            return not self._totals["tool"] and not self._totals["inferred calls"]
+        return gap != "root" or count > 1  # One lone call is not a loop.
 
 
 class Checkup:
@@ -139,13 +127,8 @@ class Checkup:
                 )
                 yield f"  dialect {dialect.table.name}, from {scope or 'a scope with no name'}: {counts}"
             findings = list(service.findings())
-            for finding in findings:
-                yield from (
-                    "",
-                    f"  {finding.problem}",
-                    f"    hides: {finding.hides}",
-                    f"    fix: {finding.fix}",
-                )
+            for problem, hides, fix in findings:
+                yield from ("", f"  {problem}", f"    hides: {hides}", f"    fix: {fix}")
             if not findings:
                 yield "  Nothing is missing: every pattern can be seen."
         if self.unread_keys:

@@ -1,4 +1,4 @@
-"""Copies OTLP and adds our attributes. It reads twice, as a span's owner may come much later in the files."""
+"""Copies OTLP and adds our attributes. It reads twice, as a step's agent span may come much later."""
 
 from contextlib import closing
 from pathlib import Path

@@ -1,6 +1,8 @@
-"""Numbers and times as people read them."""
+"""Numbers, times and documents as people read them."""
 
 from datetime import UTC, datetime
+
+import msgspec
 
 
 def short(count: float) -> str:
@@ -29,3 +31,7 @@ def plural(count: int, noun: str) -> str:
 
 def moment(nanoseconds: int) -> datetime:
     return datetime.fromtimestamp(nanoseconds // 10**9, UTC)
+
+
+def indented_json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()

@@ -8,7 +8,11 @@ from typing import Any
 
 import click
 
+from steadyspan.analysis.terminal import printable
 from steadyspan.cli.options import MAKE_ROOM
+from steadyspan.inputs.files import InputError
+from steadyspan.kernels import VECTOR_PATH
+from steadyspan.settings import SettingsError
 
 _COMMANDS = (
     "demo",
@@ -42,40 +46,21 @@ class _Commands(click.Group):
             sys.stdout.reconfigure(errors="replace")  # A terminal may lack the characters of a sparkline.
         try:
             return super().invoke(ctx)
-        except (ValueError, OSError) as error:
-            from steadyspan.analysis.terminal import printable
-            from steadyspan.inputs.files import InputError
-            from steadyspan.settings import SettingsError
-
-            if isinstance(error, BrokenPipeError) or not isinstance(
-                error, InputError | SettingsError | OSError
-            ):
-                raise
+        except BrokenPipeError:
+            raise  # click ends quietly.
+        except (InputError, SettingsError, OSError) as error:
             message = str(error)
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 message = f"cannot write the output or temporary data: {error.strerror}. {MAKE_ROOM}"
             raise click.ClickException(printable(message)) from None
 
 
-def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        from steadyspan.kernels import VECTOR_PATH
-
-        click.echo(f"steadyspan {version('steadyspan')} (vector path: {VECTOR_PATH})")
-        ctx.exit()
-
-
 @click.group(
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
 )
-@click.option(
-    "--version",
-    is_flag=True,
-    is_eager=True,
-    expose_value=False,
-    callback=_show_version,
+@click.version_option(
+    package_name="steadyspan",
+    message=f"steadyspan %(version)s (vector path: {VECTOR_PATH})",
     help="Show the version and the kernels' vector path.",
 )
 def main() -> None:

@@ -1,14 +1,12 @@
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from steadyspan.cli import options
 from steadyspan.cli.eval import outcomes, require_one
-
-if TYPE_CHECKING:
-    from steadyspan.settings import Settings
+from steadyspan.output import replacing_text
+from steadyspan.settings import Settings
 
 
 def rate(text: str) -> float:
@@ -36,7 +34,7 @@ def command(
     false_alarms: float,
     false_warnings: float,
     output: Path,
-    settings: "Settings",
+    settings: Settings,
 ) -> None:
     """Fit the thresholds to your own runs, and write a settings file.
 
@@ -44,7 +42,6 @@ def command(
     """
     from steadyspan.analysis.evaluation.calibrate import calibrate
     from steadyspan.analysis.evaluation.labelled import Labelled, find_labels
-    from steadyspan.output import replacing_text
 
     require_one(labels, label_attribute, settings)
     options.prepare_to_write(output, settings, may_replace="config")

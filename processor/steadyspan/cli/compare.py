@@ -1,12 +1,11 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from steadyspan.analysis.labels import read_labels
 from steadyspan.cli import options
-
-if TYPE_CHECKING:
-    from steadyspan.settings import Settings
+from steadyspan.output import replacing_text
+from steadyspan.settings import Settings
 
 
 @click.command()
@@ -29,7 +28,7 @@ if TYPE_CHECKING:
 @click.option(
     "--fail-on-regression",
     is_flag=True,
-    help="Exit with status 1 if B is worse on any measure, or 3 if there are too few tasks to tell.",
+    help="Exit with status 1 if B is worse on any measure, or 3 if it takes more tasks to tell.",
 )
 @click.option(
     "--tolerance",
@@ -50,16 +49,14 @@ def command(
     tolerance: float,
     form: str,
     output: Path,
-    settings: "Settings",
+    settings: Settings,
 ) -> None:
     """Say whether a change helped.
 
     A holds the runs from before the change and B those from after it. Each is an OTLP file or a folder.
     """
-    from steadyspan.analysis.labels import read_labels
     from steadyspan.analysis.report.compare import compare, trials
     from steadyspan.analysis.report.comparison_text import write_comparison
-    from steadyspan.output import replacing_text
 
     if len(labels) > 2:
         raise click.UsageError("Give --labels once for both sides, or twice: for A, then for B.")
@@ -77,5 +74,6 @@ def command(
         raise click.ClickException(f"B is worse than A: {', '.join(worse)}")
     for warning in comparison.warnings:
         click.echo(warning, err=True)
-    if any(measure.finding == "too few tasks" for measure in comparison.measures):
+    too_few = any(measure.finding == "too few tasks" for measure in comparison.measures)
+    if too_few or comparison.regressions(tolerance, "may be worse"):
         raise SystemExit(3)

@@ -1,21 +1,16 @@
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from steadyspan.cli import options
-
-if TYPE_CHECKING:
-    from steadyspan.settings import Settings
+from steadyspan.settings import Settings
 
 
 @click.command()
-@click.option(
-    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="Save the spans as OTLP/JSON."
-)
+@click.option("-o", "--output", type=options.NEW_FILE, help="Save the spans as OTLP/JSON.")
 @options.settings
-def command(output: Path | None, settings: "Settings") -> None:
+def command(output: Path | None, settings: Settings) -> None:
     """Watch scripted agents get stuck. Needs no network or key."""
     from steadyspan.analysis.demo import demo
 

@@ -1,20 +1,15 @@
-"""steadyspan doctor"""
-
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from steadyspan.cli import options
-
-if TYPE_CHECKING:
-    from steadyspan.settings import Settings
+from steadyspan.settings import Settings
 
 
-@click.command("doctor")
+@click.command()
 @options.files
 @options.settings
-def command(files: tuple[Path, ...], settings: "Settings") -> None:
+def command(files: tuple[Path, ...], settings: Settings) -> None:
     """Say what your spans lack, and which setting supplies it."""
     from steadyspan.analysis.doctor import Checkup
 

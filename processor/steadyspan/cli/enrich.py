@@ -1,19 +1,16 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from steadyspan.cli import options
-
-if TYPE_CHECKING:
-    from steadyspan.settings import Settings
+from steadyspan.settings import Settings
 
 
 @click.command()
 @options.files
 @options.output
 @options.settings
-def command(files: tuple[Path, ...], output: Path, settings: "Settings") -> None:
+def command(files: tuple[Path, ...], output: Path, settings: Settings) -> None:
     """Copy traces, adding steadyspan's attributes.
 
     FILE is an OTLP file, a folder of them, or - for standard input. The output is OTLP/JSON, one request a

@@ -1,23 +1,22 @@
 from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from steadyspan.cli import options
-
-if TYPE_CHECKING:
-    from steadyspan.settings import Settings
+from steadyspan.output import replacing_text
+from steadyspan.settings import Settings
 
 
 def outcomes(command: Callable[..., Any]) -> Callable[..., Any]:
     """The two places that labels can come from, as `labels` and `label_attribute`."""
     text = "Instead of --labels: the root span's attribute that says success or failure, or true if solved."
-    return options.labels(required=False)(click.option("--label-attribute", help=text)(command))
+    return options.labels(click.option("--label-attribute", help=text)(command))
 
 
-def require_one(labels: Path | None, label_attribute: str | None, settings: "Settings") -> None:
+def require_one(labels: Path | None, label_attribute: str | None, settings: Settings) -> None:
     if (labels and label_attribute) or not (labels or label_attribute or settings.failure_attribute):
         raise click.UsageError(
             "Say how the runs turned out, with one of --labels, --label-attribute and --failure-attribute."
@@ -46,7 +45,7 @@ def command(
     predictions: Path | None,
     form: str,
     output: Path,
-    settings: "Settings",
+    settings: Settings,
 ) -> None:
     """Score the verdicts on runs whose outcomes you know.
 
@@ -56,7 +55,6 @@ def command(
     from steadyspan.analysis.evaluation.evaluate import evaluate
     from steadyspan.analysis.evaluation.labelled import Labelled, find_labels
     from steadyspan.analysis.evaluation.text import write_evaluation
-    from steadyspan.output import replacing_text
 
     require_one(labels, label_attribute, settings)
     options.prepare_to_write(output, settings)

@@ -1,13 +1,10 @@
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from steadyspan.cli import options
-
-if TYPE_CHECKING:
-    from steadyspan.settings import Settings
+from steadyspan.settings import Settings
 
 
 @click.command()
@@ -20,7 +17,7 @@ if TYPE_CHECKING:
 @options.text_or_json
 @options.settings
 def command(
-    files: tuple[Path, ...], trace: str, failed: bool, content: bool, form: str, settings: "Settings"
+    files: tuple[Path, ...], trace: str, failed: bool, content: bool, form: str, settings: Settings
 ) -> None:
     """Show one run turn by turn, with evidence and advice.
 

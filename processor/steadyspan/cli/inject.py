@@ -1,25 +1,23 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from steadyspan.analysis.labels import read_labels
 from steadyspan.cli import options
-
-if TYPE_CHECKING:
-    from steadyspan.settings import Settings
-
-_NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+from steadyspan.settings import Settings
 
 
 @click.command()
 @options.files
-@click.option("-o", "--output", type=_NEW_FILE, required=True, help="Where to write the cases, as OTLP/JSON.")
+@click.option(
+    "-o", "--output", type=options.NEW_FILE, required=True, help="Where to write the cases, as OTLP/JSON."
+)
 @click.option(
     "--output-labels",
-    type=_NEW_FILE,
+    type=options.NEW_FILE,
     help="Where to write their labels.  [default: beside them, as .labels.csv]",
 )
-@options.labels(required=False)
+@options.labels
 @click.option(
     "--fault", "faults", metavar="TYPE[=WEIGHT]", multiple=True, help="An error type to plant. Repeatable."
 )
@@ -42,7 +40,7 @@ def command(
     agent: str | None,
     per_run: int,
     seed: int,
-    settings: "Settings",
+    settings: Settings,
 ) -> None:
     """Plant faults in successful runs, to test attribution.
 
@@ -53,7 +51,6 @@ def command(
     from steadyspan.analysis.inject import cases
     from steadyspan.analysis.inject.live import load_agent
     from steadyspan.analysis.inject.transcript import successes
-    from steadyspan.analysis.labels import read_labels
 
     if faults and faults_like:
         raise click.UsageError("Give either --fault or --faults-like.")

@@ -3,41 +3,38 @@
 import functools
 import os
 import signal
+import sqlite3
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from steadyspan.inputs.files import Inputs
-    from steadyspan.settings import Settings
+from steadyspan.analysis.terminal import ProgressBar, printable
+from steadyspan.inputs.files import STDIN, InputError, Inputs
+from steadyspan.settings import Settings
 
 _PROBLEMS_SHOWN = 100
 
 MAKE_ROOM = "Free some space, or set TMPDIR to a folder on a disk that has more."
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 INPUT = click.Path(exists=True, allow_dash=True, path_type=Path)
 
 files = click.argument("files", metavar="FILE...", nargs=-1, type=INPUT)
 output = click.option(
-    "-o",
-    "--output",
-    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
-    default="-",
-    help="Write to this file instead of standard output.",
+    "-o", "--output", type=NEW_FILE, default="-", help="Write to this file instead of standard output."
 )
 text_or_json = click.option(
     "--format", "form", type=click.Choice(["text", "json"], case_sensitive=False), default="text"
 )
-
-
-def labels(*, required: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """The path of a labels file, as `labels`."""
-    text = "CSV with the columns trace_id and outcome, and optionally task_id and set."
-    return click.option("--labels", type=EXISTING_FILE, required=required, help=text)
+labels = click.option(
+    "--labels",
+    type=EXISTING_FILE,
+    help="CSV with the columns trace_id and outcome, and optionally task_id and set.",
+)
 
 
 def settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -48,33 +45,19 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--polling-tool", "polling_tools", multiple=True, help="A tool that waits. Repeatable.")
     @click.option("--failure-attribute", help="Root span attribute that is true when a run failed.")
     @functools.wraps(command)
-    def with_settings(
-        config: Path | None,
-        token_budget: int | None,
-        polling_tools: tuple[str, ...],
-        failure_attribute: str | None,
-        **arguments: Any,
-    ) -> None:
-        from steadyspan.settings import Settings
-
-        loaded = Settings.load(
-            config,
-            token_budget=token_budget,
-            polling_tools=polling_tools or None,
-            failure_attribute=failure_attribute,
-        )
-        command(settings=loaded, **arguments)
+    def with_settings(config: Path | None, **arguments: Any) -> None:
+        flags = {name: arguments.pop(name) for name in ("token_budget", "failure_attribute")}
+        flags["polling_tools"] = arguments.pop("polling_tools") or None
+        command(settings=Settings.load(config, **flags), **arguments)
 
     return with_settings
 
 
-def prepare_to_write(output: Path, settings: "Settings", may_replace: str | None = None) -> None:
+def prepare_to_write(output: Path, settings: Settings, may_replace: str | None = None) -> None:
     """Refuse an output that the command also reads, unless through the parameter named `may_replace`.
 
     From here on, being told to stop unwinds as Ctrl-C does, which removes a half-written output.
     """
-    from steadyspan.inputs.files import STDIN, InputError, Inputs
-
     for stop in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(stop) == signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
@@ -94,13 +77,8 @@ def prepare_to_write(output: Path, settings: "Settings", may_replace: str | None
 
 
 @contextmanager
-def reading(paths: Sequence[Path]) -> Iterator["Inputs"]:
+def reading(paths: Sequence[Path]) -> Iterator[Inputs]:
     """The inputs, with a progress bar. Bad lines are printed at once, and fail the command at its end."""
-    import sqlite3
-
-    from steadyspan.analysis.terminal import ProgressBar, printable
-    from steadyspan.inputs.files import STDIN, Inputs
-
     if not paths and sys.stdin.isatty():
         raise click.UsageError("Name a file or folder of OTLP traces, or pipe one in.")
     problems = 0

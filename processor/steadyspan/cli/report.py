@@ -1,12 +1,10 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from steadyspan.analysis.labels import read_labels
 from steadyspan.cli import options
-
-if TYPE_CHECKING:
-    from steadyspan.settings import Settings
+from steadyspan.settings import Settings
 
 _FORMATS = ("text", "json", "csv", "html")
 
@@ -20,7 +18,7 @@ _FORMATS = ("text", "json", "csv", "html")
     help="By default text, or what the output's name ends in.",
 )
 @options.output
-@options.labels(required=False)
+@options.labels
 @click.option("--content", is_flag=True, help="In HTML, quote the spans where trouble began and was flagged.")
 @options.settings
 def command(
@@ -29,13 +27,12 @@ def command(
     output: Path,
     labels: Path | None,
     content: bool,
-    settings: "Settings",
+    settings: Settings,
 ) -> None:
     """Sum up many runs, and rank what to fix.
 
     FILE is an OTLP file, a folder of them, or - for standard input.
     """
-    from steadyspan.analysis.labels import read_labels
     from steadyspan.analysis.report.formats import write_report
 
     form = form or next((name for name in _FORMATS if f".{name}" in output.suffixes), "text")

@@ -1,19 +1,16 @@
 import sys
-from typing import TYPE_CHECKING
 
 import click
 
 from steadyspan.cli import options
-
-if TYPE_CHECKING:
-    from steadyspan.settings import Settings
+from steadyspan.settings import Settings
 
 
 @click.command()
 @click.argument("counts", metavar="TOKENS...", nargs=-1)
 @options.text_or_json
 @options.settings
-def command(counts: tuple[str, ...], form: str, settings: "Settings") -> None:
+def command(counts: tuple[str, ...], form: str, settings: Settings) -> None:
     """Judge a run from its token counts alone.
 
     Give each turn's input tokens, or INPUT:OUTPUT, as arguments or on standard input.

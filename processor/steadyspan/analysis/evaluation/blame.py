@@ -4,18 +4,18 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple
+
+from rich.console import Console
 
 from steadyspan.analysis.labels import Label, folded, read_rows
 from steadyspan.analysis.terminal import table
+from steadyspan.analysis.traces import of_run
 from steadyspan.attribution.candidates import suspects
 from steadyspan.attribution.features import ERROR_TYPES
 from steadyspan.inputs.files import InputError
 from steadyspan.runs.replay import JudgedStep
 from steadyspan.runs.report import RunReport
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 _LENGTHS: Final = {10: "up to 10 turns", 25: "11 to 25 turns", 50: "26 to 50 turns"}
 _LONGEST: Final = "over 50 turns"
@@ -83,13 +83,13 @@ class BlameScores:
         self._outcomes: dict[str, list[_Outcome]] = defaultdict(list)
 
     def add(self, run: RunReport, steps: Sequence[JudgedStep]) -> None:
-        label = self._labels.get(run.trace_id)
+        label = of_run(self._labels, run, steps)
         if label is None or not _blames(label) or not steps:
             return
         ours = [lead.suspect for lead in suspects(run.verdict, run.candidates)]
         guesses = {"steadyspan": [Guess(s.agent, int(s.span_id or "0", 16), s.error_type) for s in ours]}
         if self._theirs is not None:
-            guesses["predictions"] = self._theirs.get(run.trace_id, [])
+            guesses["predictions"] = of_run(self._theirs, run, steps) or []
         places = {step.record.span_id: place for place, step in enumerate(steps)}
         right = _span_ids(label.columns.get("span_ids", ""), f"the label of trace {run.trace_id:032x}")
         length = next((name for most, name in _LENGTHS.items() if run.verdict.turns <= most), _LONGEST)
@@ -122,7 +122,7 @@ class BlameScores:
             for name, outcomes in self._outcomes.items()
         }
 
-    def show(self, console: "Console") -> None:
+    def show(self, console: Console) -> None:
         """Print the measures. Baselines get their totals alone."""
         shown = table("Attributor", "Length", "Runs>", *(f"{title}>" for title in _MEASURES.values()))
         for name, lengths in self.to_dict().items():
@@ -145,8 +145,8 @@ def _baselines(steps: Sequence[JudgedStep]) -> dict[str, list[Guess]]:
     def guesses(chosen: Sequence[JudgedStep]) -> list[Guess]:
         return [Guess(step.agent, step.record.span_id) for step in chosen[:3]]
 
-    spoken = Counter(step.agent for step in steps if not step.step.tool)
-    busiest = max(spoken, key=spoken.__getitem__, default=None)
+    turns = Counter(step.agent for step in steps if not step.step.tool)
+    busiest = max(turns, key=turns.__getitem__, default=None)
     errors = [step for step in steps if step.step.error]
     return {
         "baseline: second step": guesses(steps[1:] or steps),

@@ -2,8 +2,7 @@
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any, Final, NamedTuple
 
 import msgspec
@@ -44,7 +43,7 @@ def calibrate(traces: Labelled, settings: Settings, targets: dict[State, float])
 
     A threshold also shapes the energy's course, so each candidate is tried by judging the runs again.
     """
-    solved = sum(1 for _ in traces.each(settings, solved_only=True))
+    solved = sum(not label.failed for label, _ in traces.each(settings))
     if not solved:
         raise InputError("none of the labelled runs is solved, and only solved runs show false alarms")
     fitted, doubts = _pinned(settings), []
@@ -59,7 +58,7 @@ def calibrate(traces: Labelled, settings: Settings, targets: dict[State, float])
                 f"Too few runs for {target * 100:g}% false alarms on {LEVELS[level]}: that takes "
                 f"{needed:,} solved runs, not {solved:,}. So {name} was not allowed to fall."
             )
-        false_alarms = _counter(traces, fitted, level)
+        false_alarms = cache(partial(_false_alarms, traces, fitted, level))
         # A new run is as likely as each of these to be the noisiest, so it counts as one more.
         allowed = max(0, math.floor(target * (solved + 1) + 1e-9) - 1)
         if (fewest := false_alarms(ladder[-1])) > allowed:
@@ -67,12 +66,10 @@ def calibrate(traces: Labelled, settings: Settings, targets: dict[State, float])
                 f"No {name} reaches {target * 100:g}%: {plural(fewest, 'solved run')} of {solved:,} would be "
                 "flagged even at the highest. `steadyspan report` names the patterns."
             )
-        fitted = _with_threshold(fitted, level, _lowest(ladder, false_alarms, max(allowed, fewest)))
+        # False alarms fall as the threshold rises, so their negatives are in order.
+        lowest = bisect_left(ladder, -max(allowed, fewest), key=lambda energy: -false_alarms(energy))
+        fitted = _with_threshold(fitted, level, ladder[lowest])
     return Calibration(fitted, _measured(traces, fitted), doubts)
-
-
-def _lowest(ladder: list[float], false_alarms: Callable[[float], int], allowed: int) -> float:
-    return ladder[bisect_left(ladder, True, key=lambda energy: false_alarms(energy) <= allowed)]
 
 
 def _pinned(settings: Settings) -> Settings:
@@ -90,15 +87,9 @@ def _with_threshold(settings: Settings, level: State, energy: float) -> Settings
     return replace(settings, warning_energy=min(energy, settings.unstable_energy))
 
 
-def _counter(traces: Labelled, settings: Settings, level: State) -> Callable[[float], int]:
-    @cache
-    def false_alarms(energy: float) -> int:
-        tried = _with_threshold(settings, level, energy)
-        return sum(
-            first_alarm(judged, level) is not None for _, judged in traces.each(tried, solved_only=True)
-        )
-
-    return false_alarms
+def _false_alarms(traces: Labelled, settings: Settings, level: State, energy: float) -> int:
+    tried = _with_threshold(settings, level, energy)
+    return sum(first_alarm(judged, level) is not None for _, judged in traces.each(tried, solved_only=True))
 
 
 def _measured(traces: Labelled, settings: Settings) -> list[str]:

@@ -98,7 +98,7 @@ def evaluate(traces: Labelled, settings: Settings, blame: BlameScores | None = N
         },
         _calibration(runs),
         traces.unlabelled,
-        len(traces.labels) - traces.labelled,
+        len(traces.labels) - traces.found_labels,
     )
 
 
@@ -131,14 +131,15 @@ def _calibration(runs: Sequence[_Run]) -> list[Band]:
     all_solved = len(runs) - all_failed
     if not (all_solved and all_failed):
         return []
-    members: list[tuple[list[float], list[float]]] = [([], []) for _ in pairwise(_BANDS)]
+    members: dict[tuple[int, bool], list[float]] = defaultdict(list)
     for run in runs:
         if run.confidence is not None:
-            members[bisect_right(_BANDS[1:-1], run.confidence)][run.course.label.failed].append(
+            members[bisect_right(_BANDS[1:-1], run.confidence), run.course.label.failed].append(
                 run.confidence
             )
     bands = []
-    for (low, high), (solved, failed) in zip(pairwise(_BANDS), members, strict=True):
+    for band, (low, high) in enumerate(pairwise(_BANDS)):
+        solved, failed = members[band, False], members[band, True]
         if weight := len(solved) / all_solved + len(failed) / all_failed:
             stated = (sum(solved) / all_solved + sum(failed) / all_failed) / weight
             bands.append(Band(low, high, len(solved), len(failed), stated, len(failed) / all_failed / weight))

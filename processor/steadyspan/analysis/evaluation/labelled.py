@@ -1,6 +1,5 @@
 """Finds the labelled runs in OTLP files, and reduces each to what scoring needs."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from heapq import merge
 from pathlib import Path
@@ -26,7 +25,7 @@ _CONTENT: Final[tuple[table.Field, ...]] = ("input", "output", "arguments", "res
 
 
 class Course(NamedTuple):
-    """One labelled trace, however many runs it holds."""
+    """One labelled trace, however many runs it holds, or one run, however many traces it lies in."""
 
     label: Label
     spent: NDArray[np.float64]  # Tokens spent after 0, 1, 2... turns.
@@ -100,21 +99,24 @@ class Labelled(load.Traces):
     ) -> None:
         super().__init__(inputs, Reader(settings) if content else _BlindReader(settings))
         self.labels = labels
-        rows = self.database.execute("SELECT DISTINCT trace FROM parts WHERE has_steps")
-        counts = Counter(int.from_bytes(trace) in labels for (trace,) in rows)
-        self.labelled, self.unlabelled = counts[True], counts[False]
-        if not self.labelled and self.unlabelled:
-            raise InputError(f"none of the {self.unlabelled:,} runs in {inputs} has a label")
-        if not self.labelled:
-            raise InputError(f"{inputs} holds no agent runs")
+        self.unlabelled = self.found_labels = 0  # As of the last pass through all of the runs.
 
     def each(self, settings: Settings, *, solved_only: bool = False) -> Iterator[tuple[Label, Replay]]:
-        def is_wanted(label: Label | None) -> bool:
-            return label is not None and not (solved_only and label.failed)
-
-        for judged in self.replays(settings, lambda trace_id: is_wanted(self.labels.get(trace_id))):
-            if (label := load.label_of(judged, self.labels)) and is_wanted(label):
+        """Raises `InputError` if no run has a label."""
+        labels, unlabelled, found = self.labels, 0, 0
+        solved = {trace_id for trace_id, label in labels.items() if not label.failed}
+        for judged in self.replays(settings, solved.__contains__) if solved_only else self.replays(settings):
+            label = load.label_of(judged, labels)
+            unlabelled += label is None
+            found += len(labels.keys() & judged.attributes.keys())
+            if label and not (solved_only and label.failed):
                 yield label, judged
+        if solved_only:
+            return
+        self.unlabelled, self.found_labels = unlabelled, found
+        if not found:
+            lack = f"none of the {unlabelled:,} runs in {self.inputs} has a label"
+            raise InputError(lack if unlabelled else f"{self.inputs} holds no agent runs")
 
 
 class _BlindReader(Reader):

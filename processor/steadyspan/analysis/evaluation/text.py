@@ -9,7 +9,7 @@ from steadyspan.analysis import terminal
 from steadyspan.analysis.evaluation.blame import BlameScores
 from steadyspan.analysis.evaluation.evaluate import Evaluation
 from steadyspan.analysis.evaluation.labelled import LEVELS
-from steadyspan.analysis.figures import plural, short
+from steadyspan.analysis.figures import indented_json, plural, short
 from steadyspan.verdict import State
 
 _MEASURES = ("False alarms>", "Caught>", "Saved>")
@@ -21,7 +21,7 @@ In brackets: 95% intervals. Each cap is the lowest with no more false alarms tha
 def write_evaluation(evaluation: Evaluation, blame: BlameScores | None, form: str, out: TextIO) -> None:
     if form == "json":
         document = msgspec.to_builtins(evaluation) | ({"blame": blame.to_dict()} if blame else {})
-        out.write(msgspec.json.format(msgspec.json.encode(document)).decode() + "\n")
+        out.write(indented_json(document) + "\n")
         return
     console, everything = terminal.console(out), evaluation.all
     console.print(f"{plural(everything.solved, 'solved run')} and {everything.failed:,} failed", style="bold")

@@ -22,26 +22,26 @@ def render(turns: list[Turn], start_ns: int, random: Random) -> Rendered:
     root, team = writer.new_id(), len({turn.agent for turn in turns}) > 1
     span_ids, context = [], 0
     waiting: dict[str | None, list[Json]] = {}  # Calls that end only when their agent speaks again.
-    owners: dict[str | None, Json] = {}
+    agent_spans: dict[str | None, Json] = {}
     for index, turn in enumerate(turns):
-        owner = owners.get(turn.agent, {})
+        agent_span = agent_spans.get(turn.agent, {})
         if team and turn.agent not in waiting and (not index or turns[index - 1].agent != turn.agent):
-            owner = owners[turn.agent] = writer.agent(turn.agent, writer.new_id(), root)
+            agent_span = agent_spans[turn.agent] = writer.agent(turn.agent, writer.new_id(), root)
         writer.end(*waiting.pop(turn.agent, ()))
-        parent = owner.get("spanId", root)
+        parent = agent_span.get("spanId", root)
         model = writer.model(turn, parent, context)
         tools: list[Json] = []
         for call in turn.calls:
             tools.append(writer.tool(call, parent, f"call_{model['spanId']}_{len(tools)}"))
             if call.delegates:
                 waiting.setdefault(turn.agent, []).append(tools[-1])
-        writer.end(owner)
+        writer.end(agent_span)
         span_ids.append([span["spanId"] for span in (model, *tools)])
         if known := turn.input_tokens or context:
             added = len(turn.text) + sum(len(call.arguments) + len(call.result or "") for call in turn.calls)
             context = known + added // _CHARACTERS_A_TOKEN
     for agent, calls in waiting.items():
-        writer.end(*calls, owners.get(agent, {}))
+        writer.end(*calls, agent_spans.get(agent, {}))
     top = writer.workflow(root) if team else writer.agent(turns[0].agent, root, "")
     top |= {"startTimeUnixNano": str(start_ns), "status": {"code": 2}}
     scope = {"scope": {"name": "steadyspan.inject"}, "spans": writer.spans}

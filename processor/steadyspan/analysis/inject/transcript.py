@@ -108,14 +108,14 @@ def _turns(steps: list[JudgedStep]) -> list[Turn]:
     return turns
 
 
-def _as_written(calls: tuple[Call, ...], echoes: list[Call]) -> tuple[Call, ...]:
+def _as_written(calls: tuple[Call, ...], inferred: list[Call]) -> tuple[Call, ...]:
     """A tool's span may rewrap its arguments. The next turn's input has them as the model wrote them."""
     written = []
     for call in calls:
-        alike = [echo for echo in echoes if echo.tool == call.tool and echo.arguments]
-        alike = [echo for echo in alike if len(alike) == 1 or echo.result == call.result]
+        alike = [other for other in inferred if other.tool == call.tool and other.arguments]
+        alike = [other for other in alike if len(alike) == 1 or other.result == call.result]
         written.append(replace(call, arguments=alike[0].arguments) if len(alike) == 1 else call)
-    return tuple(written or echoes)
+    return tuple(written or inferred)
 
 
 def _call(step: Step) -> Call:

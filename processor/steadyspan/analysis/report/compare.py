@@ -12,10 +12,13 @@ from msgspec import Struct
 from steadyspan.analysis import load
 from steadyspan.analysis.bootstrap import Table, can_tell, differences, fewest_units
 from steadyspan.analysis.labels import Label, folded
+from steadyspan.analysis.traces import of_run
 from steadyspan.inputs.files import InputError, Inputs
 from steadyspan.settings import Settings
 
-Finding: TypeAlias = Literal["better", "worse", "within noise", "no clear change", "too few tasks"]
+Finding: TypeAlias = Literal[
+    "better", "worse", "may be worse", "within noise", "no clear change", "too few tasks"
+]
 
 
 class Trial(NamedTuple):
@@ -50,9 +53,9 @@ class Comparison(Struct):
     measures: list[Measure]
     warnings: list[str]  # Why the lack of a `worse` may not mean that all is well.
 
-    def regressions(self, tolerance: float) -> list[str]:
-        """The measures that are worse by more than this share of their value in A."""
-        return [m.name for m in self.measures if m.finding == "worse" and abs(m.difference) > tolerance * m.a]
+    def regressions(self, tolerance: float, finding: Finding = "worse") -> list[str]:
+        """The measures with this finding that differ by more than this share of their value in A."""
+        return [m.name for m in self.measures if m.finding == finding and abs(m.difference) > tolerance * m.a]
 
 
 def trials(
@@ -71,11 +74,11 @@ def trials(
             raise InputError(f"no span in {inputs} has the attribute `{task_attribute}`")
         tasks |= named
     found = []
-    for run, _ in load.runs(inputs, settings, labels):
-        verdict, task = run.verdict, folded(tasks.get(run.trace_id) or "") or None
+    for run, steps in load.runs(inputs, settings, labels):
+        verdict, task = run.verdict, folded(of_run(tasks, run, steps) or "") or None
         tokens = verdict.input_tokens + verdict.output_tokens or None
         wasted = tokens and verdict.wasted_tokens
-        known = run.trace_id in labels if labels else run.root_id is not None
+        known = of_run(labels, run, steps) is not None if labels else run.root_id is not None
         succeeded = not run.failed if known else None
         found.append(Trial(task, verdict.state == "unstable", verdict.pattern, tokens, wasted, succeeded))
     if not found:
@@ -103,20 +106,25 @@ def compare(a: Sequence[Trial], b: Sequence[Trial], error_rate: float = 0.05) ->
     # Where nothing is known to have failed, "100% success" would only mislead.
     shown[0] &= any(trial.succeeded is False for trial in (*a, *b))
     result = differences(means_a[:, shown], means_b[:, shown], paired=paired, error_rate=error_rate)
-    enough = can_tell(means_a[:, shown], means_b[:, shown], paired=paired, error_rate=error_rate)
     noises = _noise(groups, error_rate)
     measures = []
-    for column, change, low, high, real, telling in zip(np.flatnonzero(shown), *result, enough, strict=True):
+    for column, change, low, high, real, likely in zip(np.flatnonzero(shown), *result, strict=True):
         name, noise = names[column], None if math.isnan(noises[column]) else float(noises[column])
+        known_a, known_b = (int(np.sum(~np.isnan(side[:, column]))) for side in (means_a, means_b))
+        is_better, is_rate = (change > 0) == (name == "success"), "tokens" not in name
         finding: Finding = "no clear change"
-        if not (telling or real):
+        if real:
+            finding = "better" if is_better else "worse"
+        elif not can_tell(known_a, known_b, paired=paired, error_rate=error_rate):
             finding = "too few tasks"
         elif noise is not None and abs(change) <= noise:
             finding = "within noise"
-        elif real:
-            finding = "better" if (change > 0) == (name == "success") else "worse"
+        elif likely and not is_better:
+            finding = "may be worse"
+        if is_rate:
+            low, high = max(low, -1), min(high, 1)
         before, after, change, low, high = map(float, (level_a[column], level_b[column], change, low, high))
-        measures.append(Measure(name, "tokens" not in name, before, after, change, low, high, noise, finding))
+        measures.append(Measure(name, is_rate, before, after, change, low, high, noise, finding))
     left_out = len(a) + len(b) - matched if paired else 0
     warnings = list(_warnings(measures, paired, error_rate))
     return Comparison(len(a), len(b), len(shared) if paired else 0, left_out, error_rate, measures, warnings)
@@ -129,8 +137,7 @@ def _warnings(measures: Sequence[Measure], paired: bool, error_rate: float) -> I
             f"Run at least {fewest_units(paired=paired, error_rate=error_rate)} tasks on each side, "
             "with those measures known."
         )
-    unclear = (m for m in measures if m.finding == "no clear change")
-    if names := [m.name for m in unclear if (m.high < 0 if m.name == "success" else m.low > 0)]:
+    if names := [m.name for m in measures if m.finding == "may be worse"]:
         yield f"B looks worse on {', '.join(names)}, but it takes more tasks to rule out chance."
 
 

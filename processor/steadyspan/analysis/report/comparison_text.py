@@ -2,20 +2,19 @@
 
 from typing import TextIO
 
-import msgspec
 from rich.text import Text
 
 from steadyspan.analysis import terminal
-from steadyspan.analysis.figures import plural
+from steadyspan.analysis.figures import indented_json, plural
 from steadyspan.analysis.report.compare import Comparison, Measure
 
-_STYLES = {"better": "green", "worse": "bold red", "too few tasks": "yellow"}
+_STYLES = {"better": "green", "worse": "bold red", "may be worse": "yellow", "too few tasks": "yellow"}
 _TITLES = {"tokens": "tokens a run", "wasted_tokens": "wasted tokens a run", "success": "success rate"}
 
 
 def write_comparison(comparison: Comparison, form: str, out: TextIO) -> None:
     if form == "json":
-        out.write(msgspec.json.format(msgspec.json.encode(comparison)).decode() + "\n")
+        out.write(indented_json(comparison) + "\n")
         return
     console, confidence = terminal.console(out), f"{(1 - comparison.error_rate) * 100:g}%"
     tasks = comparison.paired_tasks

@@ -11,11 +11,12 @@ from rich.table import Table
 from rich.text import Text
 
 from steadyspan.analysis import load, terminal
-from steadyspan.analysis.figures import dollars, plural
-from steadyspan.analysis.report.quotes import quotes, traces_of
+from steadyspan.analysis.figures import dollars, indented_json, plural
+from steadyspan.analysis.report.quotes import places_of, quotes
 from steadyspan.analysis.report.summary import Run
 from steadyspan.analysis.report.turns import Turn, turns
 from steadyspan.analysis.terminal import STATE_STYLES, printable
+from steadyspan.analysis.traces import trace_ids
 from steadyspan.attribution.candidates import suspects
 from steadyspan.inputs.files import InputError, Inputs
 from steadyspan.metrics.prices import Prices
@@ -67,11 +68,16 @@ def write_run(
     if form == "json":
         ranked = [lead._asdict() for lead in leads]
         document = {**msgspec.structs.asdict(run), "suspects": ranked, "turn_table": rows}
-        out.write(msgspec.json.format(msgspec.json.encode(document)).decode() + "\n")
+        out.write(indented_json(document) + "\n")
         return rows
     console = terminal.console(out)
     if report.trace_id:
-        facts = [f"Trace {run.trace_id}", run.service, f"{run.start:%Y-%m-%d %H:%M:%S} UTC"]
+        count = len(trace_ids(report, steps))
+        facts = [
+            f"Trace {run.trace_id}" + (f" (the last of {count:,})" if count > 1 else ""),
+            run.service,
+            f"{run.start:%Y-%m-%d %H:%M:%S} UTC",
+        ]
         facts += ["failed" if run.failed else None, None if run.root_span_id else "root span missing"]
         console.print(printable(", ".join(filter(None, facts))) + "\n", style="bold", soft_wrap=True)
     console.print(_turn_table(rows), "")
@@ -112,8 +118,8 @@ def _tools(row: Turn) -> Text:
 
 
 def _state(row: Turn) -> Text:
-    marks = " and ".join(row.marks())
-    return Text.assemble((row.state, STATE_STYLES[row.state]), (marks and f" ◀ {marks}", "bold"))
+    milestones = " and ".join(row.milestones())
+    return Text.assemble((row.state, STATE_STYLES[row.state]), (milestones and f" ◀ {milestones}", "bold"))
 
 
 def _verdict_table(run: Run, rows: Sequence[Turn], settings: Settings) -> Table:
@@ -157,10 +163,10 @@ def _sparkline(rows: Sequence[Turn], full_scale: float) -> Text | None:
 def _print_quotes(
     console: Console, inputs: Inputs, steps: Sequence[JudgedStep], rows: Sequence[Turn]
 ) -> None:
-    marked = {name: span for row in rows for name, span in row.marks().items()}
-    traces = traces_of(steps, marked.values())
-    found = quotes(inputs, {(trace, span) for span, trace in traces.items()})
-    for name, span in marked.items():
+    spans = {name: span for row in rows for name, span in row.milestones().items()}
+    places = places_of(steps, spans.values())
+    found = quotes(inputs, set(places.values()))
+    for name, span in spans.items():
         console.print(f"\nAt the {name} (span {span})", style="bold")
-        for field, text in found.get((traces[span], span), {}).items():
+        for field, text in found.get(places[span], {}).items():
             console.print(Text.assemble((f"{printable(field)}: ", "dim"), printable(text)))

@@ -11,9 +11,9 @@ from typing import TextIO
 import msgspec
 
 from steadyspan.analysis import load, terminal
-from steadyspan.analysis.figures import dollars, plural, share, short
+from steadyspan.analysis.figures import dollars, indented_json, plural, share, short
 from steadyspan.analysis.labels import Label
-from steadyspan.analysis.report.summary import Run, Summary, Tally
+from steadyspan.analysis.report.summary import Run, Summary, Totals
 from steadyspan.analysis.terminal import printable
 from steadyspan.inputs.files import Inputs
 from steadyspan.metrics.prices import Prices
@@ -70,34 +70,34 @@ def _write_text(runs: Iterable[Run], out: TextIO) -> None:
                 f"In doubt, in runs that only warned: {doubted:,} tokens ({share(doubted, tokens)})"
             )
         console.print()
-        _print_tallies(out, "Pattern", summary.patterns.items(), total)
+        _print_groups(out, "Pattern", summary.patterns.items(), total)
     if fixes := summary.fixes:
         console.print("Fix first", style="bold")
     for rank, fix in enumerate(fixes[:_TOP], 1):
         console.print(printable(f"{rank}. {fix.title}: {summary.weight(fix)}"), soft_wrap=True)
         console.print(printable(f"   {fix.example.suggestion}"), style="cyan", soft_wrap=True)
         console.print(f"   See: steadyspan explain FILE... --trace {fix.example.trace_id}\n", style="dim")
-    for title, tallies in ("Top agents", summary.agents), ("Top tools", summary.tools):
-        if tallies:
-            _print_tallies(out, title, itertools.islice(tallies.items(), _TOP), total)
+    for title, groups in ("Top agents", summary.agents), ("Top tools", summary.tools):
+        if groups:
+            _print_groups(out, title, itertools.islice(groups.items(), _TOP), total)
     for caveat in summary.caveats():
         console.print(caveat, soft_wrap=True)
 
 
-def _print_tallies(out: TextIO, title: str, tallies: Iterable[tuple[str, Tally]], total: Tally) -> None:
+def _print_groups(out: TextIO, title: str, groups: Iterable[tuple[str, Totals]], total: Totals) -> None:
     failures = ["of failed>"] if total.failed_runs else []
     table = terminal.table(title, "Runs>", "of runs>", "Unstable>", *failures, *_WASTE_COLUMNS)
-    for name, tally in tallies:
+    for name, group in groups:
         table.add_row(
             printable(name),
-            f"{tally.runs:,}",
-            share(tally.runs, total.runs),
-            f"{tally.unstable_runs:,}",
-            *(share(tally.failed_runs, total.failed_runs) for _ in failures),
-            short(tally.unstable_wasted_tokens),
-            share(tally.unstable_wasted_tokens, total.unstable_wasted_tokens),
-            tally.wasted_dollars,
-            short(tally.warning_wasted_tokens),
+            f"{group.runs:,}",
+            share(group.runs, total.runs),
+            f"{group.unstable_runs:,}",
+            *(share(group.failed_runs, total.failed_runs) for _ in failures),
+            short(group.unstable_wasted_tokens),
+            share(group.unstable_wasted_tokens, total.unstable_wasted_tokens),
+            group.wasted_dollars,
+            short(group.warning_wasted_tokens),
         )
     terminal.console(out).print(table, "")
 
@@ -109,7 +109,7 @@ def _write_json(runs: Iterable[Run], out: TextIO) -> None:
         for run in runs:
             entries.write(f"{',' if summary.total.runs else ''}\n{msgspec.json.encode(run).decode()}")
             summary.add(run)
-        aggregate = msgspec.json.format(msgspec.json.encode(summary.to_dict())).decode()
+        aggregate = indented_json(summary.to_dict())
         out.write(f'{{"summary": {aggregate},\n"runs": [')
         entries.seek(0)
         shutil.copyfileobj(entries, out)

@@ -12,10 +12,11 @@ import msgspec
 from markupsafe import Markup
 
 from steadyspan.analysis import figures
-from steadyspan.analysis.report.quotes import quotes, traces_of
+from steadyspan.analysis.report.quotes import places_of, quotes
 from steadyspan.analysis.report.summary import Run, Summary
 from steadyspan.analysis.report.timeline import Timeline
 from steadyspan.analysis.report.turns import turns
+from steadyspan.analysis.traces import trace_ids
 from steadyspan.inputs.files import Inputs
 from steadyspan.runs.replay import JudgedStep
 from steadyspan.runs.report import RunReport
@@ -30,7 +31,7 @@ class _Entry(NamedTuple):
     importance: tuple[int, int, bool, int]
     position: int
     row: bytes
-    marked: dict[tuple[str, str], str]  # By trace and span id: the page's key for the onset and the alarm.
+    quotable: dict[tuple[str, str], str]  # By trace and span id: the page's key for the onset and the alarm.
 
 
 def write_page(
@@ -51,7 +52,7 @@ def write_page(
         while size > MAX_DATA_BYTES:
             size -= len(heapq.heappop(kept).row) + 1
     kept.sort(key=lambda entry: (entry.importance, -entry.position), reverse=True)
-    wanted = {ids: key for entry in kept[:_QUOTED_RUNS] for ids, key in entry.marked.items()}
+    wanted = {ids: key for entry in kept[:_QUOTED_RUNS] for ids, key in entry.quotable.items()}
     quoted = {wanted[ids]: quote for ids, quote in quotes(quote_from, wanted).items()} if quote_from else {}
     templates = files("steadyspan.analysis.report") / "templates"
     script = (templates / "report.js").read_text(encoding="utf-8")
@@ -77,15 +78,15 @@ def _entry(
     position: int, run: Run, report: RunReport, steps: Sequence[JudgedStep], settings: Settings
 ) -> _Entry:
     """A row is a bare list, to keep the page small. report.js names its fields."""
-    suspect, detail, marked = run.suspect, None, {}
+    suspect, detail, quotable = run.suspect, None, {}
     agent = (suspect and suspect.agent) or run.agent
     if run.state != "stable":
         rows = turns(steps, report.verdict)
         agents = {name: at for at, name in enumerate(dict.fromkeys(row.agent for row in rows))}
         onset = next(([at, row.onset] for at, row in enumerate(rows) if row.onset), None)
         alarm = next(([at, row.alarm] for at, row in enumerate(rows) if row.alarm), None)
-        traces = traces_of(steps, {span for row in rows for span in row.marks().values()})
-        marked = {(trace, span): run.trace_id + span for span, trace in traces.items()}
+        places = places_of(steps, {span for row in rows for span in row.milestones().values()})
+        quotable = {place: run.trace_id + span for span, place in places.items()}
         detail = [
             run.evidence,
             run.suggestion,
@@ -117,8 +118,9 @@ def _entry(
         ", ".join(run.signals),
         suspect and str(suspect),
         detail,
+        " ".join(f"{trace_id:032x}" for trace_id in trace_ids(report, steps)[1:]),
     ]
-    return _Entry(run.severity, position, _embeddable(row), marked)
+    return _Entry(run.severity, position, _embeddable(row), quotable)
 
 
 def _embeddable(value: object) -> bytes:

@@ -13,10 +13,10 @@ _CONTENT = re.compile(r"message|argument|result|prompt|completion|content$|put\.
 _FIELDS, _CHARACTERS = 6, 400
 
 
-def traces_of(steps: Iterable[JudgedStep], span_ids: Container[str]) -> dict[str, str]:
-    """The trace of each of these spans, in hex. A run can lie in several."""
-    found = {f"{step.record.span_id:016x}": step.trace_id for step in steps}
-    return {span_id: f"{trace_id:032x}" for span_id, trace_id in found.items() if span_id in span_ids}
+def places_of(steps: Iterable[JudgedStep], span_ids: Container[str]) -> dict[str, tuple[str, str]]:
+    """The hex trace and span id of each of these spans. A run can lie in several traces."""
+    places = ((f"{step.trace_id:032x}", f"{step.record.span_id:016x}") for step in steps)
+    return {place[1]: place for place in places if place[1] in span_ids}
 
 
 def quotes(inputs: Inputs, wanted: Container[tuple[str, str]]) -> dict[tuple[str, str], Quote]:

@@ -66,7 +66,7 @@ class Run(Struct, kw_only=True):
 _VERDICT_FIELDS = sorted(set(Run.__struct_fields__) & set(Verdict.__struct_fields__))
 
 
-class Tally(Struct, kw_only=True):
+class Totals(Struct, kw_only=True):
     """Totals of some runs. The costs leave out models without a price, and are None if all are such."""
 
     runs: int = 0
@@ -112,7 +112,7 @@ def _plus(total: float | None, usd: float | None) -> float:
     return round((total or 0.0) + (usd or 0.0), 8)
 
 
-class Fix(Tally, kw_only=True):
+class Fix(Totals, kw_only=True):
     """The runs with one pattern on one tool, or, where no tool is suspected, in one agent."""
 
     pattern: str
@@ -139,12 +139,12 @@ class Summary:
     """The aggregate of any number of runs, in bounded memory."""
 
     def __init__(self) -> None:
-        self.total = Tally()
+        self.total = Totals()
         self.states = dict.fromkeys(STATES, 0)
         self.partial_runs = 0
-        self._patterns: dict[str, Tally] = defaultdict(Tally)
-        self._agents: dict[str, Tally] = {}
-        self._tools: dict[str, Tally] = {}
+        self._patterns: dict[str, Totals] = defaultdict(Totals)
+        self._agents: dict[str, Totals] = {}
+        self._tools: dict[str, Totals] = {}
         self._fixes: dict[tuple[str, str | None, str | None], Fix] = {}
 
     def add(self, run: Run) -> None:
@@ -164,16 +164,16 @@ class Summary:
             fix.example = run
 
     @property
-    def patterns(self) -> dict[str, Tally]:
+    def patterns(self) -> dict[str, Totals]:
         return _ranked(self._patterns.items())
 
     @property
-    def agents(self) -> dict[str, Tally]:
+    def agents(self) -> dict[str, Totals]:
         """The suspects of runs that were not stable."""
         return _ranked(self._agents.items())
 
     @property
-    def tools(self) -> dict[str, Tally]:
+    def tools(self) -> dict[str, Totals]:
         return _ranked(self._tools.items())
 
     @property
@@ -183,18 +183,18 @@ class Summary:
     @property
     def unexplained_failures(self) -> int:
         """Runs that failed with no instability seen."""
-        return self._patterns.get("healthy", Tally()).failed_runs
+        return self._patterns.get("healthy", Totals()).failed_runs
 
-    def weight(self, tally: Fix) -> str:
+    def weight(self, fix: Fix) -> str:
         """How much some runs matter, in a phrase."""
-        parts = [tally.run_count]
-        if tally.failed_runs:
-            parts.append(f"{share(tally.failed_runs, self.total.failed_runs)} of failures")
-        if tally.unstable_wasted_tokens:
-            cost = f" ({tally.wasted_dollars})" if tally.unstable_wasted_usd else ""
-            parts.append(f"{short(tally.unstable_wasted_tokens)} tokens wasted{cost}")
-        if tally.warning_wasted_tokens:
-            parts.append(f"{short(tally.warning_wasted_tokens)} tokens in doubt")
+        parts = [fix.run_count]
+        if fix.failed_runs:
+            parts.append(f"{share(fix.failed_runs, self.total.failed_runs)} of failures")
+        if fix.unstable_wasted_tokens:
+            cost = f" ({fix.wasted_dollars})" if fix.unstable_wasted_usd else ""
+            parts.append(f"{short(fix.unstable_wasted_tokens)} tokens wasted{cost}")
+        if fix.warning_wasted_tokens:
+            parts.append(f"{short(fix.warning_wasted_tokens)} tokens in doubt")
         return ", ".join(parts)
 
     def caveats(self) -> list[str]:
@@ -230,16 +230,16 @@ class Summary:
         }
 
 
-def _count(tallies: dict[str, Tally], name: str | None, run: Run) -> str | None:
+def _count(groups: dict[str, Totals], name: str | None, run: Run) -> str | None:
     if name:
-        name = name if name in tallies or len(tallies) < _MAX_NAMES else _OTHERS
-        tallies.setdefault(name, Tally()).add(run)
+        name = name if name in groups or len(groups) < _MAX_NAMES else _OTHERS
+        groups.setdefault(name, Totals()).add(run)
     return name
 
 
-def _rank(tally: Tally) -> tuple[int, int, int, int]:
-    return -tally.unstable_wasted_tokens, -tally.unstable_runs, -tally.warning_wasted_tokens, -tally.runs
+def _rank(totals: Totals) -> tuple[int, int, int, int]:
+    return -totals.unstable_wasted_tokens, -totals.unstable_runs, -totals.warning_wasted_tokens, -totals.runs
 
 
-def _ranked(tallies: Iterable[tuple[str, Tally]]) -> dict[str, Tally]:
-    return dict(sorted(tallies, key=lambda item: (_rank(item[1]), item[0])))
+def _ranked(groups: Iterable[tuple[str, Totals]]) -> dict[str, Totals]:
+    return dict(sorted(groups, key=lambda item: (_rank(item[1]), item[0])))

@@ -6,21 +6,8 @@ from datetime import UTC, datetime
 _MAX_STRETCHES = 48
 _DAY = 86_400
 # In seconds. Each divides the next, so that stretches merge exactly.
-_WIDTHS = (
-    1,
-    5,
-    15,
-    60,
-    300,
-    900,
-    1800,
-    3600,
-    10_800,
-    21_600,
-    43_200,
-    _DAY,
-    *(7 * _DAY << n for n in range(10)),
-)
+_WITHIN_A_DAY = (1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, _DAY)
+_WIDTHS = (*_WITHIN_A_DAY, *(7 * _DAY << n for n in range(10)))
 
 
 class Timeline:

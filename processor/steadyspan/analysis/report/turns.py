@@ -30,7 +30,7 @@ class Turn(Struct):
     onset: str | None = None  # The id of the span at which the trouble began,
     alarm: str | None = None  # and of the one at which the run reached its worst state.
 
-    def marks(self) -> dict[str, str]:
+    def milestones(self) -> dict[str, str]:
         """Those of `onset` and `alarm` that fall on this turn."""
         return {name: span for name, span in (("onset", self.onset), ("alarm", self.alarm)) if span}
 

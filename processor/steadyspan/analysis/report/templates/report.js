@@ -5,9 +5,9 @@ const PAGE_SIZE = 25;
 const STATES = ["stable", "warning", "unstable"];
 // The order in which page.py writes them.
 const FIELDS = ["trace", "start", "service", "agent", "tool", "state", "pattern", "failed", "turns", "tokens",
-  "wasted", "cost", "wastedCost", "signals", "suspect", "detail"];
+  "wasted", "cost", "wastedCost", "signals", "suspect", "detail", "earlierTraces"];
 const DETAIL = ["evidence", "suggestion", "confidence", "recovered", "onset", "alarm", "limit", "agents",
-  "speakers", "numbers", "tokens", "energies"];
+  "agentByTurn", "numbers", "tokens", "energies"];
 
 const $ = (selector) => document.querySelector(selector);
 const named = (names, values) => Object.fromEntries(names.map((name, at) => [name, values[at]]));
@@ -60,7 +60,7 @@ function select() {
       (!filters.pattern.value || run.pattern === filters.pattern.value) &&
       (!filters.failed.checked || run.failed) &&
       (!fix || (run.tool === fix.tool && (fix.tool || run.agent === fix.agent))) &&
-      (!text || [run.trace, run.service, run.agent, run.tool].some((name) => name?.toLowerCase().includes(text))))
+      (!text || [run.trace, run.earlierTraces, run.service, run.agent, run.tool].some((name) => name?.toLowerCase().includes(text))))
     .sort((a, b) => order(a[key], b[key]) * (descending ? -1 : 1));
   $("#scope").hidden = !fix;
   $("#scope").textContent = `Only ${fix?.tool ?? fix?.agent ?? "unnamed agents"} ✕`;
@@ -120,12 +120,12 @@ function showRun(run) {
 }
 
 // Tokens as bars above energy as lines, both coloured by agent.
-function chart({ tokens, energies, agents, speakers, numbers, onset, alarm, limit }) {
+function chart({ tokens, energies, agents, agentByTurn, numbers, onset, alarm, limit }) {
   const [width, left, right, top, bottom] = [860, 52, 852, 22, 300];
   const places = tokens.map((_, at) => at);
   const slot = (right - left) / tokens.length;
   const x = (at) => left + (at + 0.5) * slot;
-  const speaker = (at) => speakers[at] ?? 0;
+  const agentAt = (at) => agentByTurn[at] ?? 0;
   const hue = (agent) => `agent-${agent % 8}`;
   const agentName = (agent) => agents[agent] ?? "unnamed agent";
   const rule = (y, kind) => svg("line", { x1: left, x2: right, y1: y, y2: y, class: kind });
@@ -143,7 +143,7 @@ function chart({ tokens, energies, agents, speakers, numbers, onset, alarm, limi
   const [energyY, energyAxis] = panel("Energy", 190, bottom, Math.max(limit, largest(energies) / 10));
 
   const half = Math.min(slot * 0.38, 16);
-  const series = [...Map.groupBy(places, speaker)].map(([agent, own]) => {
+  const series = [...Map.groupBy(places, agentAt)].map(([agent, own]) => {
     const bars = own.map((at) => `M${x(at) - half},${tokenY(0)}V${tokenY(tokens[at])}h${2 * half}V${tokenY(0)}z`);
     const points = own.filter((at) => energies[at] >= 0).map((at) => `${x(at)},${energyY(energies[at] / 10)}`);
     return svg("g", { class: hue(agent) },
@@ -172,7 +172,7 @@ function chart({ tokens, energies, agents, speakers, numbers, onset, alarm, limi
   function read(place) {
     const at = (current = Math.min(Math.max(place, 0), tokens.length - 1));
     cursor.setAttribute("x", left + at * slot);
-    reading.textContent = [`${agentName(speaker(at))}, turn ${numbers[at] ?? at + 1}`,
+    reading.textContent = [`${agentName(agentAt(at))}, turn ${numbers[at] ?? at + 1}`,
       tokens[at] ? `${whole(tokens[at])} tokens` : "tokens unknown", energies[at] >= 0 && `energy ${energies[at] / 10}`,
       at === onset?.[0] && "onset", at === alarm?.[0] && "alarm"].filter(Boolean).join(" · ");
   }
