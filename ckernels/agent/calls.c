@@ -72,7 +72,8 @@ static bool has_old_result(const Call *call) {
     if (novelty < 0) return false;
     if (call->writes) return call->result_seen && result->words >= 2 * REPORT_WORDS && call->asked.novelty < REWRITTEN;
     if (call->reads && !call->call_seen && result->words >= (call->reworded ? LOOKUP_WORDS : SIZEABLE_WORDS))
-        return call->reworded ? novelty < STALE : call->answered.weighted < STALE;
+        return call->searches ? novelty < (result->words >= SIZEABLE_WORDS ? 2 * STALE : STALE)
+                              : call->answered.weighted < STALE;
     const bool says_much = !call->reads && call->asked.novelty * call->arguments.words >= SHORT_WORDS / 2;
     return call->result_seen && result->words >= SIZEABLE_WORDS && result->term_count >= PAGE_TERMS &&
            !says_much;
@@ -101,7 +102,7 @@ static unsigned judge_failure(ss_agent *agent, const Call *call) {
                              : acted && call->result.words >= SIZEABLE_WORDS && call->answered.novelty >= STALE;
     if (call->result_seen) return SS_OLD_RESULT;
     if (is_news) ss_advance(agent, &agent->progress.results);
-    const bool is_alike = call->report_seen || call->result.words >= REPORT_WORDS;
+    const bool is_alike = call->result.words >= (call->report_seen ? SIZEABLE_WORDS : REPORT_WORDS);
     return (is_news ? SS_SHOWS_NEWS : 0) | (is_alike ? 0 : SS_OTHER_WORDS);
 }
 

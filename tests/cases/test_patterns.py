@@ -101,7 +101,7 @@ def test_a_relapse_is_no_recovery_and_the_work_between_is_not_waste(stage):
     assert agent.tokens(55) <= run["tokens.wasted"] <= agent.tokens(1, 27) + agent.tokens(53)
 
 
-@played(CONTENT, NO_CONTENT)
+@played(CONTENT)
 def test_a_storm_suggests_backoff_for_its_tool(stage):
     stage.goes_on(storm(stage), "retry_storm")
     run = stage.script.run

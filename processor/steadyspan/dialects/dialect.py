@@ -38,6 +38,7 @@ KINDS: Final = {"model": MODEL, "tool": TOOL, "agent": AGENT, "other": OTHER}
 
 _FAILED: Final = ("error", "failure")
 _NO_PAYLOAD: Final[Payload] = None, False, False, None
+_LENGTH_LIMITS: Final = frozenset({64, 128, 250, 255, 256, 512, 1024, 2048, 4095, 4096, *range(100, 4001, 100)})
 _LEADING_WORD = re.compile(r"[\w.]*")
 
 
@@ -213,7 +214,7 @@ class Dialect:
         answer, _, result_cut, _ = opened = payloads.open(result)
         step.arguments = None if asked is None else payloads.digest(asked)
         step.result = None if answer is None else payloads.digest(answer)
-        if arguments_cut or result_cut:
+        if arguments_cut or result_cut or _is_cut(arguments) or _is_cut(result):
             step.flags |= CUT
         return value, opened
 
@@ -226,6 +227,11 @@ class Dialect:
         """The first text that says something."""
         told = (text for text in texts if text and isinstance(text, str))
         return next(filterfalse(self._payloads.is_placeholder, told), "")
+
+
+def _is_cut(value: Any) -> bool:
+    """Plain text does not show that it was cut, but length limits are round numbers, and few texts are."""
+    return type(value) is str and len(value) in _LENGTH_LIMITS and value[-1] not in '.!?}]">\n'
 
 
 def count_cache(step: Step, total: int = 0, is_left_out: bool = False) -> None:

@@ -129,7 +129,7 @@ def observe(history: History, step: Step, signals: int) -> None:
     costs = None
     if signals & SAME_CALL and not step.flags & GENERIC_ERROR:
         costs = _RECHECK if step.cause in ("check_failed", "other", None) else _RETRY
-    elif signals & OLD_RESULT:
+    elif signals & OLD_RESULT or step.arguments is None:
         costs = Costs(messages=0.25)
     is_patient = history.readings.idle_seconds >= BACKOFF_SECONDS
     is_patient |= step.tool in history.rules.settings.polling_tools

@@ -77,6 +77,7 @@ def _waits(history: History, step: Step) -> bool:
     """Whether an unchanged answer is part of a wait that has not gone on for too long."""
     readings, settings = history.readings, history.rules.settings
     wait = history.attempt(WAIT, weight=0)
+    wait.count -= step.tool != wait.tool  # A sleep between polls is no poll.
     wait.score = 1
     wait.seconds += max(readings.pause_seconds, LEAST_POLL_SECONDS)
     if wait.seconds <= settings.patience_seconds:

@@ -54,8 +54,7 @@ class Sequence(History):
             self._turn_ended_ns = end_ns
             if end_ns - start_ns > _USUAL_TURN_NS:  # A slow model's time is no pause between polls.
                 self.skip_time((end_ns - start_ns - _USUAL_TURN_NS) / 1e9)
-        # A request of exactly the last one's size was sent again, and its results have been read.
-        if step.inferred_calls and (flags or not 0 < step.input_tokens == self.readings.growth.context):
+        if step.inferred_calls and (flags or not self._is_resent(step)):
             self._infer(step.inferred_calls, end_ns, flags == AMENDS)
         if step.error is not None:
             flags |= HAS_FAILED | _FLAGS_OF_CAUSE.get(step.cause, 0)
@@ -83,6 +82,11 @@ class Sequence(History):
             step.arguments or b"", result or b"",
         )  # fmt: skip
         return signals and assess(self, step, signals)
+
+    def _is_resent(self, step: Step) -> bool:
+        """A context that has grown before, and is now just the last one's size, is that request again."""
+        growth = self.readings.growth
+        return growth.first != growth.context == step.input_tokens
 
     def _infer(self, calls: tuple[Step, ...], end_ns: int, amends: bool) -> None:
         """Calls that have no span, or a span without content, show in the next input."""
