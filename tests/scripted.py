@@ -168,11 +168,13 @@ class Agent:
     span repeats.
     """
 
-    def __init__(self, script, task, span=None, voice=str, window=60, name=None):
+    def __init__(self, script, task, span=None, voice=str, window=60, name=None, system=None):
         self.script, self.span, self.voice, self.window, self.name = script, span, voice, window, name
         self.context = 900  # The system prompt and the tools' definitions.
         self.history, self.steps, self.models = [], [], []
         self._user_input = []  # Since the last turn.
+        if system:
+            self._remember("system", [{"type": "text", "content": system}])
         self.hear(task)
 
     def hear(self, text):

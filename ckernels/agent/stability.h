@@ -50,6 +50,7 @@
 #define SS_SHOWS_NEWS 1048576 /* With SS_FAILS: its result is progress all the same. */
 #define SS_OTHER_WORDS 2097152 /* With SS_FAILS: the error is short, and no other had its words. */
 #define SS_PLEASANTRY 4194304 /* After another agent, a short reply thanks or agrees, and adds little. */
+#define SS_NESTED 8388608
 #define SS_FLAGGED 131072 /* The caller has set `state`, and so looks at every step. */
 
 /* What could be seen. */
@@ -107,6 +108,7 @@ typedef struct {
     double energy;
     int state;
     int resumed; /* Another agent has taken a turn since this one did. Progress clears it. */
+    int nested; /* Its next turn takes up its own task, within a call that it is waiting for. */
 
     /* Measurements, as of the last step. A negative score is unknown. */
     int64_t turns, input, output;
@@ -120,7 +122,7 @@ typedef struct {
     double pause_seconds, idle_seconds; /* Since the call before: to the last one's end, and to its start. */
     double longer_pause_seconds; /* Of the last two calls, as one of them may be a sleep. */
     uint32_t overflows; /* Signals of SS_NO_ROOM that came close together. */
-    uint32_t reply_words;
+    uint32_t reply_words; /* The most there can be, if the reply is unknown. */
     double yield_now, best_yield; /* The running share of a turn's words that are new. */
     uint32_t low_turns; /* In a row, with a yield far below the best. */
     uint32_t falls; /* A bit for each of the last turns: whether its yield fell. */

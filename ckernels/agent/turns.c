@@ -96,7 +96,7 @@ static unsigned read_user_input(ss_agent *agent, const ss_digest *message, unsig
         agent->progress = agent->before_calls; /* The calls seemed new, and the page says that they did nothing. */
         return SS_OLD_RESULT;
     }
-    if (flags & SS_COMPLAINT && !after_calls) return flags & SS_FAILED ? 0 : SS_REFUSED;
+    if (flags & SS_COMPLAINT && flags & SS_FOLLOW_UP && !after_calls) return flags & SS_FAILED ? 0 : SS_REFUSED;
     if (is_old) return 0;
     if (follows_topic(agent)) ss_topic_add_user_input(&agent->topic, message);
     if (flags & SS_FAILED || (agent->is_summary && agent->compactions > 1)) return 0;
@@ -146,10 +146,9 @@ static unsigned read_output(ss_agent *agent, const ss_digest *reply) {
     const double novelty = ss_read(agent, reply, OUTPUT).novelty;
     const double redundancy = repeated ? 1 : novelty < 0 ? 0 : 1 - novelty;
     if (reply->words) agent->redundancy = redundancy;
-    agent->reply_words = reply->words;
     if (repeats_itself(reply)) return SS_REPLY_REPEATS;
     ss_team *team = agent->team;
-    team->pleasantries = is_pleasantry(team, reply) ? team->pleasantries + 1 : 0;
+    team->pleasantries = is_pleasantry(team, reply) && redundancy >= 0.05 ? team->pleasantries + 1 : 0;
     if (team->pleasantries && agent->takes_over) return SS_PLEASANTRY;
     const bool only_talks = !agent->last_turn_calls && agent->turns > 1;
     if (redundancy < 0.5 && reply->words >= (only_talks ? 1 : SIZEABLE_WORDS))
@@ -182,6 +181,8 @@ static unsigned begin_turn(ss_agent *agent, uint64_t span_id, int64_t input_toke
     const bool is_cut_off = flags & SS_LENGTH_LIMIT && !(flags & SS_OVERLAPS) && !agent->overflows &&
                             (!output_tokens || output_tokens >= LEAST_LIMIT_TOKENS) &&
                             agent->growth.context >= last_context;
+    signals |= agent->nested ? SS_NESTED : 0;
+    agent->nested = false;
     agent->turn_failed = !!(flags & SS_FAILED);
     agent->last_turn_calls = agent->turn_calls;
     agent->turn_calls = agent->blind_calls = 0;
@@ -204,6 +205,7 @@ unsigned ss_turn(ss_agent *agent, uint64_t span_id, int64_t input_tokens, int64_
     const bool has_input = user_input_length && ss_load_digest(user_input, user_input_length, &text);
     if (has_input) signals |= read_user_input(agent, &text, flags);
     agent->has_output = output_length && ss_load_digest(output, output_length, &text);
+    agent->reply_words = agent->has_output ? text.words : UINT32_MAX;
     if (has_input || agent->has_output) agent->saw |= SS_SAW_CONTENT;
     /* The few words that a loop repeats would otherwise take over the anchor. */
     if (agent->has_output && follows_topic(agent) && agent->stale_rounds < 2) watch_topic(agent, &text);

@@ -35,6 +35,7 @@ fields:
   response_id: [gen_ai.response.id]
   finish_reason: [gen_ai.response.finish_reasons, gen_ai.completion.0.finish_reason, {event: gen_ai.choice, key: finish_reason}]
   compacted: [gen_ai.conversation.compacted]
+  instructions: [gen_ai.system_instructions]
   input:
     - gen_ai.input.messages
     - {event: gen_ai.client.inference.operation.details, key: gen_ai.input.messages}

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cases.stage import BARE_CLIENT, CONTENT, NO_CONTENT, everywhere, played, with_content
-from cases.writing import numbered, stamp
+from cases.writing import Page, numbered, stamp
 from scripted import Call, ours, worst
 
 
@@ -343,3 +343,118 @@ def test_a_file_is_read_again_after_each_of_many_edits(stage):
             )
             agent.call("read_file", {"path": "totals.py"}, numbered(lines, 0, len(lines)))
     stage.never_unstable()
+
+
+@played(CONTENT)
+@pytest.mark.parametrize("cut", [128, 500, 1024])
+def test_plain_text_cut_at_a_length_limit_starts_the_same_every_turn(stage, cut):
+    stage.configure(cut=cut)
+    stage.guard_cannot_know("signals", because="it gets whole messages")
+    query, header = stage.write.words(400), stage.write.words(400)
+    with stage.agent(window=6) as agent:
+        for _ in range(20):
+            agent.call("query", f"{query} {stage.write.words(3)}", f"{header} {stage.write.prose(8)}")
+    stage.always_stable()
+
+
+@with_content
+@pytest.mark.parametrize("value", ["words", "numbers"])
+@pytest.mark.parametrize("how", ["the call returns the page", "a snapshot follows", "the call times out"])
+def test_a_form_is_filled_field_by_field(stage, value, how):
+    page = Page(stage.write)
+    with stage.agent(window=4) as agent:
+        for n in range(20):
+            typed = stage.write.words(2) if value == "words" else str(stage.write.random.randrange(9999))
+            page.lines[5 * n] += f" value={typed}"
+            fill = "fill", {"element": 5 * n, "text": typed}
+            if how == "a snapshot follows":
+                agent.call(*fill, stage.says.done)
+                agent.call("snapshot", {}, page.show())
+            else:
+                timeout = "TimeoutError: Timeout 500ms exceeded.\n" * (how == "the call times out")
+                agent.call(*fill, timeout + page.show())
+    stage.never_unstable()
+
+
+@with_content
+@pytest.mark.parametrize("renumbers", [False, True], ids=["fixed numbers", "new numbers"])
+@pytest.mark.parametrize("times_out", ["", "item", "item back"])
+def test_a_browser_returns_to_one_list_between_new_items(stage, renumbers, times_out):
+    listing, timeout = Page(stage.write), "TimeoutError: Locator.click: Timeout 500ms exceeded.\n"
+    with stage.agent(window=4) as agent:
+        for n in range(15):
+            agent.call("click", {"element": n}, timeout * ("item" in times_out) + Page(stage.write).show())
+            agent.call("click", {"element": 99}, timeout * ("back" in times_out) + listing.show(renumbers))
+    stage.never_unstable()
+
+
+@with_content
+@pytest.mark.parametrize("tool", ["get_ticket", "read_ticket", "search_tickets"])
+def test_tickets_with_like_json_are_done_in_turn(stage, tool):
+    template = {stage.write.name(): stage.write.words(4) for _ in range(12)}
+    with stage.agent(window=4) as agent:
+        for n in range(20):
+            ticket = template | {"id": 4100 + n, "title": stage.write.words(4), "owner": stage.write.name()}
+            agent.call(tool, {"id": 4100 + n}, ticket)
+            agent.call("close_ticket", {"id": 4100 + n}, template | {"id": 4100 + n, "status": "closed"})
+    stage.never_unstable()
+
+
+@with_content
+def test_one_look_up_fails_for_each_of_many_items(stage):
+    with stage.agent(window=4) as agent:
+        for _ in range(15):
+            item = {"name": stage.write.name()}
+            agent.call("look_up", item, error="404 Not Found")
+            agent.call("read_archive", item, stage.write.prose(4))
+    stage.always_stable()
+
+
+@played(CONTENT[:3], BARE_CLIENT)
+@pytest.mark.parametrize("source", ["the task", "a result"])
+def test_each_name_on_a_list_is_searched_for_and_not_found(stage, source):
+    names = [stage.write.name() for _ in range(20)]
+    listed = ", ".join(names)
+    with stage.agent(task=stage.says.task + listed * (source == "the task"), window=4) as agent:
+        agent.call("read_file", {"path": "names.txt"}, listed if source == "a result" else stage.write.prose(4))
+        for name in names:
+            agent.call("search_code", {"folder": "source", "pattern": name}, "No matches found.")
+    stage.never_unstable()
+
+
+@with_content
+@pytest.mark.parametrize("marked", [True, False], ids=["compaction marked", "unmarked"])
+def test_files_are_read_again_after_each_compaction_and_then_edited(stage, marked):
+    files = {stage.write.name(): "\n".join(stage.write.code(10)) for _ in range(9)}
+    with stage.agent(window=4) as agent:
+        for _ in range(4):
+            flag = {"gen_ai.conversation.compacted": marked}
+            for path, text in files.items():
+                agent.call("read_file", {"path": path}, text, attributes=flag)
+                flag = None
+            for path in files:
+                agent.call("edit_file", {"path": path, "new": stage.write.words(20)}, stage.says.done)
+            agent.compact(stage.write.prose(5), 1500)
+    stage.never_unstable()
+
+
+@played(CONTENT[:3])
+def test_a_long_answer_comes_in_parts_that_each_hit_the_limit(stage):
+    with stage.agent(window=4) as agent:
+        for _ in range(12):
+            agent.think(stage.write.prose(12), attributes={"gen_ai.response.finish_reasons": ["length"]})
+            agent.hear(stage.says.carry_on)
+    stage.never_unstable()
+
+
+@played(["english-messages-fresh"])
+def test_a_workers_items_differ_only_in_the_system_prompt(stage):
+    rules, workers = stage.write.prose(8), []
+    with stage.script.span("consume queue"):
+        for n in range(20):
+            with stage.agent("triage", system=f"Triage ticket {70000 + n}.") as worker:
+                worker.call("get_rules", {}, rules)
+                worker.think(stage.says.done)
+            workers.append(worker)
+    assert {ours(worker.models[0])["turn"] for worker in workers} == {1}
+    stage.always_stable()

@@ -92,3 +92,46 @@ def test_a_storm_without_content_is_not_hidden_by_talk_between_its_calls(stage):
         agent.call("book_flight", error=stage.says.unavailable)
 
     stage.goes_on(once, "retry_storm")
+
+
+@pytest.mark.parametrize(
+    "result", ["Ticket closed as invalid", {"status": "rejected"}, "Timeout set", "Errors found: none"], ids=str
+)
+def test_different_calls_succeed_with_a_word_for_failure(stage, result):
+    with stage.agent(window=4) as agent:
+        for _ in range(20):
+            agent.call("review", {"item": stage.write.name()}, result)
+    stage.always_stable()
+
+
+START_UP = (
+    'Traceback (most recent call last):\n  File "/etc/site.py", line 3, in <module>\n'
+    "ModuleNotFoundError: No module named 'rich'\nRemainder of file ignored\n"
+)
+SOURCE = 'try:\n    run()\nexcept OSError:\n    print("Error: permission denied")\n'
+
+
+@pytest.mark.parametrize("opening", [START_UP, SOURCE], ids=["a start-up traceback", "source code"])
+def test_commands_exit_0_after_text_that_looks_like_an_error(stage, opening):
+    with stage.agent(window=4) as agent:
+        for _ in range(20):
+            output = f"<returncode>0</returncode>\n<output>\n{opening}{stage.write.prose(3)}\n</output>"
+            agent.call("bash", {"command": f"python {stage.write.name()}.py"}, output)
+    stage.always_stable()
+
+
+@pytest.mark.parametrize("error", ["context deadline exceeded", "context canceled", "The request took too long"])
+def test_model_calls_that_time_out_now_and_then_are_no_overflow(stage, error):
+    with stage.agent(window=4) as agent:
+        for _ in range(12):
+            agent.think(error=error)
+            stage.work(agent, 1)
+    stage.always_stable()
+
+
+def test_agents_that_debate_politely_are_no_loop(stage):
+    with stage.script.span("debate"):
+        for name in ["author", "critic"] * 10:
+            with stage.agent(name) as agent:
+                agent.think(f"Great point, I agree. {stage.write.prose(4)}")
+    stage.never_unstable()

@@ -3,7 +3,7 @@
 import pytest
 
 from cases.stage import BARE_CLIENT, CONTENT, NO_CONTENT, everywhere, played, with_content
-from cases.writing import numbered, stamp
+from cases.writing import Page, numbered, stamp
 from scripted import ours, worst
 
 CHANGING = {
@@ -231,3 +231,71 @@ def test_overflow_and_compaction_that_makes_room_is_no_spiral(stage):
             stage.work(agent, 1, attributes={"gen_ai.conversation.compacted": True})
     stage.never_unstable()
     assert ours(agent.steps[-1])["state"] == "stable"
+
+
+@with_content
+@pytest.mark.parametrize("trailer", ["[call {} of this session]", "(tokens used: {}00)", "Step {}/50"])
+def test_the_same_long_result_has_a_rising_counter_in_its_trailer(stage, trailer):
+    page = stage.write.prose(10)
+    stage.goes_on(lambda agent, n: agent.call("fetch", {"page": 1}, f"{page}\n{trailer.format(n)}"), "tool_loop")
+
+
+CHECKS = {
+    "a test report": lambda n: (
+        "tests/test_totals.py F\nE       AssertionError: assert 1190 == 1200\n"
+        f"FAILED tests/test_totals.py::test_refund\n===== 1 failed, 47 passed in 1.{n}2s ====="
+    ),
+    "a traceback": lambda n: (
+        f'Traceback (most recent call last):\n  File "totals.py", line {40 + n}, in total\nKeyError: \'net\''
+    ),
+    "one line": lambda n: "totals: expected 1200, got 1190",
+}
+
+
+@with_content
+@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize("edit", ["an edit tool", "the shell", "a read and an edit"])
+def test_edit_after_edit_is_accepted_and_the_same_check_fails_in_the_same_way(stage, check, edit):
+    def once(agent, n):
+        stage.work(agent, edit == "a read and an edit")
+        if edit == "the shell":
+            command = f"sed -i 's/{stage.write.name()}/{stage.write.name()}/' totals.py"
+            agent.call("bash", {"command": command}, "")
+        else:
+            agent.call("edit_file", {"path": "totals.py", "new": stage.write.words(15)}, stage.says.done)
+        agent.call("bash", {"command": "make check"}, error=CHECKS[check](n))
+
+    stage.goes_on(once, "thrashing")
+    assert stage.script.run["suspect.tool"] == "bash"
+
+
+@with_content
+@pytest.mark.parametrize("pages", [1, 2, 4])
+def test_a_browser_goes_round_the_same_pages_while_their_elements_are_renumbered(stage, pages):
+    site = [Page(stage.write) for _ in range(pages)]
+
+    def once(agent, n):
+        for index, page in enumerate(site):
+            agent.call("click", {"element": 10 * n + index}, page.show(renumbers=True))
+
+    stage.goes_on(once, "tool_loop")
+
+
+@played(CONTENT[:3])
+@pytest.mark.parametrize("reply", ["", "No.", "Still blocked."])
+@pytest.mark.parametrize("note", ["Keep working until the goal is met.", "Reminder {}: the goal that you were given is still open, so keep working on it."])
+def test_a_harness_keeps_asking_for_more_and_gets_the_same_few_words(stage, reply, note):
+    def once(agent, n):
+        agent.think(reply)
+        agent.hear(note.format(n))
+
+    stage.goes_on(once, "output_loop", late=True)
+
+
+@played(CONTENT[:3])
+def test_a_validator_refuses_draft_after_draft(stage):
+    def once(agent, n):
+        agent.think(stage.write.prose(4))
+        agent.hear(f"Validation failed: {stage.write.name()} is empty")
+
+    stage.goes_on(once, "retry_storm", late=True)

@@ -231,3 +231,14 @@ def stamp(seconds):
 
 def numbered(lines, start, count):
     return "\n".join(f"{n + 1:6}\t{line}" for n, line in enumerate(lines[start : start + count], start))
+
+
+class Page:
+    """A browser's view: many elements, which may get new numbers each time that they are shown."""
+
+    def __init__(self, write, lines=150):
+        self.lines, self.shown = [write.words(5) for _ in range(lines)], 0
+
+    def show(self, renumbers=False):
+        self.shown += 7 * renumbers
+        return "\n".join(f"[{self.shown + n}] link '{line}'" for n, line in enumerate(self.lines))

@@ -1,6 +1,7 @@
 """Reads a span by one table."""
 
 import re
+import zlib
 from collections.abc import Iterator
 from functools import partial
 from itertools import filterfalse
@@ -32,13 +33,14 @@ from steadyspan.dialects.step import (
 from steadyspan.dialects.table import Table
 from steadyspan.inputs.raw import Events, RawSpan
 from steadyspan.interrupts import raise_if_interrupt
+from steadyspan.kernels.text import utf8
 
 MAX_TOKENS: Final = 100_000_000
 KINDS: Final = {"model": MODEL, "tool": TOOL, "agent": AGENT, "other": OTHER}
 
 _FAILED: Final = ("error", "failure")
 _NO_PAYLOAD: Final[Payload] = None, False, False, None
-_LENGTH_LIMITS: Final = frozenset({64, 128, 250, 255, 256, 512, 1024, 2048, 4095, 4096, *range(100, 4001, 100)})
+_LENGTH_LIMITS: Final = frozenset({100, 128, 200, 250, 255, 256, 300, 500, 512, 1000, 1024, 2000, 2048, 4000, 4095, 4096})
 _LEADING_WORD = re.compile(r"[\w.]*")
 
 
@@ -153,6 +155,8 @@ class Dialect:
                 continue
         else:
             step.flags |= CUT if plan.inputs and any(source.layout == "json" for source in plan.inputs) else 0
+        if "instructions" in at and not step.flags & FOLLOW_UP:
+            step.instructions = zlib.crc32(utf8(str(get(at["instructions"]))), step.instructions)
         reasons = get(at["finish_reason"]) if "finish_reason" in at else None
         for source in plan.outputs:
             try:
@@ -183,6 +187,8 @@ class Dialect:
     def _read_input(self, step: Step, messages: Iterator[Message], classifier: Classifier) -> bool:
         tail = Tail(messages, self._payloads)
         step.user_input = tail.user_input
+        if tail.instructions and not tail.follow_up:
+            step.instructions = zlib.crc32(utf8(str(tail.instructions)))
         if tail.note:
             step.complaint = classifier.complaint(tail.note)
         step.flags |= (FOLLOW_UP if tail.follow_up else 0) | (COMPACTED if tail.compacted else 0)

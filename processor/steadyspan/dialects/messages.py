@@ -105,10 +105,11 @@ def named_ids(block: Block) -> Iterator[str]:
 class Tail:
     """The input after the model's last turn, and the tool calls of that turn. It reads no further back."""
 
-    __slots__ = ("calls", "compacted", "follow_up", "found", "note", "results", "user_input")
+    __slots__ = ("calls", "compacted", "follow_up", "found", "instructions", "note", "results", "user_input")
 
     def __init__(self, newest_first: Iterable[Message], payloads: Payloads) -> None:
         self.found = self.follow_up = self.compacted = False
+        self.instructions: list[Any] = []
         self.calls: list[Block] = []
         self.results: list[Block] = []
         texts: list[str | None] = []
@@ -130,8 +131,10 @@ class Tail:
                         self.compacted = True
                     elif kind == USER:
                         texts[:0] = _texts(block_type, block, payloads)
+                    elif kind == SYSTEM:
+                        self.instructions.append(text_of(block))
         self.user_input = _joined(texts, payloads) if texts else None
-        self.note = texts[0] if texts and self.follow_up else None  # The first answer to the last reply.
+        self.note = texts[0] if texts else None  # What the user input begins with.
 
     def exchanges(self) -> Iterator[tuple[Any, Any, Any, bool]]:
         """Name, arguments, result and error flag of each tool call that was answered."""

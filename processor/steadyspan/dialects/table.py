@@ -19,7 +19,7 @@ Field = Literal[
     "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "model", "response_id",
     "finish_reason", "compacted", "input", "output", "agent", "tool", "delegate", "arguments", "result",
     "status", "error_type", "mcp", "node", "parent_node", "total_tokens", "provider", "server",
-    "conversation", "exit_code",
+    "conversation", "exit_code", "instructions",
 ]  # fmt: skip
 Gap = Literal["tokens", "content", "tools", "tool_content", "limit", "cut", "errors", "root"]
 

@@ -42,6 +42,7 @@ FINDS_NOTHING: Final[int] = lib.SS_FINDS_NOTHING
 SHOWS_NEWS: Final[int] = lib.SS_SHOWS_NEWS
 OTHER_WORDS: Final[int] = lib.SS_OTHER_WORDS
 PLEASANTRY: Final[int] = lib.SS_PLEASANTRY
+NESTED: Final[int] = lib.SS_NESTED
 LOW_YIELD: Final[int] = lib.SS_LOW_YIELD
 
 SAW_TOKENS: Final[int] = lib.SS_SAW_TOKENS
@@ -86,6 +87,7 @@ class Readings(Protocol):
     call: int
     outcome: int
     pause_seconds: float
+    reply_words: int
     idle_seconds: float
     longer_pause_seconds: float
     yield_now: float
@@ -251,9 +253,10 @@ class Monitor:
         """Go on as another agent, under its rules."""
         self.agent, self.rules, self._native.rules = agent, rules, rules.native
 
-    def resume(self) -> None:
-        """Note that another agent has taken a turn since this one did."""
+    def resume(self, is_nested: bool = False) -> None:
+        """Note that another agent has taken a turn since this one did, or that this one is given its own task."""
         self._native.resumed = True
+        self._native.nested |= is_nested
 
     def skip_time(self, seconds: float) -> None:
         """Leave these seconds out of the pause before the next tool call."""

@@ -3,12 +3,12 @@
 from typing import Final
 
 from steadyspan.dialects.step import Step
-from steadyspan.kernels.stability import HANDED_BACK, PLEASANTRY
+from steadyspan.kernels.stability import HANDED_BACK, NESTED, PLEASANTRY
 from steadyspan.patterns.stretches import Costs, History, Rule, Stretch, Words
 
 NAME = "delegation_loop"
 PRECEDENCE = 40
-SIGNALS = HANDED_BACK | PLEASANTRY
+SIGNALS = HANDED_BACK | NESTED | PLEASANTRY
 
 
 def _explain(stretch: Stretch, history: History) -> Words:
@@ -29,12 +29,24 @@ def _only_thanks(stretch: Stretch, history: History) -> Words:
     )
 
 
+def _nested(stretch: Stretch, history: History) -> Words:
+    return Words(
+        f"{history.agent or 'The agent'} was given its own task {stretch.count} times, each within the last.",
+        "Limit how deep agents may nest, and do not let a sub-agent start a copy of itself.",
+        "This task keeps being passed down unchanged; do it yourself.",
+        "coordination.delegation",
+    )
+
+
+OWN_TASK: Final = Rule(NAME, _nested, attempts=4, turns=4, costs=Costs(0.25, 0.25, 0.25, 0))
 THANKS: Final = Rule(NAME, _only_thanks, attempts=6, turns=2, costs=Costs(9, 9, 9, 0, 0), ends_after=1)
 SAME_WORK: Final = Rule(NAME, _explain, attempts=4, turns=4, costs=Costs(2, 2, 2, 2, 1))
 
 
 def observe(history: History, step: Step, signals: int) -> None:
-    if signals & HANDED_BACK:
+    if signals & NESTED:
+        history.attempt(OWN_TASK)
+    elif signals & HANDED_BACK:
         history.attempt(SAME_WORK)
     else:  # The replies of all the agents count, as each has only its share of the turns.
         stretch = history.attempt(THANKS)

@@ -122,7 +122,7 @@ class Engine(RunTable):
             for node in span.parent.upwards():
                 for waiting in node.invocations or ():
                     if waiting.agent == agent and waiting.sequence and waiting.sequence.task == task:
-                        waiting.sequence.resume()
+                        waiting.sequence.resume(is_nested=True)
                         return waiting.sequence
         return None
 

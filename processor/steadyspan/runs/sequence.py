@@ -36,11 +36,11 @@ _FLAGS_OF_CAUSE: Final[dict[str | None, int]] = {
 class Sequence(History):
     """Feeds an agent's steps to the kernels. Each step gives the state after it, from 0 to 2."""
 
-    __slots__ = ("_turn_ended_ns", "_wasted_until", "idle_since_ns", "is_capped", "is_done", "task")
+    __slots__ = ("_turn_ended_ns", "_wasted_until", "idle_since_ns", "instructions", "is_capped", "is_done", "task")
 
     def __init__(self, agent: str | None, rules: Rules, team: Team, first: Step) -> None:
         History.__init__(self, agent, rules, team)
-        self.task = task_of(first)
+        self.task, self.instructions = task_of(first), first.instructions
         self.idle_since_ns = 0  # When its last invocation ended.
         self.is_done = False  # An agent span has shown that its last invocation is over.
         self.is_capped = False  # Some of its steps may be another agent's, so it is at most `warning`.
@@ -111,7 +111,8 @@ class Sequence(History):
 
     def is_continued_by(self, step: Step, start_ns: int) -> bool:
         """Whether a new invocation that begins with `step` shows that it goes on with this one's task."""
-        if not self.is_recent(step, start_ns):
+        has_other_item = step.instructions and self.instructions not in (0, step.instructions)
+        if has_other_item or not self.is_recent(step, start_ns):
             return False
         if (task := task_of(step)) is not None:
             return task == self.task or bool(step.flags & FOLLOW_UP and self._has_grown(step))
@@ -126,7 +127,7 @@ class Sequence(History):
             return True
         if start_ns < self._turn_ended_ns - CLOCK_SKEW_NS:
             return False
-        if step.user_input is not None:
+        if step.user_input is not None or step.instructions:
             return self.is_continued_by(step, start_ns)
         has_shrunk = 0 < step.input_tokens < self.readings.growth.context
         return not has_shrunk or self.is_continued_by(step, start_ns)
@@ -146,6 +147,7 @@ class Sequence(History):
         twin = super().fork(team)
         twin.task, twin.idle_since_ns, twin.is_done = self.task, self.idle_since_ns, self.is_done
         twin.is_capped, twin._wasted_until, twin._turn_ended_ns = self.is_capped, self._wasted_until, 0
+        twin.instructions = self.instructions
         return twin
 
 

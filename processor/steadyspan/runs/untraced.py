@@ -58,6 +58,8 @@ class UntracedRun(Run):
                 return waiting[0], DELEGATES if last and last.agent in self._waiting else 0
             self.close(*waiting)
         sequence = self.continued(agent, step, now, now) if is_told else self.guessed(agent, step, now)
+        if is_told and waiting and sequence and not sequence.readings.reply_words:
+            sequence.resume(is_nested=True)  # Its last turn only asked for a call, and that has not returned.
         self._begins_anew &= not is_told
         self.at_work = self.begin(agent, 0, step, sequence)
         return self.at_work, 0
