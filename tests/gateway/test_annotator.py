@@ -164,7 +164,7 @@ def test_the_window_is_as_stated_and_an_open_run_outlasts_it():
     gateway.annotator.renew_watch()
     assert (gateway.send(done[-1:])[ROOT], len(gateway.runs)) == (first[ROOT], 1)
     fill(range(1000, 1000 + RETRY_WINDOW // 500))
-    assert states(gateway.send(going[:-1] * 3, 10)) == {"stable"}
+    assert "unstable" not in states(gateway.send(going[:-1] * 3, 10))
     assert gateway.send(going[-1:])[ROOT] == expected(going)[ROOT]
 
 
@@ -247,7 +247,9 @@ def test_background_work_is_reported_apart(size):
     gateway = Gateway()
     marks = gateway.send(Script().work(2).agent().storm().spans, size)
     gateway.idle()
-    assert (marks[ROOT]["pattern"], "unstable" in states(marks)) == ("healthy", True)
+    # A step that comes alone, after its agent's span has left, has only a guess for an owner.
+    assert (marks[ROOT]["pattern"], "unstable" in states(marks)) == ("healthy", size > 1)
+    assert "warning" in states(marks)
     assert [(run.root_id, run.verdict.pattern) for run in gateway.expiries] == [(None, "retry_storm")]
 
 

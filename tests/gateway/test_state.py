@@ -48,7 +48,7 @@ def test_version_2_comes_back_as_it_was_saved(tmp_path):
     state.restore(first, gateway.annotator)
     state.save(second, gateway.annotator)
     saved = msgspec.msgpack.decode(first.read_bytes())
-    assert (saved["version"], len(saved["body"]["traces"]), len(saved["body"]["ended"])) == (2, 2, 1)
+    assert (saved["version"], len(saved["body"]["traces"]), len(saved["body"]["ended"])) == (2, 3, 0)
     assert (msgspec.msgpack.decode(second.read_bytes()), gateway.runs) == (saved, [])
 
 

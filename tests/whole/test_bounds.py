@@ -78,7 +78,7 @@ def test_the_processor_keeps_to_its_limit(shape):
 
 @pytest.mark.parametrize("root", [[], [1]], ids=["open", "finished"])
 def test_the_gateway_keeps_to_its_limit(root):
-    annotator = Annotator(Settings(), RunMetrics(Settings()).record, lambda report: None, MIB)
+    annotator = Annotator(Settings(), RunMetrics(Settings(max_memory_mib=1)).record, lambda report: None, MIB)
 
     def work():
         for trace_id in range(1, 201):

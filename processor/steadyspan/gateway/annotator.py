@@ -61,8 +61,8 @@ class Annotator:
         self.buffers_dropped = 0
         self.clock = clock
         engines = (Engine(settings, clock, is_limited=False) for _ in range(3))
-        live, first, again = self._engines = tuple(engines)
-        self.context = Context(live, first, again, self._recall, self._publish, time.time_ns())
+        live, arrival, correction = self._engines = tuple(engines)
+        self.context = Context(live, arrival, correction, self._recall, self._publish, time.time_ns())
         self._settings, self._max_bytes, self._trace_bytes = settings, max_bytes, 0
         self._on_run, self._on_expiry = on_run, on_expiry
         self._reader = reader = Reader(settings)
@@ -74,8 +74,8 @@ class Annotator:
     @property
     def size(self) -> int:
         """The bytes that are held for runs."""
-        live, first, again = self._engines
-        return self._trace_bytes + live.meter.bytes + first.meter.bytes + again.meter.bytes
+        live, arrival, correction = self._engines
+        return self._trace_bytes + live.meter.bytes + arrival.meter.bytes + correction.meter.bytes
 
     def annotate(self, request: bytes) -> bytes:
         """The request with our attributes. Raises WireError if it cannot be read, and nothing else."""
@@ -166,12 +166,12 @@ class Annotator:
 
     def _free_some(self) -> bool:
         """Free what is needed least: finished runs, then what can be built again, then runs in flight."""
-        live, first, again = self._engines
-        if again.free_conversation() or live.free_conversation():  # Copies, which nothing continues.
+        live, arrival, correction = self._engines
+        if correction.free_conversation() or live.free_conversation():  # Copies, which nothing continues.
             pass
-        elif self.done and (first.meter.bytes < self._max_bytes // _SHARES or not first.conversations):
+        elif self.done and (arrival.meter.bytes < self._max_bytes // _SHARES or not arrival.conversations):
             self._close(next(iter(self.done)))
-        elif first.free_conversation():
+        elif arrival.free_conversation():
             pass
         elif len(self._live) > 1 and live.meter.bytes > self._max_bytes // _SHARES:
             trace = self._live.popitem(last=False)[1]
@@ -239,12 +239,8 @@ class Annotator:
     def restore(self, trace: Trace, records: list[Record], idle_seconds: float) -> None:
         """Take in a trace from before a restart."""
         trace.add(self.context, records)
+        trace.resume_conversation(self.context)
         self.keep(trace, self.clock() - idle_seconds)
-
-    def close_done(self) -> None:
-        """Keep only the last report of each trace whose runs have all been reported."""
-        for trace_id in list(self.done):
-            self._close(trace_id)
 
     def trust_earlier_start(self) -> None:
         """The last process stopped cleanly, so no spans were lost to it."""

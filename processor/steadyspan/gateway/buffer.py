@@ -1,6 +1,7 @@
 """The spans of one trace that the gateway has seen, packed small and without their text."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Final
 
 import msgspec
@@ -10,18 +11,18 @@ from steadyspan.runs.link import MAX_DEPTH
 
 # What Python adds to the packed bytes, as measured.
 _CHUNK_BYTES: Final = 50
-_PARENT_BYTES: Final = 350
+_PARENT_BYTES: Final = 400
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Record]).decode
 
 
 class Buffer:
-    __slots__ = ("_children", "_parents", "awaited", "count", "size", "step_count")
+    __slots__ = ("_children", "_orphans", "_parents", "awaited", "count", "size", "step_count")
 
     def __init__(self) -> None:
-        self.awaited: dict[int, int | None] = {}
-        """The parents that have not come. For each, when its first child began, or None if that is remote."""
+        self.awaited: set[int] = set()  # The parents that have not come.
+        self._orphans: dict[int, int] = {}  # Of those that are not remote: when the first child began.
         self.size = self.count = self.step_count = 0  # Bytes, spans, and GenAI spans.
         self._children: dict[int, list[bytes]] = {}  # By parent id: a packed list for each request.
         self._parents: dict[int, int] = {}  # Of the spans that are here, but for calls without children.
@@ -42,7 +43,8 @@ class Buffer:
                 if MODEL <= step.kind <= TOOL and span_id not in awaited and span_id not in families:
                     continue
             parents[span_id] = record.parent_id
-            awaited.pop(span_id, None)
+            awaited.discard(span_id)
+            self._orphans.pop(span_id, None)
             self.size += _PARENT_BYTES // 2
         self.count += len(records)
 
@@ -56,10 +58,17 @@ class Buffer:
             children[parent_id] = [chunk]
             self.size += _PARENT_BYTES
             if parent_id and parent_id not in parents:
-                awaited[parent_id] = None if family[0].remote else family[0].start_ns
+                awaited.add(parent_id)
+                if not family[0].remote:
+                    self._orphans[parent_id] = family[0].start_ns
                 if len(parents) < MAX_DEPTH + self.step_count and (parent := recall(parent_id)):
                     earlier.append(parent)
         return earlier
+
+    def orphans_between(self, start_ns: int, end_ns: int) -> Iterator[int]:
+        """The absent parents that are not remote, and whose first child began in this time."""
+        latest = islice(reversed(self._orphans.items()), MAX_DEPTH if start_ns else None)
+        return (parent_id for parent_id, began_ns in latest if start_ns <= began_ns <= end_ns)
 
     def below(self, parent_ids: Iterable[int]) -> list[Record]:
         """The descendants of these spans."""

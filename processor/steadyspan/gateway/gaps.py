@@ -93,7 +93,11 @@ class Arrivals:
         """
         steps = [record for record, _ in linked if is_step(record) and record.start_ns <= top.end_ns]
         if not steps:
-            return self.is_disordered or was_away
+            # An agent that took time and shows no usage may have overtaken all of its steps.
+            is_hollow = top.step is not None and top.step.kind == AGENT and not top.step.input_tokens
+            return (
+                self.is_disordered or was_away or (is_hollow and top.end_ns - top.start_ns >= _LEAST_BATCH_NS)
+            )
         is_overtaken = self._is_overtaken(steps, [record for record, _ in linked])
         if not (self.is_disordered or was_away or is_overtaken):
             return False
@@ -107,11 +111,11 @@ class Arrivals:
         first, last, (paused_ns, resumed_ns) = steps[0], steps[-1], self.pause
         assert first.step and last.step
         agents = [span for span in spans if span.step and span.step.kind == AGENT]
-        head_ns = tail_ns = 0
-        if first.step.kind == TOOL or first.step.flags & FOLLOW_UP:  # Few agents begin so.
-            head_ns = min(
-                (first.start_ns - a.start_ns for a in agents if a.start_ns <= first.start_ns), default=0
-            )
+        head_ns = min(
+            (first.start_ns - a.start_ns for a in agents if a.start_ns <= first.start_ns), default=0
+        )
+        # An agent may wait before it begins, but few begin with a tool call or in the middle of a history.
+        head_ns, tail_ns = head_ns // (1 if first.step.kind == TOOL or first.step.flags & FOLLOW_UP else 3), 0
         if self.root_came_alone and self._last:
             # An agent's span ends soon after its last step, and few runs end with a tool call.
             closers = agents or spans[-1:] * (last.step.kind == TOOL)

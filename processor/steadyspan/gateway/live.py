@@ -8,6 +8,7 @@ from steadyspan.gateway.gaps import Arrivals, Timeline
 from steadyspan.runs.engine import Engine
 from steadyspan.runs.link import link, stand_in
 from steadyspan.runs.replay import judge_all
+from steadyspan.runs.run import MAX_OPEN
 from steadyspan.runs.table import RunTable
 from steadyspan.runs.tree import Node, bears_name
 from steadyspan.verdict import Attributes
@@ -33,16 +34,18 @@ class LiveRun:
         if first.step and (last := ended.conversations.get(first.step.conversation or "")):
             engine.keep_conversation(last.fork(last.team.copy()))
 
-    @property
-    def size(self) -> int:
-        """The bytes that it holds beside those on the engine's meter."""
-        return _LIVE_BYTES + _NODE_BYTES * len(self._missing) + _NODE_BYTES // 5 * len(self._agents_seen)
+    def size(self, span_bytes: int) -> int:
+        """The bytes that it holds beside those on the engine's meter. A stand-in keeps its last step."""
+        stand_ins = (_NODE_BYTES + 2 * span_bytes) * len(self._missing)
+        return _LIVE_BYTES + stand_ins + _NODE_BYTES // 5 * len(self._agents_seen)
 
     def judge(
         self, records: list[Record], arrivals: Arrivals, subtree_of: Callable[[Record], list[Record] | None]
     ) -> dict[int, Attributes]:
         """Attributes by span id. `subtree_of` gives None if the trace has been replayed too often."""
         linked = link(self._trace_id, records, self._top, self._missing)
+        while len(self._missing) > MAX_OPEN:
+            del self._missing[next(iter(self._missing))]
         self._timeline.cap(linked)
         if arrivals.is_disordered or self._engine.settings.agents:
             for (
@@ -74,7 +77,9 @@ class LiveRun:
         is_partial = arrivals.review(agent, linked) or arrivals.top_has_left
         attributes = judge_all(self._engine, linked)
         if is_partial and (verdict := attributes.get(agent.span_id)):
-            as_partial(verdict)
+            signals = verdict["steadyspan.signals"]
+            assert isinstance(signals, tuple)
+            verdict["steadyspan.signals"] = tuple(dict.fromkeys((*signals, "partial")))
         if is_apart and top.run:
             self._engine.drop(top.run)
         return attributes
@@ -83,9 +88,3 @@ class LiveRun:
         for top in self._top, self._agents_top:
             if top and top.run:
                 self._engine.drop(top.run)
-
-
-def as_partial(verdict: Attributes) -> None:
-    signals = verdict["steadyspan.signals"]
-    assert isinstance(signals, tuple)
-    verdict["steadyspan.signals"] = tuple(dict.fromkeys((*signals, "partial")))

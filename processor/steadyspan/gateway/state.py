@@ -54,16 +54,17 @@ class _Body(Struct):
 
 def save(path: Path, annotator: Annotator) -> None:
     """Write the file, whole or not at all."""
-    annotator.close_done()
     requests: dict[bytes, list[bytes]] = {}
     for key, attributes in annotator.annotated.entries().items():
         requests.setdefault(attributes, []).append(key)
-    traces = [_saved(trace, annotator.clock()) for trace in annotator.open.values()]
+    traces = [
+        _saved(trace, annotator.clock()) for trace in (*annotator.done.values(), *annotator.open.values())
+    ]
     body = msgspec.msgpack.encode(_Body(traces, [*requests.items()], {**annotator.ended.entries()}))
     with replacing(path) as file:
         os.fchmod(file.fileno(), 0o600)
         file.write(msgspec.msgpack.encode(_Envelope(FORMAT, VERSION, zlib.crc32(body), Raw(body))))
-    logger.info("saved %d trace(s) in flight to %s", len(traces), path)
+    logger.info("saved %d trace(s) in flight to %s", len(annotator.open), path)
 
 
 def _saved(trace: Trace, now: float) -> _Trace:
@@ -95,11 +96,9 @@ def _restored(saved: _Trace, records: list[Record]) -> Trace:
     earlier = unpack(saved.id, saved.remains)
     trace = Trace(saved.id, earlier, saved.counted or earlier is None, saved.disordered)
     for record in records:
-        if record.span_id in saved.roots:
+        if record.span_id in saved.roots and record.span_id not in trace.roots:
             report, part, *counts = saved.roots[record.span_id]
-            trace.roots[record.span_id] = Root(
-                record, unpack(saved.id, report), unpack(saved.id, part), *counts
-            )
+            trace.put(Root(record, unpack(saved.id, report), unpack(saved.id, part), *counts))
     return trace
 
 
@@ -135,7 +134,7 @@ def restore(path: Path, annotator: Annotator) -> None:
         records = _decode_records(saved.records)
         annotator.restore(_restored(saved, records), records, saved.idle_seconds)
     annotator.renew_watch()
-    logger.info("restored %d trace(s) in flight from %s", len(body.traces), path)
+    logger.info("restored %d trace(s) in flight from %s", len(annotator.open), path)
 
 
 def _checked(data: bytes) -> _Body:

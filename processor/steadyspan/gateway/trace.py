@@ -1,7 +1,7 @@
 """One trace in the gateway: its buffer, its live run, and the replays that give its runs their verdicts."""
 
 from collections.abc import Callable, Container
-from functools import partial
+from functools import partial, reduce
 from typing import Final, NamedTuple
 
 from msgspec import Struct, structs
@@ -19,18 +19,18 @@ from steadyspan.runs.tree import Node
 from steadyspan.verdict import Attributes
 
 _TRACE_BYTES: Final = 1300  # Its Python objects, as measured,
-_ROOT_BYTES: Final = 2000  # and those of a root with its report.
+_ROOT_BYTES: Final = 1000  # and those of a root.
 _MAX_REPLAYS: Final = 16  # Of each span on average, so that no shape of trace takes quadratic time.
 _FREE_SPANS: Final = 200
-_QUEUE_SECONDS: Final = 60  # For the next task of a queued agent, before metrics count its run.
+_REST_SECONDS: Final = 20  # Metrics wait this long for a run whose other spans may be on their way.
 
 
 class Context(NamedTuple):
     """What a trace needs of the gateway."""
 
     live: Engine
-    first: Engine  # For a root as it arrives. It holds the runs that later traces may continue.
-    again: Engine  # For every other replay.
+    arrival: Engine  # Replays a root as it arrives, and holds the runs that later traces may continue.
+    correction: Engine  # For every later replay, which must not continue those a second time.
     recall: Callable[[bytes, int], Record | None]  # A span that passed not long ago, and is not a GenAI span.
     publish: Callable[[Update, bool], None]  # With whether a span carries the verdict.
     started_ns: int  # What was sent before this time may have gone to a process that has died.
@@ -46,21 +46,18 @@ class Root(Struct):
 
 class Trace:
     __slots__ = (
-        "_live", "_number", "_replayed", "arrivals", "buffer", "earlier", "id", "is_changed", "is_counted",
-        "roots", "touched",
+        "_covered", "_live", "_number", "_replayed", "_root_bytes", "arrivals", "buffer", "earlier", "id",
+        "is_changed", "is_counted", "roots", "touched",
     )  # fmt: skip
 
     def __init__(
-        self,
-        trace_id: bytes,
-        earlier: RunReport | None = None,
-        is_counted: bool = True,
-        is_disordered: bool = False,
+        self, trace_id: bytes, earlier: RunReport | None, is_counted: bool = True, is_disordered: bool = False
     ) -> None:
         """`earlier` is its last report, if it has been here before. Metrics have that if `is_counted`."""
         self.id, self.earlier, self.is_counted = trace_id, earlier, is_counted
         self.buffer, self.arrivals = Buffer(), Arrivals(is_disordered)
-        self.roots: dict[int, Root] = {}  # By span id.
+        self.roots: dict[int, Root] = {}  # By span id. `put` and `_pop` keep the two sums below.
+        self._covered, self._root_bytes = 0, earlier.size() if earlier else 0
         self.is_changed = False  # Spans have come since its roots were replayed.
         self.touched = 0.0
         self._number, self._replayed = int.from_bytes(trace_id), 0
@@ -69,28 +66,38 @@ class Trace:
     @property
     def size(self) -> int:
         """The bytes that it holds beside those on the engines' meters."""
-        live = self._live.size if self._live else 0
-        return _TRACE_BYTES + self.buffer.size + _ROOT_BYTES * len(self.roots) + live
+        live = self._live.size(self.buffer.size // self.buffer.count) if self._live else 0
+        return _TRACE_BYTES + self.buffer.size + self._root_bytes + live
 
     @property
     def is_open(self) -> bool:
         """Whether it has steps that no report covers."""
-        covered = sum(root.step_count for root in self.roots.values()) if self.roots else 0
-        return covered < self.buffer.step_count or not self.is_counted
+        return self._covered < self.buffer.step_count or not self.is_counted
 
     @property
     def is_live(self) -> bool:
         return self._live is not None
 
+    def put(self, root: Root, sign: int = 1) -> Root:
+        self.roots[root.record.span_id] = root
+        self._covered += sign * root.step_count
+        self._root_bytes += sign * (_ROOT_BYTES + sum(r.size() for r in (root.report, root.earlier) if r))
+        return root
+
+    def _pop(self, span_id: int) -> Root:
+        self.put(self.roots[span_id], -1)
+        return self.roots.pop(span_id)
+
     def add(self, context: Context, records: list[Record]) -> None:
         """Put records in the buffer, with the ancestors that passed before them."""
         recall = partial(context.recall, self.id)
         while records:
-            earlier = self.buffer.add(records, recall)
+            recalled = self.buffer.add(records, recall)
             for record in records:
-                if not record.parent_id or (record.remote and record.parent_id in self.buffer.awaited):
-                    self.roots.setdefault(record.span_id, Root(record))
-            records = earlier
+                is_root = not record.parent_id or (record.remote and record.parent_id in self.buffer.awaited)
+                if is_root and record.span_id not in self.roots:
+                    self.put(Root(record))
+            records = recalled
         self.is_changed = bool(self.roots)
 
     def take(self, context: Context, records: list[Record]) -> dict[int, Attributes]:
@@ -106,15 +113,15 @@ class Trace:
             carriers |= {record.span_id: record for record in ends if record.span_id in carriers}
             covered, present = set[int](), {record.span_id for record in records}
             for root_id, carrier in carriers.items():
-                if (root := self.roots.get(root_id)) and (self._may_replay() or not carrier.parent_id):
-                    attributes |= self._judge(context, root, covered, carrier, present)
+                if root_id in self.roots and (self._may_replay() or not carrier.parent_id):
+                    attributes |= self._judge(context, root_id, covered, carrier, present)
             records = [record for record in records if record.span_id not in covered]
             self.is_changed = was_changed or bool(records)
         if not self.is_open:
             self.sleep()
         elif records:
             if self._live is None:
-                self._live = LiveRun(context.live, self._number, records[0], context.first)
+                self._live = LiveRun(context.live, self._number, records[0], context.arrival)
                 if had_spans and self._may_replay():
                     records = self._count_replay(list(self.buffer))
             attributes = self._live.judge(records, self.arrivals, self._subtree_of) | attributes
@@ -123,8 +130,8 @@ class Trace:
     def correct(self, context: Context) -> None:
         """Publish new verdicts for the roots that spans have come after."""
         for root_id in list(self.roots):
-            if (root := self.roots.get(root_id)) and self._may_replay():
-                self._judge(context, root, set())
+            if root_id in self.roots and self._may_replay():
+                self._judge(context, root_id, set())
         self.is_changed = not self._may_replay()
         if not self.is_open:
             self.sleep()
@@ -136,13 +143,17 @@ class Trace:
         if self.is_open or self.is_changed:
             covered: set[int] = set()
             for root_id in list(self.roots):
-                if (root := self.roots.get(root_id)) and root_id not in covered:
-                    self._judge(context, root, covered, is_last=True)
-            last = self._judge_rest(
-                context, [record for record in self.buffer if record.span_id not in covered]
-            )
+                if root_id in self.roots:
+                    self._judge(context, root_id, covered, is_last=True)
+            last = self._judge_rest(context, [r for r in self.buffer if r.span_id not in covered])
         reports = (root.report for root in reversed(self.roots.values()))
         return last or next(filter(None, reports), self.earlier)
+
+    def resume_conversation(self, context: Context) -> None:
+        """After a restart, build again the runs that a later trace may continue. They have been published."""
+        for root in self.roots.values():
+            if root.report and any(record.step and record.step.conversation for record in self.buffer):
+                _replay(context.arrival, link(self._number, self._run_of(root.record)[0]))
 
     def sleep(self) -> None:
         """Free the live run. If more steps come, it is built again from the buffer."""
@@ -150,10 +161,18 @@ class Trace:
             self._live.close()
         self._live = None
 
+    def _run_of(self, top: Record) -> tuple[list[Record], bool]:
+        """The records of a root's run, and whether there are orphans that may belong to it too."""
+        orphans = self.buffer.orphans_between(top.start_ns if top.parent_id else 0, top.end_ns)
+        # The top of a whole trace takes the orphans. Under another root, they may be its caller's.
+        if top.parent_id:
+            return [top, *self.buffer.below([top.span_id])], any(orphans)
+        return [top, *self.buffer.below([top.span_id, *orphans])], False
+
     def _judge(
         self,
         context: Context,
-        root: Root,
+        root_id: int,
         covered: set[int],
         carrier: Record | None = None,
         present: Container[int] = (),
@@ -163,48 +182,50 @@ class Trace:
 
         The verdict goes on `carrier`, or else in a log record. `present` has the ids in the request at hand.
         """
-        top, awaited = root.record, self.buffer.awaited
-        orphans = [above for above, start_ns in awaited.items() if start_ns and start_ns <= top.end_ns]
-        # The top of a whole trace takes the orphans. Under another root, they may be its caller's.
-        records = [top, *self.buffer.below([top.span_id, *(() if top.parent_id else orphans)])]
+        top = self.roots[root_id].record
+        records, is_partial = self._run_of(top)
         covered.update(record.span_id for record in self._count_replay(records))
-        is_new, root.span_count = len(records) != root.span_count, len(records)
+        is_new = len(records) != self.roots[root_id].span_count
         if not (is_new or is_last):
             return {}
-        within = [self.roots.pop(r.span_id) for r in records[1:] if r.remote and r.span_id in self.roots]
-        replaced = [other.report for other in (root, *within) if other.report]
+        # Spans that passed for roots, until their remote parents came, are now part of this run.
+        parts = [self._pop(r.span_id) for r in records if (r is top or r.remote) and r.span_id in self.roots]
+        replaced = [part.report for part in parts if part.report]
+        outside = [part.earlier for part in parts if part.earlier]
 
         linked = link(self._number, records)
         for record, node in linked:
             node.has_left = record.span_id not in present and node.parent is not None
-        is_partial = self.arrivals.review(top, linked, top.start_ns < context.started_ns <= top.end_ns)
-        is_partial |= bool(top.parent_id) and any((awaited[above] or 0) >= top.start_ns for above in orphans)
-        engine = context.again if replaced else context.first
-        attributes, updates = _replay(engine, linked)
-        background = [report for report, _ in updates if report.root_id != top.span_id]
-        root.step_count = 0 if background else sum(record.step is not None for record in records)
-        report, continued = next((u for u in updates if u[0].root_id == top.span_id), (None, ()))
-
-        earlier, replaced = self.earlier, [*replaced, *continued]
-        if continued:
-            root.earlier = continued[0]
-        elif earlier and earlier.root_id in (None, top.span_id) and top.start_ns <= earlier.end_ns:
+        is_partial |= self.arrivals.review(top, linked, top.start_ns < context.started_ns <= top.end_ns)
+        attributes, updates = _replay(context.correction if replaced else context.arrival, linked)
+        background = [report for report, _ in updates if report.root_id != root_id]
+        report, continued = next((update for update in updates if update[0].root_id == root_id), (None, ()))
+        if (earlier := self.earlier) and (not top.parent_id or earlier.root_id in (None, root_id)):
+            outside.append(earlier)
             replaced += self._take_earlier()
-            root.earlier = None if earlier.root_id else earlier
-        if root.earlier and not continued:
-            whole = merged_report(root.earlier, report) if report else root.earlier
-            ids = {"trace_id": self._number, "root_id": top.span_id}
-            report = structs.replace(whole, **ids, end_ns=max(top.end_ns, whole.end_ns), failed=top.failed)
-        if report and is_new:
+        if outside:
+            whole = reduce(merged_report, filter(None, [*outside, report]))
+            report = structs.replace(whole, trace_id=self._number, root_id=root_id, failed=top.failed)
+            report.end_ns = max(report.end_ns, top.end_ns)
+
+        if not is_new:
+            report = parts[0].report
+        elif report:
             if is_partial:
                 report.verdict = merged_verdict(
                     report.verdict, signals=PARTIAL, suspect=report.verdict.suspect
                 )
-            is_queued = carrier is not None and carrier.span_id != top.span_id and not report.verdict.suspect
-            report.wait_seconds = report.wait_seconds or _QUEUE_SECONDS * is_queued
-            is_unchanged = root.report is not None and root.report.verdict == report.verdict
-            root.report = report
-            context.publish((report, tuple(replaced)), carrier is not None or is_unchanged)
+            may_go_on = top.remote or carrier not in (None, top) or is_partial or not report.verdict.turns
+            waits = may_go_on and report.verdict.state != "unstable"
+            report.wait_seconds = max(report.wait_seconds or 0, _REST_SECONDS * waits)
+            is_same = parts[0].report is not None and parts[0].report.verdict == report.verdict
+            context.publish((report, (*replaced, *continued)), carrier is not None or is_same)
+        outside += continued
+        step_count = 0 if background else sum(record.step is not None for record in records)
+        self.put(
+            Root(top, report, reduce(merged_report, outside) if outside else None, len(records), step_count)
+        )
+
         if report and carrier:
             own = attributes.get(carrier.span_id, {}) if is_step(carrier) else {}
             attributes[carrier.span_id] = own | report.verdict.to_attributes("run")
@@ -219,10 +240,9 @@ class Trace:
             first, last = min(records, key=lambda r: r.start_ns), max(records, key=lambda r: r.end_ns)
             linked = link(self._number, records, stand_in(0, None, self._number, first))
             self.arrivals.review(structs.replace(first, end_ns=last.end_ns), linked)
-            report = next((found for found, _ in _replay(context.again, linked)[1]), None)
-        if earlier and (
-            not self.is_counted or (report and (not earlier.root_id or report.end_ns <= earlier.end_ns))
-        ):
+            report = next((found for found, _ in _replay(context.correction, linked)[1]), None)
+        is_background = report and earlier and earlier.root_id and report.end_ns > earlier.end_ns
+        if earlier and not is_background and (report or not self.is_counted):
             report, replaced = merged_report(earlier, report) if report else earlier, self._take_earlier()
         if report:
             context.publish((report, tuple(replaced)), False)

@@ -9,6 +9,7 @@ import os
 import threading
 import time
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
@@ -30,7 +31,7 @@ MAX_SERIES = 1000  # With the series that have lost their names, this stays unde
 MAX_NAME_LENGTH = 128
 OTHER = "_other"
 _MAX_UNPRICED = 10_000
-_MAX_WAITING = 2000
+_WAITING_SHARE = 24  # Reports that wait may take this part of `max_memory_mib`, beside it.
 
 # Name: unit and description, in the order of a series' totals.
 _RUN_METRICS = {
@@ -91,6 +92,7 @@ class RunMetrics:
     ) -> None:
         self._prices = Prices(settings)
         self._events = _event_logger(logger_provider) if settings.evaluation_events else None
+        self._max_waiting_bytes = (settings.max_memory_mib << 20) // _WAITING_SHARE
         self._reset()
         _alive.add(self)
         # A meter ignores the callbacks of a second instrument of the same name, so each user has its own.
@@ -104,7 +106,7 @@ class RunMetrics:
     def _reset(self) -> None:
         # New counts get a new name. So replicas and forked workers never share a series, and none ever falls.
         self._instance = os.urandom(6).hex()
-        self._lock = SafeLock()  # Guards the four below. A finaliser may end a span while it is held.
+        self.lock = SafeLock()  # Guards all below. A finalizer may end a span while it is held.
         who = ("steadyspan.service", "gen_ai.agent.name")
         what = ("steadyspan.state", "steadyspan.pattern")
         self._runs = _Series(
@@ -117,7 +119,8 @@ class RunMetrics:
         self._unpriced: dict[tuple[int, Model, int], tuple[list[float], Usage, Usage]] = {}
         # Reports that a later one may yet replace, by their id: each with those of its run that have been
         # added to the totals, and the time until which it waits.
-        self._waiting: dict[int, tuple[RunReport, list[RunReport], float]] = {}
+        self._waiting: OrderedDict[int, tuple[RunReport, list[RunReport], float]] = OrderedDict()
+        self._waiting_bytes = 0
 
     def watch_memory(self, size: Callable[[], int]) -> None:
         def observe(_: metrics.CallbackOptions) -> list[metrics.Observation]:
@@ -134,17 +137,17 @@ class RunMetrics:
 
         Counters cannot fall. So once a run has been exported, later reports add only their further tokens.
         """
-        with self._lock:
+        with self.lock:
             added: list[RunReport] = []
             for earlier in replaced:
-                waiting = self._waiting.pop(id(earlier), None)
-                added += waiting[1] if waiting else [earlier]
+                added += self._stop_waiting(id(earlier))[1] if id(earlier) in self._waiting else [earlier]
             if report.wait_seconds is None:
                 self._add(report, added)
                 return
             self._waiting[id(report)] = report, added, time.monotonic() + report.wait_seconds
-            if len(self._waiting) > _MAX_WAITING:
-                self._add(*self._waiting.pop(next(iter(self._waiting)))[:2])
+            self._waiting_bytes += _size(self._waiting[id(report)])
+            while self._waiting_bytes > self._max_waiting_bytes:
+                self._add(*self._stop_waiting(next(iter(self._waiting))))
 
     def emit(self, report: RunReport) -> None:
         """Send a run's evaluation event, if those are on."""
@@ -153,9 +156,13 @@ class RunMetrics:
 
     def flush(self, now: float = math.inf) -> None:
         """Add the reports that have waited until `now` to the totals."""
-        with self._lock:
+        with self.lock:
             for key in [key for key, (_, _, until) in self._waiting.items() if until <= now]:
-                self._add(*self._waiting.pop(key)[:2])
+                self._add(*self._stop_waiting(key))
+
+    def _stop_waiting(self, key: int) -> tuple[RunReport, list[RunReport]]:
+        self._waiting_bytes -= _size(waiting := self._waiting.pop(key))
+        return waiting[:2]
 
     def _add(self, report: RunReport, added: list[RunReport]) -> None:
         verdict, service = report.verdict, report.service
@@ -186,11 +193,11 @@ class RunMetrics:
                 waiting[2].add(usage, wasted_share(report))
 
     def _price(self) -> None:
-        with self._lock:
+        with self.lock:
             waiting, self._unpriced = self._unpriced, {}
         for (_, (provider, model, _), _), (totals, spent, wasted) in waiting.items():
             cost, wasted_cost = (self._prices.of(model, usage, provider) for usage in (spent, wasted))
-            with self._lock:
+            with self.lock:
                 if cost is None:
                     totals[_UNPRICED] += spent.input_tokens + spent.output_tokens
                 else:
@@ -208,12 +215,16 @@ class RunMetrics:
         return self._observe(self._agents, column)
 
     def _observe(self, series: _Series, column: int) -> Iterator[metrics.Observation]:
-        with self._lock:
+        with self.lock:
             rows = series.totals.copy()
         for labels, totals in rows.items():
             if totals[column]:  # No series, rather than a cost of 0, for a model without a price.
                 known = {k: value for k, value in zip(series.keys, labels, strict=True) if value is not None}
                 yield metrics.Observation(totals[column], {**known, "steadyspan.instance": self._instance})
+
+
+def _size(waiting: tuple[RunReport, list[RunReport], float]) -> int:
+    return sum(report.size() for report in (waiting[0], *waiting[1]))
 
 
 def _event_logger(provider: "LoggerProvider | None") -> "Logger":

@@ -85,7 +85,9 @@ def _in_order(records: dict[int, Record], top_down: dict[int, Node]) -> list[Rec
     for span_id in reversed(top_down):
         record = records[span_id]
         if (parent := records.get(record.parent_id)) is None:
-            continue
+            above = top_down[span_id].parent  # An orphan's stand-in may be under the root.
+            if not (above and above.parent and (parent := records.get(above.parent.span_id))):
+                continue
         if has_steps := record.step is not None or span_id in above_steps:
             above_steps.add(parent.span_id)
         is_queued = (record.remote and has_steps) or span_id in queued

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from steadyspan.attribution.candidates import Candidates
 from steadyspan.dialects.step import Step
+from steadyspan.kernels.stability import name_bytes
 from steadyspan.verdict import State, Verdict
 
 # Some models cost more for a request above one of these sizes, so such requests are added up apart.
@@ -52,6 +53,12 @@ class RunReport(Struct, kw_only=True):
     candidates: Candidates | None = None  # Only from files, where a label can say later that it failed.
     # If a later report may replace this one, metrics wait this long and then for their next export.
     wait_seconds: float | None = None
+
+    def size(self) -> int:
+        """The bytes that it takes, at most."""
+        models = sum(100 + name_bytes(key[0]) + name_bytes(key[1]) for key in self.usage if key)
+        agents = sum(100 + name_bytes(agent) for agent, _, _ in self.agents)
+        return 600 + 3 * name_bytes(self.verdict.evidence) + name_bytes(self.service) + models + agents
 
 
 # A report, and the earlier ones of the same run that it replaces.

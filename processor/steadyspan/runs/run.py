@@ -42,7 +42,8 @@ class Run:
 
     __slots__ = (
         "_branches", "_bytes", "_idle", "_lost_counts", "_rules", "agents", "candidates", "current", "end_ns",
-        "first_agent", "invocations", "is_ambiguous", "is_partial", "team", "totals", "usage",
+        "first_agent", "has_failed_step", "invocations", "is_ambiguous", "is_partial",
+        "team", "totals", "usage",
     )  # fmt: skip
 
     def __init__(self, rules: RuleBook, team: Team, candidates: Candidates | None) -> None:
@@ -54,7 +55,7 @@ class Run:
         self.current: Sequence | None = None  # Of the invocation that began last.
         self.first_agent: str | None = None
         self.end_ns = 0
-        self.is_partial = False
+        self.is_partial = self.has_failed_step = False
         self.is_ambiguous = False  # It has shown several invocations, so a step's owner is not obvious.
         self._rules = rules
         self._idle: dict[str | None, Sequence] = {}  # Each agent's last, in case it speaks again.
@@ -174,6 +175,8 @@ class Run:
         sequence = invocation.sequence
         assert sequence is not None
         self.end_ns = end_ns
+        if step.error is not None:
+            self.has_failed_step = True
         if step.kind == MODEL:
             self._spend(invocation, step, not flags & AMENDS)
             state = sequence.model_step(step, span_id, start_ns, end_ns, flags)
@@ -202,7 +205,7 @@ class Run:
         model: Model | None = step.provider, step.model, bisect_left(SIZE_BANDS, step.input_tokens)
         if (usage := self.usage.get(model)) is None:
             if len(self.usage) < MAX_NAMES:
-                self.hold(name_bytes(step.provider) + name_bytes(step.model))
+                self.hold(2 * (name_bytes(step.provider) + name_bytes(step.model)))  # With a report's copy.
             usage = self.usage.setdefault(model if len(self.usage) < MAX_NAMES else None, Usage())
         read, written, totals = step.input_tokens, step.output_tokens, self.totals
         own.turns += calls
@@ -286,10 +289,11 @@ class Run:
 
     def release(self) -> None:
         """Free all but the totals. If more steps come, their agents start afresh."""
-        self.close_all()
+        for invocation in list(self.invocations):
+            self.close(invocation, self.end_ns)
+            invocation.agent = None  # Its span may live on, and needs only its totals.
         self.totals.freeze()
-        self._idle.clear()
-        self._branches.clear()
+        self.invocations, self._idle, self._branches = {}, {}, {}
         self.current, self.candidates = None, self.candidates and Candidates()
         self.hold(-self._bytes)
 

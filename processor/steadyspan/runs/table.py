@@ -7,6 +7,8 @@ from collections.abc import Callable
 from copy import copy
 from typing import Final, TypeAlias
 
+from msgspec import structs
+
 from steadyspan.attribution.candidates import Candidates
 from steadyspan.kernels.stability import Meter, Team, rule_book
 from steadyspan.runs.report import RunReport, Update
@@ -110,13 +112,17 @@ class RunTable:
         run.close_all()
         suspect = (run.suspect(run.totals, None, run.current) or Suspect()) if failed else None
         run.is_ended, run.end_ns = True, max(end_ns, run.end_ns)
-        goes_on = (is_bare or run.reported) and not run.totals.worst
-        report = self._report(run, run.root_id, suspect)
+        has_gone_on, report = (
+            is_bare or run.reported is not None,
+            self._report(run, run.root_id, suspect, run.candidates),
+        )
         if run.conversation is None:
             self.drop(run)
-        else:
-            report.wait_seconds = CONVERSATION_SECONDS if goes_on else 0
-            self.keep_conversation(run)
+            return report
+        # Metrics cannot take a count back, so they wait if a later trace is likely to change the verdict.
+        is_settled = report.verdict.state == "unstable" or not (has_gone_on or run.has_failed_step)
+        report.wait_seconds = 0 if is_settled else CONVERSATION_SECONDS if has_gone_on else NEW_JOB_NS / 1e9
+        self.keep_conversation(run)
         return report
 
     def keep_conversation(self, run: TracedRun) -> None:
@@ -131,6 +137,9 @@ class RunTable:
         """Free a run without a report."""
         self._unlist(run)
         run.release()
+        if run.reported and not self._reports_candidates:
+            # The application may keep its root span for ever. Only what has not been reported needs names.
+            run.usage, run.agents, run.reported = {}, {}, structs.replace(run.reported, usage={}, agents={})
 
     def expire(self, at_most: float = math.inf) -> None:
         """Let go of runs that have been idle for too long."""
@@ -162,9 +171,9 @@ class RunTable:
     def _evict(self, run: TracedRun) -> None:
         if not run.is_ended:
             self.evictions += 1
-            run.is_partial = True
-            run.close_all()
-            self._report(run, None, None)
+            run.is_partial, candidates = True, run.candidates
+            run.release()
+            self._report(run, None, None, candidates)
         self.drop(run)
 
     def _unlist(self, run: TracedRun) -> bool:
@@ -174,7 +183,9 @@ class RunTable:
             return True
         return self.active.pop(run, None) is not None or self._background.pop(run, None) is not None
 
-    def _report(self, run: TracedRun, root_id: int | None, suspect: Suspect | None) -> RunReport:
+    def _report(
+        self, run: TracedRun, root_id: int | None, suspect: Suspect | None, candidates: Candidates | None
+    ) -> RunReport:
         report = RunReport(
             trace_id=run.trace_id,
             root_id=root_id,
@@ -186,7 +197,7 @@ class RunTable:
             verdict=run.verdict(suspect),
             usage={model: copy(usage) for model, usage in run.usage.items()},
             agents=run.agents.copy(),
-            candidates=run.candidates if self._reports_candidates else None,
+            candidates=candidates if self._reports_candidates else None,
         )
         self.updates.append((report, (run.reported,) if run.reported else ()))
         run.reported = report

@@ -13,7 +13,7 @@ from opentelemetry.context import Context
 from opentelemetry.trace import SpanContext, StatusCode
 
 from steadyspan.dialects.names import short_name
-from steadyspan.dialects.step import Step
+from steadyspan.dialects.step import AGENT, Step
 from steadyspan.inputs.raw import RawSpan
 from steadyspan.runs.tree import Node
 from steadyspan.sdk.shared import SharedEngine
@@ -123,6 +123,9 @@ class Hooks:
                 self._forget_root(node)
             if node.is_needed or not self._is_unmarked(span._attributes._dict):
                 self._judge(span, node)
+            parent: Any = node.parent
+            if parent is not None and parent.span is None and parent.parent is not None:
+                _skip_ended(node, parent)
         except BaseException as error:
             self._on_fault(error)
 
@@ -145,3 +148,9 @@ class Hooks:
             node.service = short_name(span._resource.attributes.get("service.name"))
         # Straight into the mapping: ours neither count against the limit nor push any others out.
         self.engine.judge(node, raw, span._end_time, span._context, into=held._dict)
+
+
+def _skip_ended(node: Node, parent: Node) -> None:
+    """A task that schedules the next would keep all its ancestors alive, so link past needless ones."""
+    if not parent.is_missing and (parent.step is None or (node.step and node.step.kind == AGENT)):
+        node.parent = parent.parent

@@ -10,7 +10,6 @@ from opentelemetry.trace import SpanContext
 from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.step import AGENT
 from steadyspan.inputs.raw import RawSpan
-from steadyspan.locks import SafeLock
 from steadyspan.metrics.runs import RunMetrics
 from steadyspan.runs.engine import Engine, present_trouble
 from steadyspan.runs.run import Invocation
@@ -21,7 +20,10 @@ from steadyspan.verdict import STATES, Attributes, Verdict
 
 
 class SharedEngine:
-    """One lock guards all runs. Spans are read before it is taken; metrics and listeners hear after that."""
+    """Spans are read before the lock is taken, and listeners are called after it.
+
+    The runs share their metrics' lock. A finalizer can end a span under either, so two could deadlock.
+    """
 
     def __init__(
         self,
@@ -31,11 +33,10 @@ class SharedEngine:
     ) -> None:
         self.reader, self.table = Reader(settings), Engine(settings)
         self._metrics, self._on_verdict = metrics, on_verdict
-        self._lock = SafeLock()  # Re-entrant, as a finalizer can end a span in the middle of anything.
         table = weakref.ref(self.table)
         metrics.watch_memory(lambda: alive.meter.bytes if (alive := table()) is not None else 0)
         if hasattr(os, "register_at_fork"):
-            after_fork = weakref.WeakMethod(self._after_fork)
+            after_fork = weakref.WeakMethod(self.table.forget)
             os.register_at_fork(after_in_child=lambda: (reset := after_fork()) and reset())
 
     def judge(
@@ -43,7 +44,7 @@ class SharedEngine:
     ) -> None:
         """Add the attributes for a span that is ending to `into`."""
         node.step, failed, news = self.reader.read(span), self.reader.has_failed(span), None
-        with self._lock:
+        with self._metrics.lock:
             if attributes := self.table.judge(node, failed, end_ns):
                 into.update(attributes)
                 if self._on_verdict is not None:
@@ -55,7 +56,7 @@ class SharedEngine:
 
     def verdict(self, span: Node | None) -> Verdict:
         """The verdict so far on the agent that last worked in `span` or in the nearest one around it."""
-        with self._lock:
+        with self._metrics.lock:
             for node in span.upwards() if span else ():
                 if invocation := node.invocations[-1] if node.invocations else node.invocation:
                     return invocation.verdict(_signals(invocation))
@@ -65,7 +66,7 @@ class SharedEngine:
 
     def flush(self, *, is_last: bool) -> None:
         """Report the runs that have expired or, if this `is_last`, all of them."""
-        with self._lock:
+        with self._metrics.lock:
             self.table.flush() if is_last else self.table.expire()
         self._report()
         self._metrics.flush()
@@ -73,16 +74,12 @@ class SharedEngine:
     def _report(self) -> None:
         let_verdicts_through()
         while True:
-            with self._lock:
+            with self._metrics.lock:
                 if not self.table.updates:
                     return
                 # Under the lock, so that a run's reports are counted in their order.
                 self._metrics.count(*(update := self.table.updates.popleft()))
             self._metrics.emit(update[0])
-
-    def _after_fork(self) -> None:
-        self._lock = SafeLock()
-        self.table.forget()
 
 
 def _news(step: Node, attributes: Attributes) -> Verdict | None:
