@@ -17,7 +17,8 @@ SPLITS = 200
 def main(data: Path) -> None:
     runs = trials(Inputs([data / "runs"]), Settings(), read_labels(data / "runs" / "labels.csv"))
     anonymous = [run._replace(task=None) for run in runs]
-    print("| Split | Any difference claimed | Too few tasks | Planted storms found |\n|---|--:|--:|--:|")
+    print("| Split | Any difference claimed | May be worse | Too few tasks | Planted storms found |")
+    print("|---|--:|--:|--:|--:|")
     for name, split in (
         ("Random halves, tasks unknown", lambda chance: _halves(anonymous, chance)),
         ("Random halves, paired on the tasks that both get", lambda chance: _halves(runs, chance)),
@@ -31,18 +32,19 @@ def main(data: Path) -> None:
 
 
 def _rates(split: Callable[[random.Random], tuple[list[Trial], list[Trial]]]) -> tuple[float, ...]:
-    claimed = too_few = found = 0
+    claimed = doubted = too_few = found = 0
     for seed in range(SPLITS):
         chance = random.Random(seed)
         a, b = split(chance)
         findings = {measure.finding for measure in compare(a, b).measures}
         claimed += not findings.isdisjoint(("better", "worse"))
+        doubted += "may be worse" in findings
         too_few += "too few tasks" in findings
         stormy = [
             run._replace(unstable=True, pattern="retry_storm") if chance.random() < 0.1 else run for run in b
         ]
         found += "retry_storm" in compare(a, stormy).regressions(0)
-    return claimed / SPLITS, too_few / SPLITS, found / SPLITS
+    return claimed / SPLITS, doubted / SPLITS, too_few / SPLITS, found / SPLITS
 
 
 def _halves(runs: list[Trial], chance: random.Random) -> tuple[list[Trial], list[Trial]]:

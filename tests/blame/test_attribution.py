@@ -316,12 +316,12 @@ def test_a_long_run_invents_no_loop_and_its_trail_stays_small():
         with failing(script) as agent:
             work(agent, 400)
             culprit, _ = meets_an_outage(agent)
-            files = [tracemalloc.Filter(True, f"*/{name}.py") for name in ("attribution", "kernels/trail")]
+            files = [tracemalloc.Filter(True, f"*/steadyspan/{name}") for name in ("attribution/*", "kernels/trail.py")]
             held = sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces(files).traces)
     finally:
         tracemalloc.stop()
     assert script.run["suspect.span_id"] == span_id(culprit)
-    assert held < 8000
+    assert 0 < held < 8000
 
 
 _texts = st.lists(

@@ -175,6 +175,20 @@ def test_protobuf_logs_and_metrics_may_be_cut_within_a_character(other, kind, re
     assert copied == json.loads(json.dumps(other).replace("!!", "\ufffd"))
 
 
+def test_a_damaged_protobuf_log_batch_is_named(requests, save, run):
+    other, kind = logs({"severityText": "info", "body": {"stringValue": "started"}})
+    batch = framed([other], lambda body: to_protobuf(body, kind)).replace(b"\x07started", b"\x7fstarted")
+    path = save(framed(requests, to_protobuf) + batch, "signals.pb")
+    for command in "report", "enrich":
+        assert "signals.pb" in run(command, path, status=1).stderr
+
+
+def test_a_protobuf_time_past_the_limit_is_named(requests, save, run):
+    end = int(spans_of(requests)[0]["endTimeUnixNano"]).to_bytes(8, "little")
+    path = save(framed(requests, to_protobuf).replace(end, b"\xff" * 8))
+    assert "after the year 2262" in run("report", path, status=1).stderr
+
+
 def nested(depth):
     value = '{"arrayValue":{"values":[' * depth + "]}}" * depth
     span = spans_of(bare_requests())[0] | {"attributes": [{"key": "deep", "value": "@"}]}

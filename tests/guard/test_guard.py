@@ -22,6 +22,16 @@ def test_a_healthy_agent_is_left_alone():
     assert (guard.state, guard.nudge(), guard.tokens_spent) == ("stable", None, 210_000)
 
 
+def test_asking_a_colleague_the_same_thing_is_a_delegation_loop():
+    guard, question, answer = Guard(), "How long did each export take?", "I have no way to see that."
+    with pytest.raises(Tripped, match="delegation_loop"):
+        for turn in range(7):
+            guard.record_turn(100 + 30 * turn, 10, "", agent="analyst")
+            guard.record_user(question, agent="researcher")
+            guard.record_turn(50, 10, answer, agent="researcher")
+            guard.record_tool("ask", {"question": question}, answer, agent="analyst")
+
+
 def test_a_retry_storm_raises_with_a_verdict_that_can_be_printed_and_stored():
     guard = Guard()
     with pytest.raises(Tripped) as stopped:

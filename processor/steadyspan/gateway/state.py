@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Raw, Struct, structs
 
 from steadyspan.dialects.step import Record
-from steadyspan.gateway import packing
 from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.log import logger
 from steadyspan.gateway.packed import pack, unpack
 from steadyspan.gateway.trace import Root, Trace
+from steadyspan.inputs import files
 from steadyspan.output import replacing
 from steadyspan.runs.report import RunReport
 from steadyspan.runs.totals import MAX_NAMES
@@ -138,8 +138,8 @@ def restore(path: Path, annotator: Annotator) -> None:
 
 
 def _checked(data: bytes) -> _Body:
-    if encoding := packing.encoding_of(data):  # A file named .gz or .zst is written compressed.
-        data = packing.unpack(data, encoding)
+    if encoding := files.encoding_of(data):  # A file named .gz or .zst is written compressed.
+        data = files.unpack(data, encoding)
     try:
         envelope = msgspec.msgpack.decode(data, type=_Envelope)
         if envelope.format != FORMAT or zlib.crc32(envelope.body) != envelope.crc32:

@@ -39,10 +39,17 @@ class Scanner(Wire):
 
 def read_spans(request: bytes) -> list[RawSpan]:
     """Every span, with all of its attributes. Raises `BadRequest`."""
+    if signal_of(request) != "traces":
+        from steadyspan.inputs.convert import to_json  # Protobuf is slow to load.
+
+        to_json(request)  # Logs and metrics have no spans, but may be damaged too.
+        return []
     try:
-        spans = _whole().scan(request, None)[0] if signal_of(request) == "traces" else []
+        spans = _whole().scan(request, None)[0]
     except WireError as error:
         raise BadRequest(f"not a protobuf trace request: {error}") from None
+    if any((span.start_ns | span.end_ns) >> 63 for span in spans):  # OTLP/JSON is read with the same limit.
+        raise BadRequest("a span starts or ends after the year 2262")
     for last, span in pairwise(spans):  # Only a resource's first span comes with it.
         if span.resource is None:
             span.resource = last.resource
