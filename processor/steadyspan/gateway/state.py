@@ -10,11 +10,11 @@ import msgspec
 from msgspec import Raw, Struct, structs
 
 from steadyspan.dialects.step import Record
-from steadyspan.gateway import packing
 from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.log import logger
 from steadyspan.gateway.packed import pack, unpack
 from steadyspan.gateway.trace import Root, Trace
+from steadyspan.inputs import files
 from steadyspan.output import replacing
 from steadyspan.runs.report import RunReport
 from steadyspan.runs.totals import MAX_NAMES
@@ -54,16 +54,17 @@ class _Body(Struct):
 
 def save(path: Path, annotator: Annotator) -> None:
     """Write the file, whole or not at all."""
-    annotator.close_done()
     requests: dict[bytes, list[bytes]] = {}
     for key, attributes in annotator.annotated.entries().items():
         requests.setdefault(attributes, []).append(key)
-    traces = [_saved(trace, annotator.clock()) for trace in annotator.open.values()]
+    traces = [
+        _saved(trace, annotator.clock()) for trace in (*annotator.done.values(), *annotator.open.values())
+    ]
     body = msgspec.msgpack.encode(_Body(traces, [*requests.items()], {**annotator.ended.entries()}))
     with replacing(path) as file:
         os.fchmod(file.fileno(), 0o600)
         file.write(msgspec.msgpack.encode(_Envelope(FORMAT, VERSION, zlib.crc32(body), Raw(body))))
-    logger.info("saved %d trace(s) in flight to %s", len(traces), path)
+    logger.info("saved %d trace(s) in flight to %s", len(annotator.open), path)
 
 
 def _saved(trace: Trace, now: float) -> _Trace:
@@ -95,11 +96,9 @@ def _restored(saved: _Trace, records: list[Record]) -> Trace:
     earlier = unpack(saved.id, saved.remains)
     trace = Trace(saved.id, earlier, saved.counted or earlier is None, saved.disordered)
     for record in records:
-        if record.span_id in saved.roots:
+        if record.span_id in saved.roots and record.span_id not in trace.roots:
             report, part, *counts = saved.roots[record.span_id]
-            trace.roots[record.span_id] = Root(
-                record, unpack(saved.id, report), unpack(saved.id, part), *counts
-            )
+            trace.put(Root(record, unpack(saved.id, report), unpack(saved.id, part), *counts))
     return trace
 
 
@@ -135,12 +134,12 @@ def restore(path: Path, annotator: Annotator) -> None:
         records = _decode_records(saved.records)
         annotator.restore(_restored(saved, records), records, saved.idle_seconds)
     annotator.renew_watch()
-    logger.info("restored %d trace(s) in flight from %s", len(body.traces), path)
+    logger.info("restored %d trace(s) in flight from %s", len(annotator.open), path)
 
 
 def _checked(data: bytes) -> _Body:
-    if encoding := packing.encoding_of(data):  # A file named .gz or .zst is written compressed.
-        data = packing.unpack(data, encoding)
+    if encoding := files.encoding_of(data):  # A file named .gz or .zst is written compressed.
+        data = files.unpack(data, encoding)
     try:
         envelope = msgspec.msgpack.decode(data, type=_Envelope)
         if envelope.format != FORMAT or zlib.crc32(envelope.body) != envelope.crc32:
