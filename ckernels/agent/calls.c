@@ -5,7 +5,7 @@
 
 enum { LOOKUP_WORDS = 8, PAGE_TERMS = 12, REPORT_WORDS = 200, BRIEF_TOKENS = 150, BATCH_CALLS = 8 };
 enum { TEMPLATE_TIMES = 3, LIST_ITEMS = 3 };
-static const double PAUSE_SECONDS = 8, TURN_SECONDS = 4, REWRITTEN = 0.7;
+static const double PAUSE_SECONDS = 8, TURN_SECONDS = 4, REWRITTEN = 0.7, NOISE = 0.05;
 
 /* One call, and how it compares with those before it. */
 typedef struct {
@@ -123,6 +123,8 @@ static unsigned judge_success(ss_agent *agent, const Call *call) {
         return call->reworded && call->guessed && !agent->listed ? SS_FINDS_NOTHING : 0;
     }
     if (is_old && !(call->flags & SS_POLLS)) return SS_OLD_RESULT;
+    /* An old call that finds a page all but unchanged may have met only noise, so it proves nothing. */
+    if (call->call_seen && call->result.words >= REPORT_WORDS && call->answered.novelty < NOISE) return 0;
     if (call->result.words >= SHORT_WORDS) note_names(agent, &call->result, NAMED_BY_RESULT);
     ss_progress *progress = &agent->progress;
     if (call->flags & SS_TOOL_IDLES && !call->call_seen && call->result.words < SHORT_WORDS / 2) return 0;

@@ -248,7 +248,8 @@ static bool strayed_at_once(const ss_topic *topic) {
  * were. */
 static bool changed_subject(const ss_topic *topic, const ss_vector *const *parts, size_t count,
                             double to_anchor) {
-    if (to_anchor >= DROP * CLOSE) return false;
+    /* Until a window of turns has joined the anchor, there is nothing to expect but the task's few words. */
+    if (to_anchor >= (topic->all_turns < 2 * SS_TOPIC_TURNS ? LEFT_TOPIC : DROP * CLOSE)) return false;
     ss_vector halves[2];
     ss_bundle(parts, count / 2, halves);
     ss_bundle(parts + count / 2, count - count / 2, halves + 1);

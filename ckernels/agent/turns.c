@@ -148,8 +148,9 @@ static unsigned read_output(ss_agent *agent, const ss_digest *reply) {
     if (reply->words) agent->redundancy = redundancy;
     if (repeats_itself(reply)) return SS_REPLY_REPEATS;
     ss_team *team = agent->team;
-    team->pleasantries = is_pleasantry(team, reply) && redundancy >= 0.05 ? team->pleasantries + 1 : 0;
-    if (team->pleasantries && agent->takes_over) return SS_PLEASANTRY;
+    const bool only_agrees = is_pleasantry(team, reply);
+    team->pleasantries = only_agrees ? team->pleasantries + 1 : team->pleasantries - (team->pleasantries > 0);
+    if (only_agrees && agent->takes_over) return SS_PLEASANTRY;
     const bool only_talks = !agent->last_turn_calls && agent->turns > 1;
     if (redundancy < 0.5 && reply->words >= (only_talks ? 1 : SIZEABLE_WORDS))
         ss_advance(agent, &agent->progress.replies);

@@ -133,5 +133,5 @@ def test_agents_that_debate_politely_are_no_loop(stage):
     with stage.script.span("debate"):
         for name in ["author", "critic"] * 10:
             with stage.agent(name) as agent:
-                agent.think(f"Great point, I agree. {stage.write.prose(4)}")
+                agent.think(f"Great point, I agree. {stage.write.prose(12)}")
     stage.never_unstable()

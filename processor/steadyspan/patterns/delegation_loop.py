@@ -22,7 +22,7 @@ def _explain(stretch: Stretch, history: History) -> Words:
 
 def _only_thanks(stretch: Stretch, history: History) -> Words:
     return Words(
-        f"{stretch.score:.0f} replies in a row thanked or agreed with another agent, and added little.",
+        f"{stretch.score:.0f} of the latest replies thanked or agreed with another agent, and added little.",
         "End the conversation once the answer is given, and give one agent the last word.",
         "The others are only thanking and agreeing; give the final answer and end the conversation.",
         "coordination.delegation",

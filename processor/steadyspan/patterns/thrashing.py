@@ -25,11 +25,10 @@ def _explain(stretch: Stretch, history: History) -> Words:
     )
 
 
-import os
-A,B=int(os.environ.get("A",4)),int(os.environ.get("B",5))
-SAME_FAILURE: Final = Rule(NAME, _explain, attempts=A, turns=6, costs=Costs(0.1, 0, 0), ends_after=4)
+
+SAME_FAILURE: Final = Rule(NAME, _explain, attempts=4, turns=6, costs=Costs(0.1, 0, 0), ends_after=4)
 # A check that does not fail may be right not to move, unless the agent keeps rewriting the same text.
-SAME_OUTPUT: Final = Rule(NAME, _explain, attempts=B, turns=5, costs=Costs(0.2, 0.25, 0), ends_after=4)
+SAME_OUTPUT: Final = Rule(NAME, _explain, attempts=3, turns=5, costs=Costs(0.15, 0.25, 0), ends_after=4)
 
 
 def observe(history: History, step: Step, signals: int) -> None:

@@ -65,7 +65,12 @@ def observe(history: History, step: Step, signals: int) -> None:
     readings = history.readings
     if signals & SAME_SIZES:
         history.attempt(SAME_SIZE, onset=readings.source)
-    if signals & FAILS or (signals & MAY_WAIT and _waits(history, step)):
+    if signals & FAILS:
+        # An old error keeps a stretch going, though errors alone are a storm.
+        if (NOTHING_NEW, None) in history.stretches and readings.idle_seconds < SLOW_POLL_SECONDS:
+            history.attempt(NOTHING_NEW)
+        return
+    if signals & MAY_WAIT and _waits(history, step):
         return
     if signals & SAME_RESULT:
         history.attempt(SAME_CALL, readings.outcome)
