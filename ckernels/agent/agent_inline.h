@@ -1,4 +1,4 @@
-/* What stability.c, turns.c and calls.c share. Private to the C files. */
+/* What stability.c, turns.c, messages.c and calls.c share. Private to the C files. */
 #pragma once
 #include <stdbool.h>
 
@@ -25,16 +25,24 @@ SS_INLINE unsigned count_seen(ss_agent *agent, unsigned channel, uint64_t hash) 
     return ss_count(&agent->memory, mix(hash, channel));
 }
 
-/* What the user and the last result named, as two Bloom filters. An agent that looks those things up one by
-   one is working through a list. */
-enum { NAMED_BY_USER, NAMED_BY_RESULT };
+/* Add a term to a Bloom filter of `size` words, and return whether it was there. */
+SS_INLINE bool add_term(uint64_t *filter, size_t size, uint32_t term) {
+    uint64_t *word = filter + term / 64 % size, bit = (uint64_t)1 << term % 64;
+    const bool was_there = *word & bit;
+    *word |= bit;
+    return was_there;
+}
+
+/* An agent that looks up, one by one, what the user or the last result named is working through a list. */
+enum { NAMED_BY_USER, NAMED_BY_RESULT, NAMED_WORDS = sizeof(((ss_agent *)0)->named[0]) / sizeof(uint64_t) };
 
 SS_INLINE void note_names(ss_agent *agent, const ss_digest *text, unsigned source) {
-    uint64_t *bits = memset(agent->named[source], 0, sizeof agent->named[source]);
-    for (unsigned i = 0; i < text->term_count; i++) bits[text->hashes[i] / 64 % 16] |= 1ull << text->hashes[i] % 64;
+    memset(agent->named[source], 0, sizeof agent->named[source]);
+    for (unsigned i = 0; i < text->term_count; i++) add_term(agent->named[source], NAMED_WORDS, text->hashes[i]);
     agent->listed = 0;
 }
 
 SS_INLINE bool is_named(const ss_agent *agent, uint32_t term) {
-    return (agent->named[NAMED_BY_USER][term / 64 % 16] | agent->named[NAMED_BY_RESULT][term / 64 % 16]) >> term % 64 & 1;
+    const unsigned word = term / 64 % NAMED_WORDS;
+    return (agent->named[NAMED_BY_USER][word] | agent->named[NAMED_BY_RESULT][word]) >> term % 64 & 1;
 }

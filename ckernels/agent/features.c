@@ -8,7 +8,6 @@ enum {
     TERSE_WORDS = 6,
     SHORT_WORDS = 25,
     LONG_CALL_WORDS = 20,
-    ERROR_WORDS = 60,
     SKETCHED_TERMS = 24,
     SUBJECT_TERMS = 4,
 };
@@ -94,22 +93,21 @@ static void note_restart(ss_candidates *run, ss_candidate *again) {
     run->restarted = true;
 }
 
-static void note_error(ss_candidates *run, ss_candidate *candidate, const ss_digest *error) {
-    const uint32_t shape = (uint32_t)error->shape | 1;
+static void note_error(ss_candidates *run, ss_candidate *candidate, uint32_t fingerprint, unsigned flags) {
     bool first = true;
-    candidate->error = shape;
+    candidate->error = fingerprint;
     EACH_CANDIDATE(earlier) {
         if (earlier == candidate || !(earlier->features & BIT(UNRECOVERED))) continue;
         first = false;
-        if (earlier->error != shape) continue;
+        if (earlier->error != fingerprint) continue;
         earlier->features |= BIT(ERROR_RETURNS);
         candidate->error = 0;
     }
     candidate->features |= BIT(FAILS) | BIT(UNRECOVERED) | BIT(STAYS_BROKEN) | (first ? BIT(FIRST_ERROR) : 0);
     candidate->features &= ~BIT(STOPS_AFTER_ERROR);
     run->errors = 1;
-    set_if(candidate, BIT(OUTAGE), error->entity_flags & SS_TELLS_OF_OUTAGE);
-    set_if(candidate, BIT(MISUSE), error->entity_flags & SS_TELLS_OF_MISUSE);
+    set_if(candidate, BIT(OUTAGE), flags & SS_OUTAGE);
+    set_if(candidate, BIT(MISUSE), flags & SS_MISUSE);
 }
 
 /* A call that works clears earlier failures of the same tool if it shares three quarters of their
@@ -178,7 +176,7 @@ static void read_output(ss_candidates *run, ss_candidate *candidate, const ss_di
 }
 
 uint32_t ss_observe_turn(ss_candidates *run, uint64_t span_id, uint64_t agent_span, uint32_t agent,
-                         uint32_t turn, unsigned flags, const char *error, size_t error_length,
+                         uint32_t turn, unsigned flags, uint32_t fingerprint,
                          const char *user_input, size_t user_input_length, const char *output,
                          size_t output_length) {
     ss_candidate *candidate = begin_turn(run, span_id, agent_span, agent, turn);
@@ -187,7 +185,7 @@ uint32_t ss_observe_turn(ss_candidates *run, uint64_t span_id, uint64_t agent_sp
     if (asked) read_user_input(run, candidate, &text);
     if (ss_load_digest(output, output_length, &text)) read_output(run, candidate, &text, asked);
     set_if(candidate, BIT(MALFORMED), flags & SS_CUT_OFF);
-    if (ss_load_digest(error, error_length, &text)) note_error(run, candidate, &text);
+    if (fingerprint) note_error(run, candidate, fingerprint, flags);
     else note_success(run, 0, candidate->arguments);
     return run->newest;
 }
@@ -210,7 +208,7 @@ static void read_quotes(const ss_candidates *run, ss_candidate *candidate, const
 }
 
 int ss_observe_call(ss_candidates *run, uint64_t span_id, uint64_t agent_span, uint32_t agent, uint32_t turn,
-                    uint32_t tool, unsigned flags, const char *error, size_t error_length,
+                    uint32_t tool, unsigned flags, uint32_t fingerprint, const char *error, size_t error_length,
                     const char *arguments, size_t arguments_length, const char *result,
                     size_t result_length) {
     ss_candidate *candidate = ss_latest_candidate(run, agent_span, agent);
@@ -225,8 +223,7 @@ int ss_observe_call(ss_candidates *run, uint64_t span_id, uint64_t agent_span, u
     ss_digest asked, answer, told;
     ss_load_digest(arguments, arguments_length, &asked);
     const bool answered = ss_load_digest(result, result_length, &answer);
-    const ss_digest *failure = ss_load_digest(error, error_length, &told) ? &told : NULL;
-    if (!failure && answer.meaning & SS_FAILURE && answer.words <= ERROR_WORDS) failure = &answer;
+    const ss_digest *failure = !fingerprint ? NULL : ss_load_digest(error, error_length, &told) ? &told : &answer;
 
     uint64_t sketch[COUNT(candidate->arguments)] = {0};
     for (unsigned i = 0; i < SS_MIN(asked.term_count, SKETCHED_TERMS); i++) ADD(sketch, asked.hashes[i]);
@@ -239,7 +236,7 @@ int ss_observe_call(ss_candidates *run, uint64_t span_id, uint64_t agent_span, u
         candidate->tool = tool;
         memcpy(candidate->arguments, sketch, sizeof sketch);
         if (failure) {
-            note_error(run, candidate, failure);
+            note_error(run, candidate, fingerprint, flags);
             read_quotes(run, candidate, failure, &asked);
             set_if(candidate, BIT(MALFORMED),
                    flags & SS_CUT_OFF || failure->entity_flags & SS_TELLS_OF_FORMAT);

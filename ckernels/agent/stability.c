@@ -8,7 +8,7 @@ void ss_advance(ss_agent *agent, uint32_t *count) {
     ++*count;
     if (!agent->state) agent->energy = agent->energy < CALM ? 0 : agent->energy / 2;
     agent->resumed = agent->waits = false;
-    agent->stale_rounds = 0;
+    agent->stale_steps = 0;
     if (count == &agent->progress.messages) return; /* What an agent is told is no news to the others. */
     agent->team_advances += agent->team_advances == agent->team->advances;
     agent->team->advances++;

@@ -4,54 +4,59 @@
 #include "agent/growth.h"
 #include "agent/novelty.h"
 
-/* Step flags. Those under 256 must equal those of dialects/step.py. */
-#define SS_LENGTH_LIMIT 1
-#define SS_COMPACTED 2
-#define SS_FOLLOW_UP 4
-#define SS_HANDOFF 8
-#define SS_CUT 16
-#define SS_CONTROL_FLOW 64
-#define SS_DELEGATES 65536 /* An agent worked under this tool call. */
-#define SS_INFERRED 131072 /* The call is known from a model's input, not from a span of its own. */
-#define SS_MERGED 262144 /* It adds content or tokens to the turn that was just counted. */
-#define SS_OVERLAPS 524288 /* The model call began before the last one ended, so it is no retry of it. */
-#define SS_FAILED 1048576
-#define SS_RAN 2097152 /* It failed, and may have done some work first. */
-#define SS_TIMED_OUT 536870912
-#define SS_OVERFLOWED 4194304 /* It failed because the prompt was too long. */
-#define SS_COMPLAINT 268435456 /* The user input reads as the error of a validator or a harness. */
-#define SS_POLLS 8388608 /* Its outcome is pending, or the user named it as a polling tool. */
-#define SS_TOOL_READS 16777216 /* This and the next three are what the tool's name says that it does. */
-#define SS_TOOL_SEARCHES 1073741824
-#define SS_TOOL_WRITES 33554432
-#define SS_TOOL_WATCHES 67108864
-#define SS_TOOL_IDLES 134217728
+/* Step flags. The first six must equal those of dialects/step.py. */
+enum {
+    SS_LENGTH_LIMIT = 1,
+    SS_COMPACTED = 2,
+    SS_FOLLOW_UP = 4,
+    SS_HANDOFF = 8,
+    SS_CUT = 16,
+    SS_CONTROL_FLOW = 64,
+    SS_DELEGATES = 1 << 16, /* An agent worked under this tool call. */
+    SS_INFERRED = 1 << 17, /* The call is known from a model's input, not from a span of its own. */
+    SS_MERGED = 1 << 18, /* It adds content or tokens to the turn that was just counted. */
+    SS_OVERLAPS = 1 << 19, /* The model call began before the last one ended, so it is no retry of it. */
+    SS_COMPLAINT = 1 << 20, /* The user input reads as the error of a validator or a harness. */
+    SS_POLLS = 1 << 21, /* Its outcome is pending, or the user named it as a polling tool. */
+    SS_FAILED = 1 << 22,
+    SS_RAN = 1 << 23, /* It failed, and may have done some work first. */
+    SS_TIMED_OUT = 1 << 24,
+    SS_OVERFLOWED = 1 << 25, /* It failed because the prompt was too long. */
+    /* What the tool's name says that it does. */
+    SS_TOOL_SEARCHES = 1 << 26,
+    SS_TOOL_READS = 1 << 27,
+    SS_TOOL_WRITES = 1 << 28,
+    SS_TOOL_WATCHES = 1 << 29,
+    SS_TOOL_IDLES = 1 << 30
+};
 
 /* Stall signals: what a step can show. A step that shows none needs no closer look. */
-#define SS_FAILS 1
-#define SS_SAME_CALL 2 /* The call was made before, or the model call follows one that failed. */
-#define SS_SAME_RESULT 4 /* The same call has given this result before. */
-#define SS_OLD_RESULT 8 /* The call brought a sizeable result that was all seen before. */
-#define SS_MAY_WAIT 16 /* With SS_SAME_RESULT: it looks like a poll of work in progress. */
-#define SS_CONFIRMS 32 /* With SS_SAME_RESULT: the call only reads, or its result tells of success. */
-#define SS_HANDED_BACK 64 /* The work has been to another agent, and neither has brought anything new. */
-#define SS_OLD_REPLY 128 /* After a turn without a call, the reply is empty or was said before. */
-#define SS_REPLY_CUT_OFF 256 /* At the length limit, and not as one part of a long answer. */
-#define SS_REPLY_REPEATS 512 /* One long reply says the same few words over and over. */
-#define SS_SAME_SIZES 1024 /* Without content, the token counts repeat exactly. */
-#define SS_NO_ROOM 2048 /* The context overflowed, or was compacted and stayed full. */
-#define SS_ACCELERATES 4096
-#define SS_JUMPS 8192 /* The context has at least doubled within the first few turns. */
-#define SS_OVER_BUDGET 16384
-#define SS_ADRIFT 32768
-#define SS_LOW_YIELD 65536
-#define SS_REFUSED 262144 /* The last reply was answered with an error message, and made no call. */
-#define SS_FINDS_NOTHING 524288 /* A search was reworded, and is empty again. */
-#define SS_SHOWS_NEWS 1048576 /* With SS_FAILS: its result is progress all the same. */
-#define SS_OTHER_WORDS 2097152 /* With SS_FAILS: the error is short, and no other had its words. */
-#define SS_PLEASANTRY 4194304 /* After another agent, a short reply thanks or agrees, and adds little. */
-#define SS_NESTED 8388608
-#define SS_FLAGGED 131072 /* The caller has set `state`, and so looks at every step. */
+enum {
+    SS_FAILS = 1 << 0,
+    SS_SHOWS_NEWS = 1 << 1, /* With SS_FAILS: its result is progress all the same. */
+    SS_OTHER_WORDS = 1 << 2, /* With SS_FAILS: the error is not long, and no other had its words. */
+    SS_SAME_CALL = 1 << 3, /* The call was made before, or the model call follows one that failed. */
+    SS_SAME_RESULT = 1 << 4, /* The same call has given this result before. */
+    SS_MAY_WAIT = 1 << 5, /* With SS_SAME_RESULT: it looks like a poll of work in progress. */
+    SS_CONFIRMS = 1 << 6, /* With SS_SAME_RESULT: the call only reads, says little, or tells of success. */
+    SS_OLD_RESULT = 1 << 7, /* Whatever the arguments, the result or the error was seen before. */
+    SS_FINDS_NOTHING = 1 << 8, /* A search with another guess is empty. */
+    SS_SAME_SIZES = 1 << 9, /* Without content, the token counts repeat exactly. */
+    SS_OLD_REPLY = 1 << 10, /* After a turn without a call, the reply is empty or was said before. */
+    SS_REPLY_REPEATS = 1 << 11, /* One long reply says the same few words over and over. */
+    SS_REPLY_CUT_OFF = 1 << 12, /* At the length limit, and not as one part of a long answer. */
+    SS_REFUSED = 1 << 13, /* The last reply made no call, and was answered with an error message. */
+    SS_HANDED_BACK = 1 << 14, /* The work has been to another agent, and neither brought anything new. */
+    SS_NESTED = 1 << 15, /* The agent takes up its own task, within a call that it is waiting for. */
+    SS_PLEASANTRY = 1 << 16, /* Among agents, a short reply thanks or agrees, and adds little. */
+    SS_NO_ROOM = 1 << 17, /* The context overflowed, or was compacted and stayed full. */
+    SS_ACCELERATES = 1 << 18,
+    SS_JUMPS = 1 << 19, /* The context has multiplied within the first few turns. */
+    SS_OVER_BUDGET = 1 << 20,
+    SS_ADRIFT = 1 << 21,
+    SS_LOW_YIELD = 1 << 22,
+    SS_FLAGGED = 1 << 23 /* The caller has set `state`, and so looks at every step. */
+};
 
 /* What could be seen. */
 #define SS_SAW_TOKENS 1
@@ -68,11 +73,11 @@ typedef struct {
 /* What the agents of one run, or the branches of one tree, share. */
 typedef struct {
     int64_t tokens, token_budget;
+    uint32_t turns, handoffs;
     uint32_t advances; /* Steps that brought something new. */
-    uint32_t handoffs, turns;
-    uint32_t pleasantries; /* Replies in a row that only thank or agree. */
-    uint64_t terms[32]; /* A Bloom filter of those in its recent replies. */
+    uint32_t pleasantries; /* Since the last call: replies that only thank or agree, less those that do not. */
     uint32_t term_count;
+    uint64_t terms[32]; /* A Bloom filter of the terms in its latest replies. */
 } ss_team;
 
 /* A step's position in an agent's sequence. */
@@ -108,7 +113,7 @@ typedef struct {
     double energy;
     int state;
     int resumed; /* Another agent has taken a turn since this one did. Progress clears it. */
-    int nested; /* Its next turn takes up its own task, within a call that it is waiting for. */
+    int nested; /* Its next turn shows SS_NESTED. */
 
     /* Measurements, as of the last step. A negative score is unknown. */
     int64_t turns, input, output;
@@ -118,16 +123,20 @@ typedef struct {
     unsigned saw;
     int adrift; /* As in ss_topic. */
     ss_growth growth;
-    uint64_t call, outcome; /* Hashes of the last call, and of it with its result. 0 for a model call. */
+    uint64_t call, exchange; /* Hashes of the last call, and of it with its result. 0 for a model call. */
     double pause_seconds, idle_seconds; /* Since the call before: to the last one's end, and to its start. */
     double longer_pause_seconds; /* Of the last two calls, as one of them may be a sleep. */
-    uint32_t overflows; /* Signals of SS_NO_ROOM that came close together. */
     uint32_t reply_words; /* The most there can be, if the reply is unknown. */
     double yield_now, best_yield; /* The running share of a turn's words that are new. */
     uint32_t low_turns; /* In a row, with a yield far below the best. */
     uint32_t falls; /* A bit for each of the last turns: whether its yield fell. */
     ss_position here, source; /* The last step, and the step that added to the last turn's context. */
     ss_position rise_began, drift_began, decline_began;
+
+    uint32_t turn_calls, last_turn_calls;
+    uint32_t blind_calls; /* This turn's calls that have no result. The next turn's input may show them. */
+    uint32_t handoff; /* Which of the team's handoffs was its last, or 0 if it has made another call since. */
+    uint8_t turn_failed;
 
     /* Working state. */
     ss_memory memory;
@@ -137,18 +146,19 @@ typedef struct {
     double turn_words, turn_new_words;
     double last_call_at;
     double full; /* The context after a compaction that made no room, or 0. */
+    uint64_t last_result, last_message;
     uint64_t silence; /* The hash of what a command returns when it has nothing to say. */
-    uint64_t last_result, last_message, named[2][16];
-    uint32_t compactions, growing_turns;
-    uint32_t team_advances, team_turns; /* The team's counts when it last looked. */
-    uint32_t turn_calls, last_turn_calls, last_overflow, stale_rounds;
-    uint32_t handoff; /* Which of the team's handoffs was its last, or 0 if it has made another call since. */
-    uint32_t blind_calls; /* This turn's calls that have no result. The next turn's input may show them. */
-    uint8_t turn_failed, has_output, was_compacted, shrank, has_news, takes_over, listed, is_summary;
-    uint8_t paused, waits, wrote, like_before; /* Of the last call. The last: digits aside, it was not new. */
+    uint64_t named[2][16]; /* Bloom filters of the terms of the last user message, and of the last result. */
+    uint32_t compactions, growing_turns, overflows, last_overflow;
+    uint32_t team_advances; /* `team->advances` when it last looked. */
+    uint32_t stale_steps; /* Since the last progress. */
+    uint8_t listed; /* Searches in a row for things that a message or a result named. */
+    uint8_t has_output, has_news, was_compacted, shrank, is_summary; /* Of this turn. */
+    uint8_t paused, waits, wrote; /* Of the last call. */
+    uint8_t like_before; /* Digits aside, the last call was made before. */
 } ss_agent;
 
-/* The rest is for turns.c and calls.c. */
+/* The rest is for turns.c, messages.c and calls.c. */
 
 /* Count a step that brought something new, in one of the fields of `agent->progress`. */
 void ss_advance(ss_agent *agent, uint32_t *count);

@@ -3,10 +3,12 @@
 #include <math.h>
 
 #include "agent/agent_inline.h"
+#include "agent/messages.h"
 #include "agent/storage.h"
 
-enum { OVERFLOW_TURNS = 3, EARLY_TURNS = 5, RISES = 3, GROWING_TURNS = 4, PLEASANTRY_WORDS = 120, TEAM_TERMS = 400, LEAST_LIMIT_TOKENS = 16, NOTE_WORDS = 10 };
-enum { LONG_REPLY_WORDS = 400, FEW_SHINGLES = 32, MANY_FALLS = 24 };
+enum { OVERFLOW_TURNS = 3, GROWING_TURNS = 4, LEAST_LIMIT_TOKENS = 16 };
+/* Low bars, under which no signal is given. The thresholds that count are the caller's. */
+enum { EARLY_TURNS = 5, JUMP_TOKENS = 20000, RISES = 3, LOW_TURNS = 12, MANY_FALLS = 24 };
 static const double YIELD_MEMORY = 0.85, LOW_YIELD = 0.43; /* The second is a share of its best. */
 static const double NO_ROOM = 0.8, FLAT = 0.03, COMPACTED = 0.5; /* Shares of the context. */
 
@@ -26,7 +28,7 @@ static unsigned watch_growth(ss_agent *agent, int64_t input_tokens, int64_t outp
     const uint32_t rises = input_tokens ? growth->accelerations : 0;
     if (rises == 1 || (rises && rises <= RISES && agent->source.tool != agent->rise_began.tool))
         agent->rise_began = agent->source;
-    const bool jumps = agent->turns <= EARLY_TURNS && growth->context > 2 * growth->first;
+    const bool jumps = agent->turns <= EARLY_TURNS && growth->context > SS_MAX(3 * growth->first, JUMP_TOKENS);
     /* Without content, sizes that repeat exactly are the only sign of a loop. */
     const bool same_sizes = growth->repeats && !remembers(agent) && agent->turn_calls && !agent->paused;
     return (rises >= RISES ? SS_ACCELERATES : 0) | (jumps ? SS_JUMPS : 0) | (same_sizes ? SS_SAME_SIZES : 0);
@@ -52,6 +54,7 @@ static unsigned watch_compaction(ss_agent *agent, unsigned flags, double last_co
     if (agent->here.turn > agent->last_overflow + OVERFLOW_TURNS) agent->overflows = 0;
     const bool is_full = flags & SS_OVERFLOWED || (compacted && compacted_in_vain(agent, flags));
     if (is_full) agent->overflows++, agent->last_overflow = agent->here.turn;
+    /* Without the flag, a compaction shows in a context that had kept growing, and now is halved. */
     agent->is_summary = (compacted && !agent->was_compacted && agent->full == 0) ||
                         (agent->growth.context < COMPACTED * last_context && agent->growing_turns >= GROWING_TURNS);
     agent->growing_turns = agent->growth.context < last_context ? 0 : agent->growing_turns + 1;
@@ -60,6 +63,7 @@ static unsigned watch_compaction(ss_agent *agent, unsigned flags, double last_co
     return is_full ? SS_NO_ROOM : 0;
 }
 
+/* The yield is the share of a turn's words that are new. */
 static unsigned watch_yield(ss_agent *agent) {
     if (agent->turn_words >= SHORT_WORDS) {
         const double yield = agent->turn_new_words / agent->turn_words;
@@ -72,38 +76,8 @@ static unsigned watch_yield(ss_agent *agent) {
         if (!agent->low_turns) agent->decline_began = agent->here;
         agent->low_turns = is_low ? agent->low_turns + 1 : 0;
     }
-    return agent->low_turns >= MANY_FALLS / 2 || __builtin_popcount(agent->falls) >= MANY_FALLS ? SS_LOW_YIELD
-                                                                                                : 0;
-}
-
-/* A message is the user's news, a note that a framework keeps sending, or the page that the last call led to. */
-static unsigned read_user_input(ss_agent *agent, const ss_digest *message, unsigned flags) {
-    if (!has_seen_text(agent)) return 0;
-    const bool after_calls = agent->last_turn_calls, is_long = message->words >= SIZEABLE_WORDS;
-    const bool seen = count_seen(agent, USER_INPUT, message->exact);
-    const bool like_before = count_seen(agent, USER_INPUT, message->shape) && flags & SS_FOLLOW_UP;
-    const bool same_page = is_long && count_seen(agent, PAGE, message->masked);
-    const double novelty = flags & SS_FOLLOW_UP || agent->turns == 1
-                               ? ss_recall(&agent->memory, message, USER_INPUT).novelty
-                               : 1;
-    /* A person's few words can come back by chance, but a framework's come at every turn. */
-    const bool is_terse = message->words <= 4 && message->exact != agent->last_message && flags & SS_FOLLOW_UP;
-    const bool counts_on = after_calls && !is_long ? true : message->words >= NOTE_WORDS && novelty < 0.5;
-    const bool is_old = (seen && !is_terse) || (like_before && (same_page || counts_on)) ||
-                        (!after_calls && novelty >= 0 && novelty < (agent->resumed ? 1 - STALE : STALE));
-    agent->last_message = message->exact;
-    if (same_page && after_calls && agent->like_before && !agent->stale_rounds && !seen) {
-        agent->progress = agent->before_calls; /* The calls seemed new, and the page says that they did nothing. */
-        return SS_OLD_RESULT;
-    }
-    if (flags & SS_COMPLAINT && flags & SS_FOLLOW_UP && !after_calls) return flags & SS_FAILED ? 0 : SS_REFUSED;
-    if (is_old) return 0;
-    if (follows_topic(agent)) ss_topic_add_user_input(&agent->topic, message);
-    if (flags & SS_FAILED || (agent->is_summary && agent->compactions > 1)) return 0;
-    note_names(agent, message, NAMED_BY_USER);
-    ss_advance(agent, &agent->progress.messages);
-    agent->has_news = true;
-    return 0;
+    const bool declines = agent->low_turns >= LOW_TURNS || __builtin_popcount(agent->falls) >= MANY_FALLS;
+    return declines ? SS_LOW_YIELD : 0;
 }
 
 static void watch_topic(ss_agent *agent, const ss_digest *reply) {
@@ -115,63 +89,19 @@ static void watch_topic(ss_agent *agent, const ss_digest *reply) {
     agent->adrift = topic->adrift;
 }
 
-/* The sample of a long text has well over a hundred distinct shingles, unless the text repeats itself. */
-static bool repeats_itself(const ss_digest *reply) {
-    if (reply->words < LONG_REPLY_WORDS || reply->term_count == SS_MAX_TERMS) return false;
-    uint64_t seen[8] = {0};
-    unsigned distinct = 0;
-    for (unsigned i = 0; i < reply->shingle_count; i++) {
-        const uint32_t bit = reply->hashes[reply->term_count + i] % 512;
-        distinct += !(seen[bit / 64] >> bit % 64 & 1);
-        seen[bit / 64] |= (uint64_t)1 << bit % 64;
-    }
-    return distinct < FEW_SHINGLES;
-}
-
-/* Agents that have finished can go on thanking one another, in ever new phrases but with few new terms. */
-static bool is_pleasantry(ss_team *team, const ss_digest *reply) {
-    if (team->term_count > TEAM_TERMS) memset(team->terms, 0, sizeof team->terms), team->term_count = 0;
-    unsigned fresh = 0;
-    for (const uint32_t *term = reply->hashes; term < reply->hashes + reply->term_count; term++) {
-        fresh += !(team->terms[*term / 64 % 32] >> *term % 64 & 1);
-        team->terms[*term / 64 % 32] |= 1ull << *term % 64;
-    }
-    team->term_count += fresh;
-    return reply->entity_flags & SS_COURTEOUS && reply->words <= PLEASANTRY_WORDS && 2 * fresh < reply->term_count;
-}
-
-/* Whether a reply led to a call is not known yet, so it is stale only after a turn that made none. */
-static unsigned read_output(ss_agent *agent, const ss_digest *reply) {
-    const bool repeated = count_seen(agent, OUTPUT, reply->masked);
-    const double novelty = ss_read(agent, reply, OUTPUT).novelty;
-    const double redundancy = repeated ? 1 : novelty < 0 ? 0 : 1 - novelty;
-    if (reply->words) agent->redundancy = redundancy;
-    if (repeats_itself(reply)) return SS_REPLY_REPEATS;
-    ss_team *team = agent->team;
-    const bool only_agrees = is_pleasantry(team, reply);
-    team->pleasantries = only_agrees ? team->pleasantries + 1 : team->pleasantries - (team->pleasantries > 0);
-    if (only_agrees && agent->takes_over) return SS_PLEASANTRY;
-    const bool only_talks = !agent->last_turn_calls && agent->turns > 1;
-    if (redundancy < 0.5 && reply->words >= (only_talks ? 1 : SIZEABLE_WORDS))
-        ss_advance(agent, &agent->progress.replies);
-    if (redundancy < (agent->resumed ? 0.5 : 1 - 2 * STALE) || !only_talks || agent->has_news || agent->waits) return 0;
-    agent->stale_rounds++;
-    return agent->resumed ? SS_HANDED_BACK : SS_OLD_REPLY;
-}
-
 static unsigned begin_turn(ss_agent *agent, uint64_t span_id, int64_t input_tokens, int64_t output_tokens,
                            unsigned flags) {
     /* What was never shown may have been new. */
     if (agent->blind_calls) ss_advance(agent, &agent->progress.results);
-    agent->takes_over = agent->team->turns++ != agent->team_turns;
-    agent->team_turns = agent->team->turns;
+    agent->team->turns++;
+    /* Only an agent that has handed over, or was away, is told of the others' progress. */
     agent->has_news = (agent->resumed || agent->handoff) && agent->team_advances != agent->team->advances;
     agent->team_advances = agent->team->advances;
     if (agent->has_news) ss_advance(agent, &agent->progress.messages);
 
     agent->here = (ss_position){span_id, tokens_of(agent), (uint32_t)++agent->turns, 0};
     agent->round += !(flags & SS_OVERLAPS);
-    agent->call = agent->outcome = 0;
+    agent->call = agent->exchange = 0;
     agent->idle_seconds = 0;
     spend(agent, input_tokens, output_tokens);
     const double last_context = agent->growth.context;
@@ -204,15 +134,15 @@ unsigned ss_turn(ss_agent *agent, uint64_t span_id, int64_t input_tokens, int64_
 
     ss_digest text;
     const bool has_input = user_input_length && ss_load_digest(user_input, user_input_length, &text);
-    if (has_input) signals |= read_user_input(agent, &text, flags);
+    if (has_input) signals |= ss_read_user_input(agent, &text, flags);
     agent->has_output = output_length && ss_load_digest(output, output_length, &text);
     agent->reply_words = agent->has_output ? text.words : UINT32_MAX;
     if (has_input || agent->has_output) agent->saw |= SS_SAW_CONTENT;
     /* The few words that a loop repeats would otherwise take over the anchor. */
-    if (agent->has_output && follows_topic(agent) && agent->stale_rounds < 2) watch_topic(agent, &text);
+    if (agent->has_output && follows_topic(agent) && agent->stale_steps < 2) watch_topic(agent, &text);
     const uint32_t replies = agent->progress.replies;
     if (agent->has_output && remembers(agent) && !(flags & (SS_OVERLAPS | SS_FAILED)))
-        signals |= read_output(agent, &text);
+        signals |= ss_read_reply(agent, &text);
     else if (!agent->last_turn_calls && !(signals & (SS_FAILS | SS_REPLY_CUT_OFF)))
         ss_advance(agent, &agent->progress.replies); /* What cannot be seen may be new. */
 

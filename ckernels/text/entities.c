@@ -156,12 +156,8 @@ static bool is_name(const char *text, const ss_word *word) {
 
 void ss_find_entities(ss_entities *entities, const char *text, size_t length, const ss_word *words,
                       size_t count, int opening) {
-    for (size_t i = 0; opening && i < SS_MIN(count, CAUSE_WORDS); i++) {
-        const unsigned meaning = ss_meaning(words + i);
-        entities->flags |= (meaning & SS_OUTAGE ? SS_TELLS_OF_OUTAGE : 0) |
-                           (meaning & SS_MISUSE ? SS_TELLS_OF_MISUSE : 0) |
-                           (meaning & SS_FORMAT ? SS_TELLS_OF_FORMAT : 0);
-    }
+    for (size_t i = 0; opening && i < SS_MIN(count, CAUSE_WORDS); i++)
+        entities->flags |= ss_meaning(words + i) & SS_FORMAT ? SS_TELLS_OF_FORMAT : 0;
     for (const ss_word *word = words; word < words + count && !(entities->flags & SS_MORE_VALUES); word++) {
         const char first = text[word->start];
         if (word->flags & SS_DIGITS) {

@@ -16,8 +16,6 @@
 #define SS_MISCALCULATES 1
 #define SS_HAS_MEDIUM 2
 #define SS_MORE_VALUES 4 /* It has more values than were kept. */
-#define SS_TELLS_OF_OUTAGE 8
-#define SS_TELLS_OF_MISUSE 16
 #define SS_TELLS_OF_FORMAT 32
 #define SS_GUESSES 64
 #define SS_OPENS_READING 128 /* Of the words for commands, the first is one that reads. */

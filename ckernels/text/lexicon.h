@@ -10,14 +10,12 @@
 #define SS_READS 32 /* A command that only looks at something. */
 #define SS_NOT 64
 #define SS_POSSIBLE 128 /* Beside SS_NOT it is a failure: "could not", "not found", "no such". */
-#define SS_OUTAGE 256 /* In an error: the other side is at fault. */
-#define SS_MISUSE 512 /* In an error: the caller is. */
+#define SS_SEARCHES 256 /* A command that looks for something. */
+#define SS_WRITES 512 /* A command that changes something. */
 #define SS_FORMAT 1024 /* In an error: the call could not be read. */
-#define SS_WRITES 8192 /* A command that changes something. */
-#define SS_SEARCHES 16384
-#define SS_COURTESY 32768 /* Thanks, praise or agreement. */
 #define SS_GUESS 2048
 #define SS_SUCCESS 4096 /* What follows it is no failure: "updated the timeout". */
+#define SS_COURTESY 8192 /* Thanks, praise or agreement. */
 
 /* Give words a meaning, before any text is read. The table is for several hundred words in all. */
 void ss_add_words(const char *text, size_t length, unsigned meaning);

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Final, NamedTuple
 from steadyspan.attribution.features import TRUST, WEIGHTS, explain
 from steadyspan.dialects.step import CUT, LENGTH_LIMIT, MODEL, Step
 from steadyspan.kernels import candidates as kernel
-from steadyspan.kernels.candidates import CUT_OFF, INFERRED_CALL, Candidate, observe_call, observe_turn
+from steadyspan.kernels.candidates import CUT_OFF, INFERRED_CALL, MISUSE, OUTAGE, Candidate, observe_call, observe_turn
 from steadyspan.kernels.text import utf8
 from steadyspan.verdict import Suspect, Verdict
 
@@ -17,6 +17,10 @@ _FIRST_SLOTS: Final = 4
 _SHOWN: Final = 3
 _WORTH_OF_WHO: Final = 0.25  # Of naming the right agent, where naming the right step is worth 1.
 _TROUBLE_BEGINS: Final = frozenset({"starts_loop", "error_returns"})
+_AT_FAULT: Final[dict[str | None, int]] = {
+    **dict.fromkeys(("rate_limit", "unavailable", "timeout"), OUTAGE),
+    **dict.fromkeys(("not_found", "invalid_input", "rejected", "check_failed"), MISUSE),
+}
 _CIRCLING: Final = ("action.repetition", "coordination.delegation")
 
 
@@ -57,10 +61,11 @@ class Candidates:
             return grown
         for call in step.inferred_calls:
             self._call(call, span_id, owner, agent, turn, INFERRED_CALL)
-        error, user_input, output = step.error or b"", step.user_input or b"", step.output or b""
+        user_input, output = step.user_input or b"", step.output or b""
+        flags = _AT_FAULT.get(step.cause, 0) | (CUT_OFF if step.flags & LENGTH_LIMIT else 0)
         slot = observe_turn(
-            self._kernel, span_id, owner, _number(agent), turn, CUT_OFF if step.flags & LENGTH_LIMIT else 0,
-            error, len(error), user_input, len(user_input), output, len(output),
+            self._kernel, span_id, owner, _number(agent), turn, flags, _fingerprint(step),
+            user_input, len(user_input), output, len(output),
         )  # fmt: skip
         self._agents[slot], self._tools[slot] = agent, None
         return grown
@@ -88,7 +93,7 @@ class Candidates:
         error, arguments, result = step.error or b"", step.arguments or b"", step.result or b""
         slot = observe_call(
             self._kernel, span_id, owner, _number(agent), turn, _number(step.tool),
-            flags | CUT_OFF if step.flags & CUT else flags,
+            flags | _AT_FAULT.get(step.cause, 0) | (CUT_OFF if step.flags & CUT else 0), _fingerprint(step),
             error, len(error), arguments, len(arguments), result, len(result),
         )  # fmt: skip
         if slot >= 0:
@@ -164,6 +169,11 @@ def suspects(verdict: Verdict, candidates: Candidates | None) -> list[RankedSusp
     return [
         one._replace(confidence=round(one.confidence / (1 + odds), 3)) for one in [first, *others][:_SHOWN]
     ]
+
+
+def _fingerprint(step: Step) -> int:
+    """32 bits of it, or 0 if the step did not fail."""
+    return step.fingerprint & 0xFFFFFFFF | 1 if step.has_failed() else 0
 
 
 @lru_cache(maxsize=4096)

@@ -62,6 +62,10 @@ class Step(Struct, gc=False, array_like=True, omit_defaults=True):
     instructions: int = 0  # A hash of the system prompt, if the input holds no reply yet.
     complaint: tuple[str, int] | None = None  # The cause and fingerprint, if the user input reads as an error.
 
+    def has_failed(self) -> bool:
+        """A step from the state file of an earlier release has no outcome, but only its error."""
+        return self.outcome == FAILED if self.outcome else self.error is not None
+
 
 class Record(Struct, gc=False, array_like=True):
     """An ended span from a file or from the wire: its step, and its place in the trace."""

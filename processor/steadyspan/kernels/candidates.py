@@ -14,6 +14,8 @@ FEATURES: Final[tuple[str, ...]] = tuple(
 WEIGHT_NAMES: Final = (*FEATURES, "log_position")
 
 LATE: Final[int] = lib.SS_LATE
+OUTAGE: Final[int] = lib.SS_OUTAGE
+MISUSE: Final[int] = lib.SS_MISUSE
 CUT_OFF: Final[int] = lib.SS_CUT_OFF
 INFERRED_CALL: Final[int] = lib.SS_INFERRED_CALL
 

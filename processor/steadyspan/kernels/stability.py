@@ -85,7 +85,7 @@ class Readings(Protocol):
     adrift: int
     growth: Growth
     call: int
-    outcome: int
+    exchange: int
     pause_seconds: float
     reply_words: int
     idle_seconds: float

@@ -33,7 +33,7 @@ SAME_OUTPUT: Final = Rule(NAME, _explain, attempts=3, turns=5, costs=Costs(0.15,
 
 def observe(history: History, step: Step, signals: int) -> None:
     if not signals & FAILS:
-        rule, key = SAME_OUTPUT, history.readings.outcome
+        rule, key = SAME_OUTPUT, history.readings.exchange
     elif step.cause in ("check_failed", "other") and not step.flags & GENERIC_ERROR:
         rule, key = SAME_FAILURE, step.fingerprint
     else:

@@ -73,7 +73,7 @@ def observe(history: History, step: Step, signals: int) -> None:
     if signals & MAY_WAIT and _waits(history, step):
         return
     if signals & SAME_RESULT:
-        history.attempt(SAME_CALL, readings.outcome)
+        history.attempt(SAME_CALL, readings.exchange)
     if signals & (OLD_RESULT | MAY_WAIT | FINDS_NOTHING):
         history.attempt(NOTHING_NEW, onset=None if step.tool else readings.source)
 

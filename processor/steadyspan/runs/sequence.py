@@ -3,7 +3,7 @@
 import zlib
 from typing import Final, Self
 
-from steadyspan.dialects.step import CUT, FAILED, FOLLOW_UP, GENERIC_ERROR, MODEL, PENDING, Step
+from steadyspan.dialects.step import CUT, FOLLOW_UP, GENERIC_ERROR, MODEL, OK, PENDING, Step
 from steadyspan.kernels.stability import (
     AMENDS,
     COMPLAINT,
@@ -71,11 +71,10 @@ class Sequence(History):
         (number, hints), result = identify(step.tool), step.result
         if number not in self.tools:
             self.name_tool(number, step.tool)
-        outcome = step.outcome  # A step from the state file of an earlier release has only its error.
-        if outcome == FAILED or (not outcome and step.error is not None):
+        if step.outcome != OK and step.has_failed():
             flags |= HAS_FAILED | _FLAGS_OF_CAUSE.get(step.cause, 0)
             result = result or (None if step.flags & GENERIC_ERROR else step.error)
-        if outcome == PENDING or step.tool in self.rules.settings.polling_tools:
+        if step.outcome == PENDING or step.tool in self.rules.settings.polling_tools:
             flags |= POLLS
         signals = self.call(
             span_id, number, step.flags | hints | flags, start_ns / 1e9, end_ns / 1e9,
