@@ -49,8 +49,8 @@ def text_rows(name: str, letters, size: int, count: int) -> Iterator[Row]:
     def judge() -> None:
         agent = Monitor(None, rules, Team(None, Meter()))
         for n, (reply, result) in enumerate(turns, 1):
-            agent.turn(n, 500 * n, 50, 0, b"", task if n == 1 else b"", digest(reply))
-            agent.call(n, 1, 0, (n, n), b"", arguments, digest(result))
+            agent.turn(n, 500 * n, 50, 0, task if n == 1 else b"", digest(reply))
+            agent.call(n, 1, 0, n, n, arguments, digest(result))
 
     ours, bare = race(judge, other_spans(TracerProvider(), 100), rounds=31)
     yield Row("three kernels", f"1 KB of {name}", "bare SDK span", ours / kilobytes, bare / 100)

@@ -6,7 +6,20 @@
 #include "agent/stability.h"
 
 /* Channels of the memory. */
-enum { USER_INPUT, PAGE, OUTPUT, ARGUMENTS, RESULT, CALL, CALL_SHAPE, PAIR, PAIR_SHAPE, REPORT, TERM, CHANNELS };
+enum {
+    USER_INPUT,
+    PAGE,
+    OUTPUT,
+    ARGUMENTS,
+    RESULT,
+    CALL,
+    CALL_SHAPE,
+    PAIR,
+    PAIR_SHAPE,
+    REPORT,
+    TERM,
+    CHANNELS
+};
 enum { SHORT_WORDS = 24, SIZEABLE_WORDS = 40 };
 
 static const double STALE = 0.15; /* Novelty below this is nothing new. */
@@ -38,7 +51,8 @@ enum { NAMED_BY_USER, NAMED_BY_RESULT, NAMED_WORDS = sizeof(((ss_agent *)0)->nam
 
 SS_INLINE void note_names(ss_agent *agent, const ss_digest *text, unsigned source) {
     memset(agent->named[source], 0, sizeof agent->named[source]);
-    for (unsigned i = 0; i < text->term_count; i++) add_term(agent->named[source], NAMED_WORDS, text->hashes[i]);
+    for (unsigned i = 0; i < text->term_count; i++)
+        add_term(agent->named[source], NAMED_WORDS, text->hashes[i]);
     agent->listed = 0;
 }
 

@@ -5,7 +5,7 @@
 
 enum { LOOKUP_WORDS = 8, REPORT_WORDS = 200, PAGE_TERMS = 12, BRIEF_TOKENS = 150 };
 enum { BATCH_CALLS = 8, TEMPLATE_TIMES = 3, LIST_ITEMS = 3 };
-static const double PAUSE_SECONDS = 8, TURN_SECONDS = 4;
+static const double PAUSE_SECONDS = 8, LONG_PAUSE_SECONDS = 60, TURN_SECONDS = 4;
 static const double NOISE = 0.05, REWRITTEN = 0.7; /* Novelties. */
 
 /* One call, and how it compares with those before it. */
@@ -27,8 +27,8 @@ static void read_purpose(Call *call) {
     const unsigned named = call->flags & (SS_TOOL_SEARCHES | SS_TOOL_READS | SS_TOOL_WRITES);
     const unsigned opening = call->arguments.entity_flags;
     const bool only_reads = named && !(named & SS_TOOL_WRITES);
-    call->reads = only_reads ||
-                  (opening & (SS_OPENS_READING | SS_OPENS_SEARCHING) && call->arguments.words < SIZEABLE_WORDS);
+    call->reads = only_reads || (opening & (SS_OPENS_READING | SS_OPENS_SEARCHING) &&
+                                 call->arguments.words < SIZEABLE_WORDS);
     call->writes = !call->reads && (named || opening & SS_OPENS_WRITING);
     call->searches = call->reads && (named & SS_TOOL_SEARCHES || opening & SS_OPENS_SEARCHING);
 }
@@ -71,12 +71,14 @@ static bool has_old_result(const Call *call) {
     const double novelty = call->answered.novelty;
     if (novelty < 0 || call->flags & SS_POLLS) return false;
     /* A long result of a write shows the file, and the same file again means that an edit was undone. */
-    if (call->writes) return call->result_seen && words >= 2 * REPORT_WORDS && call->asked.novelty < REWRITTEN;
+    if (call->writes)
+        return call->result_seen && words >= 2 * REPORT_WORDS && call->asked.novelty < REWRITTEN;
     if (call->reads && !call->call_seen && words >= SIZEABLE_WORDS)
         return call->searches ? novelty < 2 * STALE : call->answered.weighted < STALE;
     if (call->reworded && !call->call_seen && words >= LOOKUP_WORDS) return novelty < STALE;
     const bool says_much = !call->reads && call->asked.novelty * call->arguments.words >= SHORT_WORDS / 2;
-    return call->result_seen && words >= SIZEABLE_WORDS && call->result.term_count >= PAGE_TERMS && !says_much;
+    return call->result_seen && words >= SIZEABLE_WORDS && call->result.term_count >= PAGE_TERMS &&
+           !says_much;
 }
 
 /* A search that finds nothing says so in a few words, or in none. */
@@ -100,15 +102,21 @@ static unsigned judge_failure(ss_agent *agent, const Call *call) {
     return (is_news ? SS_SHOWS_NEWS : 0) | (is_alike ? 0 : SS_OTHER_WORDS);
 }
 
+/* The longer the answer, the more it takes to show that the agent is waiting for it to change. */
+static bool may_wait(const ss_agent *agent, const Call *call) {
+    const ss_digest *result = &call->result;
+    if (call->flags & SS_POLLS || agent->longer_pause_seconds >= LONG_PAUSE_SECONDS) return true;
+    if (call->arguments.words > SHORT_WORDS || result->words > REPORT_WORDS) return false;
+    const bool says_pending = result->entity_flags & SS_MENTIONS_PENDING || result->meaning & SS_PENDING;
+    return result->words <= SHORT_WORDS ? agent->paused || says_pending : agent->paused && says_pending;
+}
+
 static unsigned judge_repeat(ss_agent *agent, const Call *call) {
     const ss_digest *result = &call->result;
-    const bool polls = call->flags & SS_POLLS;
-    const bool confirms = call->reads || polls || result->meaning & SS_WENT_WELL ||
+    const bool confirms = call->reads || call->flags & SS_POLLS || result->meaning & SS_WENT_WELL ||
                           result->words < SHORT_WORDS || result->masked == agent->silence;
     const unsigned signals = SS_SAME_RESULT | (confirms ? SS_CONFIRMS : 0);
-    const bool is_brief = call->arguments.words <= SHORT_WORDS && result->words <= REPORT_WORDS;
-    const bool says_pending = result->meaning & SS_PENDING && result->words <= SHORT_WORDS;
-    agent->waits = polls || (is_brief && (agent->paused || says_pending));
+    agent->waits = may_wait(agent, call);
     if (agent->waits) return signals | SS_MAY_WAIT;
     if (agent->resumed || call->flags & SS_DELEGATES) return SS_HANDED_BACK;
     return signals | (call->result_seen ? SS_OLD_RESULT : 0); /* Not if it was compacted away. */
@@ -129,7 +137,9 @@ static void note_progress(ss_agent *agent, const Call *call) {
     const bool holds_text = asked >= (call->writes || call->reads ? SHORT_WORDS / 2 + 1 : SIZEABLE_WORDS);
     ss_progress *progress = &agent->progress;
     if (!agent->wrote) ss_advance(agent, &progress->results);
-    else ss_advance(agent, holds_text && call->asked.novelty < REWRITTEN ? &progress->rewrites : &progress->changes);
+    else
+        ss_advance(agent,
+                   holds_text && call->asked.novelty < REWRITTEN ? &progress->rewrites : &progress->changes);
 }
 
 static unsigned judge_success(ss_agent *agent, const Call *call) {
@@ -138,7 +148,8 @@ static unsigned judge_success(ss_agent *agent, const Call *call) {
     if (is_repeat) return judge_repeat(agent, call);
     if (finds_nothing(call)) {
         /* Only the start of a long list is remembered, so an agent that has begun on one is trusted. */
-        if (agent->listed < LIST_ITEMS) agent->listed = call->guesses ? 0 : agent->listed + call->has_new_term;
+        if (agent->listed < LIST_ITEMS)
+            agent->listed = call->guesses ? 0 : agent->listed + call->has_new_term;
         return call->reworded && call->guesses && !agent->listed ? SS_FINDS_NOTHING : 0;
     }
     if (has_old_result(call)) return SS_OLD_RESULT;
@@ -178,7 +189,8 @@ static unsigned judge_readable(ss_agent *agent, Call *call) {
     return signals | (call->flags & SS_HANDOFF ? judge_handoff(agent) : judge_success(agent, call));
 }
 
-/* What cannot be seen may be new. If the model's messages are seen, its next input may yet show the result. */
+/* What cannot be seen may be new. If the model's messages are seen, its next input may yet show the result.
+ */
 static unsigned judge_unreadable(ss_agent *agent, unsigned flags, bool has_result) {
     agent->like_before = agent->wrote = false;
     if (flags & SS_FAILED) return SS_FAILS;
@@ -215,7 +227,8 @@ unsigned ss_call(ss_agent *agent, uint64_t span_id, uint32_t tool, unsigned flag
     if (follows_topic(agent)) ss_topic_add_call(&agent->topic, &call.arguments, &call.result);
 
     const bool is_readable = has_result && remembers(agent) && !(flags & SS_CUT);
-    const unsigned signals = is_readable ? judge_readable(agent, &call) : judge_unreadable(agent, flags, has_result);
+    const unsigned signals =
+        is_readable ? judge_readable(agent, &call) : judge_unreadable(agent, flags, has_result);
     if (signals & SS_FAILS) agent->wrote = false;
     agent->stale_steps += !!(signals & (SS_FAILS | SS_SAME_RESULT));
     if (!(flags & SS_HANDOFF)) agent->handoff = 0;

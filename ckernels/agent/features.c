@@ -8,6 +8,7 @@ enum {
     TERSE_WORDS = 6,
     SHORT_WORDS = 25,
     LONG_CALL_WORDS = 20,
+    ERROR_WORDS = 60,
     SKETCHED_TERMS = 24,
     SUBJECT_TERMS = 4,
 };
@@ -176,9 +177,8 @@ static void read_output(ss_candidates *run, ss_candidate *candidate, const ss_di
 }
 
 uint32_t ss_observe_turn(ss_candidates *run, uint64_t span_id, uint64_t agent_span, uint32_t agent,
-                         uint32_t turn, unsigned flags, uint32_t fingerprint,
-                         const char *user_input, size_t user_input_length, const char *output,
-                         size_t output_length) {
+                         uint32_t turn, unsigned flags, uint32_t fingerprint, const char *user_input,
+                         size_t user_input_length, const char *output, size_t output_length) {
     ss_candidate *candidate = begin_turn(run, span_id, agent_span, agent, turn);
     ss_digest text;
     const bool asked = ss_load_digest(user_input, user_input_length, &text) && text.words;
@@ -208,8 +208,8 @@ static void read_quotes(const ss_candidates *run, ss_candidate *candidate, const
 }
 
 int ss_observe_call(ss_candidates *run, uint64_t span_id, uint64_t agent_span, uint32_t agent, uint32_t turn,
-                    uint32_t tool, unsigned flags, uint32_t fingerprint, const char *error, size_t error_length,
-                    const char *arguments, size_t arguments_length, const char *result,
+                    uint32_t tool, unsigned flags, uint32_t fingerprint, const char *error,
+                    size_t error_length, const char *arguments, size_t arguments_length, const char *result,
                     size_t result_length) {
     ss_candidate *candidate = ss_latest_candidate(run, agent_span, agent);
     if (flags & SS_INFERRED_CALL) {
@@ -223,7 +223,9 @@ int ss_observe_call(ss_candidates *run, uint64_t span_id, uint64_t agent_span, u
     ss_digest asked, answer, told;
     ss_load_digest(arguments, arguments_length, &asked);
     const bool answered = ss_load_digest(result, result_length, &answer);
-    const ss_digest *failure = !fingerprint ? NULL : ss_load_digest(error, error_length, &told) ? &told : &answer;
+    const ss_digest *failure = ss_load_digest(error, error_length, &told) ? &told : &answer;
+    /* A long result that has an error in it, and no flag, has still brought the agent something. */
+    if (!fingerprint || (failure == &answer && answer.words > ERROR_WORDS)) failure = NULL;
 
     uint64_t sketch[COUNT(candidate->arguments)] = {0};
     for (unsigned i = 0; i < SS_MIN(asked.term_count, SKETCHED_TERMS); i++) ADD(sketch, asked.hashes[i]);

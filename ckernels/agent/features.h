@@ -12,12 +12,12 @@
 /* Take in a model call, and return its slot. Digests of length 0 are unknown.
    `fingerprint` is that of its error, and 0 if it did not fail. */
 uint32_t ss_observe_turn(ss_candidates *run, uint64_t span_id, uint64_t agent_span, uint32_t agent,
-                         uint32_t turn, unsigned flags, uint32_t fingerprint,
-                         const char *user_input, size_t user_input_length, const char *output,
-                         size_t output_length);
+                         uint32_t turn, unsigned flags, uint32_t fingerprint, const char *user_input,
+                         size_t user_input_length, const char *output, size_t output_length);
 
 /* Take in a tool call. A turn is described by its failed call, or else by its first.
    Returns the turn's slot if this is that call, and otherwise -1. */
 int ss_observe_call(ss_candidates *run, uint64_t span_id, uint64_t agent_span, uint32_t agent, uint32_t turn,
-                    uint32_t tool, unsigned flags, uint32_t fingerprint, const char *error, size_t error_length,
-                    const char *arguments, size_t arguments_length, const char *result, size_t result_length);
+                    uint32_t tool, unsigned flags, uint32_t fingerprint, const char *error,
+                    size_t error_length, const char *arguments, size_t arguments_length, const char *result,
+                    size_t result_length);

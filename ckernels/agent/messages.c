@@ -15,7 +15,8 @@ unsigned ss_read_user_input(ss_agent *agent, const ss_digest *message, unsigned 
     const double novelty =
         follows_up || agent->turns == 1 ? ss_recall(&agent->memory, message, USER_INPUT).novelty : 1;
     /* A person's few words can come back by chance, but a framework's come at every turn. */
-    const bool is_chance = message->words <= TERSE_WORDS && follows_up && message->exact != agent->last_message;
+    const bool is_chance =
+        message->words <= TERSE_WORDS && follows_up && message->exact != agent->last_message;
     agent->last_message = message->exact;
 
     if (page_seen && !seen && after_calls && agent->like_before && !agent->stale_steps) {
@@ -24,8 +25,10 @@ unsigned ss_read_user_input(ss_agent *agent, const ss_digest *message, unsigned 
     }
     if (flags & SS_COMPLAINT && follows_up && !after_calls) return flags & SS_FAILED ? 0 : SS_REFUSED;
     const bool only_counts = /* As in "step 4 of 50". */
-        shape_seen && (page_seen || (after_calls && !is_long) || (message->words >= NOTE_WORDS && novelty < 0.5));
-    /* What another agent says is news only if it is nearly all new. If not, that agent reports its progress. */
+        shape_seen &&
+        (page_seen || (after_calls && !is_long) || (message->words >= NOTE_WORDS && novelty < 0.5));
+    /* What another agent says is news only if it is nearly all new. If not, that agent reports its progress.
+     */
     const bool restates = !after_calls && novelty >= 0 && novelty < (agent->resumed ? 1 - STALE : STALE);
     if ((seen && !is_chance) || only_counts || restates) return 0;
 
@@ -54,8 +57,8 @@ static bool is_pleasantry(ss_team *team, const ss_digest *reply) {
     for (unsigned i = 0; i < reply->term_count; i++)
         fresh += !add_term(team->terms, sizeof team->terms / sizeof *team->terms, reply->hashes[i]);
     team->term_count += fresh;
-    const bool is_one =
-        reply->entity_flags & SS_COURTEOUS && reply->words <= PLEASANTRY_WORDS && 2 * fresh < reply->term_count;
+    const bool is_one = reply->entity_flags & SS_COURTEOUS && reply->words <= PLEASANTRY_WORDS &&
+                        2 * fresh < reply->term_count;
     team->pleasantries = is_one ? team->pleasantries + 1 : team->pleasantries - (team->pleasantries > 0);
     return is_one;
 }

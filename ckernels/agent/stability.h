@@ -75,7 +75,8 @@ typedef struct {
     int64_t tokens, token_budget;
     uint32_t turns, handoffs;
     uint32_t advances; /* Steps that brought something new. */
-    uint32_t pleasantries; /* Since the last call: replies that only thank or agree, less those that do not. */
+    uint32_t
+        pleasantries; /* Since the last call: replies that only thank or agree, less those that do not. */
     uint32_t term_count;
     uint64_t terms[32]; /* A Bloom filter of the terms in its latest replies. */
 } ss_team;
@@ -133,6 +134,7 @@ typedef struct {
     ss_position here, source; /* The last step, and the step that added to the last turn's context. */
     ss_position rise_began, drift_began, decline_began;
 
+    uint32_t team_turns; /* `team->turns` as of its last turn. */
     uint32_t turn_calls, last_turn_calls;
     uint32_t blind_calls; /* This turn's calls that have no result. The next turn's input may show them. */
     uint32_t handoff; /* Which of the team's handoffs was its last, or 0 if it has made another call since. */

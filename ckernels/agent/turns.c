@@ -28,7 +28,8 @@ static unsigned watch_growth(ss_agent *agent, int64_t input_tokens, int64_t outp
     const uint32_t rises = input_tokens ? growth->accelerations : 0;
     if (rises == 1 || (rises && rises <= RISES && agent->source.tool != agent->rise_began.tool))
         agent->rise_began = agent->source;
-    const bool jumps = agent->turns <= EARLY_TURNS && growth->context > SS_MAX(3 * growth->first, JUMP_TOKENS);
+    const bool jumps =
+        agent->turns <= EARLY_TURNS && growth->context > SS_MAX(3 * growth->first, JUMP_TOKENS);
     /* Without content, sizes that repeat exactly are the only sign of a loop. */
     const bool same_sizes = growth->repeats && !remembers(agent) && agent->turn_calls && !agent->paused;
     return (rises >= RISES ? SS_ACCELERATES : 0) | (jumps ? SS_JUMPS : 0) | (same_sizes ? SS_SAME_SIZES : 0);
@@ -55,8 +56,9 @@ static unsigned watch_compaction(ss_agent *agent, unsigned flags, double last_co
     const bool is_full = flags & SS_OVERFLOWED || (compacted && compacted_in_vain(agent, flags));
     if (is_full) agent->overflows++, agent->last_overflow = agent->here.turn;
     /* Without the flag, a compaction shows in a context that had kept growing, and now is halved. */
-    agent->is_summary = (compacted && !agent->was_compacted && agent->full == 0) ||
-                        (agent->growth.context < COMPACTED * last_context && agent->growing_turns >= GROWING_TURNS);
+    agent->is_summary =
+        (compacted && !agent->was_compacted && agent->full == 0) ||
+        (agent->growth.context < COMPACTED * last_context && agent->growing_turns >= GROWING_TURNS);
     agent->growing_turns = agent->growth.context < last_context ? 0 : agent->growing_turns + 1;
     agent->compactions += agent->is_summary;
     agent->was_compacted = compacted;
@@ -93,7 +95,7 @@ static unsigned begin_turn(ss_agent *agent, uint64_t span_id, int64_t input_toke
                            unsigned flags) {
     /* What was never shown may have been new. */
     if (agent->blind_calls) ss_advance(agent, &agent->progress.results);
-    agent->team->turns++;
+    agent->team_turns = ++agent->team->turns;
     /* Only an agent that has handed over, or was away, is told of the others' progress. */
     agent->has_news = (agent->resumed || agent->handoff) && agent->team_advances != agent->team->advances;
     agent->team_advances = agent->team->advances;

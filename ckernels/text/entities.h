@@ -22,6 +22,7 @@
 #define SS_OPENS_WRITING 256
 #define SS_OPENS_SEARCHING 512
 #define SS_COURTEOUS 1024
+#define SS_MENTIONS_PENDING 2048
 
 /* The fields before `found` must start as zeros. */
 typedef struct {

@@ -62,7 +62,8 @@ static void collect_terms(ss_digest *restrict digest, uint8_t *restrict taken, c
         terms += fresh;
     }
     digest->term_count = (uint8_t)terms;
-    digest->entity_flags |= (met & SS_GUESS ? SS_GUESSES : 0) | (met & SS_COURTESY ? SS_COURTEOUS : 0);
+    digest->entity_flags |= (met & SS_GUESS ? SS_GUESSES : 0) | (met & SS_COURTESY ? SS_COURTEOUS : 0) |
+                            (met & SS_PENDING ? SS_MENTIONS_PENDING : 0);
 }
 
 /* Whether a word is part of a path, or of a JSON key, and so names something and does not report it. */

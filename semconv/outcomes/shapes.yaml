@@ -79,6 +79,9 @@ openings:
       - 'Ошибка: нет данных'
       - 错误：参数缺失
     counterexamples: ['Errors found: none', 'Error: none', 'Failed: 0', 'Standard error: high', Ticket closed as invalid, Error handling in Go, HTTP/1.1 200 OK, 404 rows]
+  - match: ['\{''status'': ''error''']  # A Python dictionary that was printed, not encoded as JSON.
+    examples: ["{'status': 'error', 'message': 'no access'}"]
+    counterexamples: ["{'status': 'ok'}"]
   - match: ['(?:/bin/)?(?:bash|sh|zsh|cat|ls|cd|rm|cp|mv|mkdir|sed|grep|find|head|tail|chmod|curl|tar|python3?): .{1,300}\n?\Z']
     tools: 'bash|shell|terminal|exec|command'
     examples: ['cat: a.txt: Is a directory']

@@ -13,10 +13,11 @@ attributes:
   - key: steadyspan.pattern
     type:
       members:
-        - {id: retry_storm, value: retry_storm, stability: development, brief: "Tool or model calls keep failing in the same way."}
+        - {id: retry_storm, value: retry_storm, stability: development, brief: "Tool or model calls keep failing in the same way, or replies keep being refused."}
+        - {id: thrashing, value: thrashing, stability: development, brief: "The agent keeps changing things, the changes are accepted, and the same check keeps giving the same bad result."}
         - {id: context_spiral, value: context_spiral, stability: development, brief: "What each turn adds keeps accelerating, or compaction keeps failing to make room."}
-        - {id: delegation_loop, value: delegation_loop, stability: development, brief: "Agents keep passing the same work to one another."}
-        - {id: tool_loop, value: tool_loop, stability: development, brief: "Calls succeed and bring nothing new."}
+        - {id: delegation_loop, value: delegation_loop, stability: development, brief: "Agents keep passing the same work to one another, or only thank one another."}
+        - {id: tool_loop, value: tool_loop, stability: development, brief: "Calls keep bringing nothing new."}
         - {id: output_loop, value: output_loop, stability: development, brief: "The model keeps repeating itself, or keeps hitting its length limit."}
         - {id: budget_exhaustion, value: budget_exhaustion, stability: development, brief: "The budget that you set is spent, and nothing above explains it."}
         - {id: policy_drift, value: policy_drift, stability: development, brief: "Recent turns have left the task or every registered policy. At most a warning."}
@@ -24,7 +25,7 @@ attributes:
         - {id: gradual_degradation, value: gradual_degradation, stability: development, brief: "The share of new material has been falling, or low, for a long stretch. At most a warning."}
         - {id: healthy, value: healthy, stability: development, brief: "No instability was seen. It does not mean that the run succeeded."}
     stability: development
-    brief: "What is wrong. Where several patterns hold, the first in this list. A stable step has none."
+    brief: "What is wrong. Where several patterns hold at once, the first in this list. A stable step has none."
   - key: steadyspan.confidence
     type: double
     stability: development
@@ -58,7 +59,7 @@ attributes:
         - {id: context_overflow, value: context_overflow, stability: development, brief: "The prompt is too long."}
         - {id: other, value: other, stability: development, brief: "Anything else."}
     stability: development
-    brief: "Why the call failed."
+    brief: "Why the call failed. On an agent or a run whose pattern is one of failures, why those did."
   - key: steadyspan.error.fingerprint
     type: string
     stability: development
@@ -72,7 +73,7 @@ attributes:
   - key: steadyspan.energy
     type: double
     stability: development
-    brief: "How long and how hard the agent has been spending without progress. 0 is calm."
+    brief: "How near the agent's longest stretch of like attempts is to an alarm. 0 is calm, and 10 is `unstable` by default."
     examples: [2.5]
   - key: steadyspan.drift
     type: double
@@ -94,7 +95,7 @@ attributes:
   - key: steadyspan.recovered
     type: boolean
     stability: development
-    brief: "Whether the agent that reached the worst state was stable again by the end."
+    brief: "Whether the agent that reached the worst state went on to make progress, and was stable by the end."
   - key: steadyspan.turns
     type: int
     stability: development
@@ -113,7 +114,7 @@ attributes:
   - key: steadyspan.tokens.wasted
     type: int
     stability: development
-    brief: "Tokens spent from a pattern's onset to recovery or the end."
+    brief: "Tokens spent from the suspect's onset until progress resumed, and likewise in any later trouble."
     examples: [12000]
   - key: steadyspan.signals
     type: string[]
@@ -124,12 +125,12 @@ attributes:
     type: string
     stability: development
     brief: "One sentence on what was seen, unless stable."
-    examples: [run_sql failed 9 times with the same error.]
+    examples: [run_sql failed 9 times with the same error (the service is unavailable).]
   - key: steadyspan.suggestion
     type: string
     stability: development
     brief: "One sentence on what to change, unless stable."
-    examples: ["Add backoff to run_sql, with a retry limit, and fix the cause of its error."]
+    examples: ["Add backoff to run_sql, with a retry limit."]
   - key: steadyspan.suspect.agent
     type: string
     stability: development
@@ -239,6 +240,8 @@ attribute_groups:
       - ref: steadyspan.suspect.turn
       - ref: steadyspan.suspect.span_id
       - ref: steadyspan.suspect.error_type
+      - ref: steadyspan.error.cause
+      - ref: steadyspan.error.fingerprint
   - id: steadyspan.span.tree
     visibility: public
     stability: development

@@ -416,7 +416,9 @@ def test_each_name_on_a_list_is_searched_for_and_not_found(stage, source):
     names = [stage.write.name() for _ in range(20)]
     listed = ", ".join(names)
     with stage.agent(task=stage.says.task + listed * (source == "the task"), window=4) as agent:
-        agent.call("read_file", {"path": "names.txt"}, listed if source == "a result" else stage.write.prose(4))
+        agent.call(
+            "read_file", {"path": "names.txt"}, listed if source == "a result" else stage.write.prose(4)
+        )
         for name in names:
             agent.call("search_code", {"folder": "source", "pattern": name}, "No matches found.")
     stage.never_unstable()

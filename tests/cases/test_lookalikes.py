@@ -95,7 +95,9 @@ def test_a_storm_without_content_is_not_hidden_by_talk_between_its_calls(stage):
 
 
 @pytest.mark.parametrize(
-    "result", ["Ticket closed as invalid", {"status": "rejected"}, "Timeout set", "Errors found: none"], ids=str
+    "result",
+    ["Ticket closed as invalid", {"status": "rejected"}, "Timeout set", "Errors found: none"],
+    ids=str,
 )
 def test_different_calls_succeed_with_a_word_for_failure(stage, result):
     with stage.agent(window=4) as agent:
@@ -120,7 +122,9 @@ def test_commands_exit_0_after_text_that_looks_like_an_error(stage, opening):
     stage.always_stable()
 
 
-@pytest.mark.parametrize("error", ["context deadline exceeded", "context canceled", "The request took too long"])
+@pytest.mark.parametrize(
+    "error", ["context deadline exceeded", "context canceled", "The request took too long"]
+)
 def test_model_calls_that_time_out_now_and_then_are_no_overflow(stage, error):
     with stage.agent(window=4) as agent:
         for _ in range(12):

@@ -237,7 +237,9 @@ def test_overflow_and_compaction_that_makes_room_is_no_spiral(stage):
 @pytest.mark.parametrize("trailer", ["[call {} of this session]", "(tokens used: {}00)", "Step {}/50"])
 def test_the_same_long_result_has_a_rising_counter_in_its_trailer(stage, trailer):
     page = stage.write.prose(10)
-    stage.goes_on(lambda agent, n: agent.call("fetch", {"page": 1}, f"{page}\n{trailer.format(n)}"), "tool_loop")
+    stage.goes_on(
+        lambda agent, n: agent.call("fetch", {"page": 1}, f"{page}\n{trailer.format(n)}"), "tool_loop"
+    )
 
 
 CHECKS = {
@@ -246,9 +248,9 @@ CHECKS = {
         f"FAILED tests/test_totals.py::test_refund\n===== 1 failed, 47 passed in 1.{n}2s ====="
     ),
     "a traceback": lambda n: (
-        f'Traceback (most recent call last):\n  File "totals.py", line {40 + n}, in total\nKeyError: \'net\''
+        f"Traceback (most recent call last):\n  File \"totals.py\", line {40 + n}, in total\nKeyError: 'net'"
     ),
-    "one line": lambda n: "totals: expected 1200, got 1190",
+    "one line": lambda n: "FAIL: totals (1190 != 1200)",
 }
 
 
@@ -283,7 +285,13 @@ def test_a_browser_goes_round_the_same_pages_while_their_elements_are_renumbered
 
 @played(CONTENT[:3])
 @pytest.mark.parametrize("reply", ["", "No.", "Still blocked."])
-@pytest.mark.parametrize("note", ["Keep working until the goal is met.", "Reminder {}: the goal that you were given is still open, so keep working on it."])
+@pytest.mark.parametrize(
+    "note",
+    [
+        "Keep working until the goal is met.",
+        "Reminder {}: the goal that you were given is still open, so keep working on it.",
+    ],
+)
 def test_a_harness_keeps_asking_for_more_and_gets_the_same_few_words(stage, reply, note):
     def once(agent, n):
         agent.think(reply)

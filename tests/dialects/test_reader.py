@@ -24,7 +24,9 @@ READER = Reader(Settings())
 CHAT = {"gen_ai.operation.name": "chat"}
 TOOL = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "search"}
 ASKED, FOUND, QUESTION, REPLY = {"q": "late export"}, "two pages match", "and the backup?", "I will look."
-ECHO = Step(steps.TOOL, tool="search", arguments=digest('{"q":"late export"}'), result=digest(FOUND))
+ECHO = Step(
+    steps.TOOL, tool="search", arguments=digest('{"q":"late export"}'), result=digest(FOUND), outcome=steps.OK
+)
 PICTURE = base64.b64encode(b"a small picture").decode()
 
 

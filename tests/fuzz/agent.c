@@ -7,6 +7,7 @@
 #include "dispatch.h"
 #include "agent/storage.h"
 #include "agent/turns.h"
+#include "words.h"
 
 typedef struct {
     char *bytes; /* A block of its own, so that reading past it is caught. */
@@ -40,7 +41,7 @@ static Text take_text(void) {
 
 int LLVMFuzzerInitialize(int *count, char ***arguments) {
     (void)count, (void)arguments;
-    ss_load_lexicon();
+    add_words();
     ss_seed_vectors();
     return 0;
 }
@@ -51,37 +52,31 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     ss_vector policy;
     ss_encode((const uint32_t[]){options}, 1, &policy);
     ss_bind(&policy, &policy, &policy);
-    ss_rules rules = {.warning_energy = 5,
-                      .unstable_energy = 10,
-                      .patience_seconds = 60,
-                      .token_budget = 1 << 28,
+    ss_rules rules = {.token_budget = 1 << 28,
                       .policies = &policy,
                       .policy_count = options & 1,
                       .use_decimation = options & 2,
                       .use_drift = options & 4};
-    memcpy(rules.weights, ss_default_weights, sizeof rules.weights);
     ss_meter meter = {0};
     ss_team team = {.token_budget = INT64_MAX};
     ss_agent agent = {.rules = &rules, .team = &team, .meter = &meter}, copy;
 
     for (double seconds = 0; next < end; seconds += take()) {
         const uint8_t kind = take();
-        const unsigned flags = take() | (unsigned)take() << 8;
+        const unsigned flags = take() | (unsigned)take() << 16 | (unsigned)take() << 24;
         const int64_t tokens = (int64_t)take() << kind % 19;
-        const Text a = take_text(), b = take_text(), c = take_text();
+        const Text a = take_text(), b = take_text();
         if (kind == 255) {
             if (!ss_copy_agent(&copy, &agent)) abort();
             ss_release(&meter, &agent);
             agent = copy;
         } else if (kind & 64)
-            ss_turn(&agent, kind, tokens, kind, flags, a.bytes, a.length, b.bytes, b.length, c.bytes,
-                    c.length);
+            ss_turn(&agent, kind, tokens, kind, flags, a.bytes, a.length, b.bytes, b.length);
         else
             ss_call(&agent, kind, 1u + kind % 3, flags, seconds, seconds + 1, a.bytes, a.length, b.bytes,
-                    b.length, c.bytes, c.length);
-        free(a.bytes), free(b.bytes), free(c.bytes);
-        if (!isfinite(agent.energy) || agent.energy < 0 || !agent.state != !agent.holding) abort();
-        if (agent.wasted < 0 || agent.wasted > agent.input + agent.output) abort();
+                    b.length);
+        free(a.bytes), free(b.bytes);
+        if (!isfinite(agent.growth_ratio) || !isfinite(agent.yield_now) || agent.redundancy > 1) abort();
     }
     ss_release(&meter, &agent);
     if (meter.bytes) abort();

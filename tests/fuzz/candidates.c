@@ -5,12 +5,13 @@
 #include <string.h>
 
 #include "agent/features.h"
+#include "words.h"
 
 enum { SLOTS = 6 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static double weights[SS_FEATURE_COUNT + 1];
-    if (!weights[0]) ss_load_lexicon();
+    if (!weights[0]) add_words();
     for (unsigned i = 0; i <= SS_FEATURE_COUNT; i++) weights[i] = i % 3 - 0.5;
     ss_candidates *run = calloc(1, sizeof *run + SLOTS * sizeof *run->kept);
     run->weights = weights;
@@ -29,10 +30,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         const size_t error = choices & 2 ? used : 0, first = choices & 4 ? used : 0,
                      last = choices & 8 ? used : 0;
         const unsigned agent = choices >> 4 & 1, flags = choices >> 5 & 3;
-        const int slot = choices & 1 ? ss_observe_call(run, at, 1, agent, (uint32_t)turn, length % 3, flags,
-                                                       stored, error, stored, first, stored, last)
-                                     : (int)ss_observe_turn(run, at, 1, agent, (uint32_t)++turn, flags,
-                                                            stored, error, stored, first, stored, last);
+        const int slot = choices & 1
+                             ? ss_observe_call(run, at, 1, agent, (uint32_t)turn, length % 3, flags,
+                                               choices & 2, stored, error, stored, first, stored, last)
+                             : (int)ss_observe_turn(run, at, 1, agent, (uint32_t)++turn, flags, choices & 2,
+                                                    stored, first, stored, last);
         if (slot < -1 || slot >= SLOTS || (slot >= 0 && !isfinite(ss_odds(run, run->kept + slot)))) abort();
         free(text);
     }

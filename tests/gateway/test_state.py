@@ -35,7 +35,12 @@ def test_runs_go_on_after_a_restart(tmp_path, written_by):
     state.restore(path, gateway.annotator)
 
     assert gateway.send(DONE[-1:])[ROOT]["turns"] == 1
-    assert gateway.send(STUCK[-6:])[ROOT] == expected(STUCK)[ROOT]
+    found, wanted = gateway.send(STUCK[-6:])[ROOT], expected(STUCK)[ROOT]
+    if written_by == "the first release":  # Its steps say that they failed, and not why.
+        assert found.pop("evidence") == "fetch failed 12 times with the same error."
+        by_cause = {"evidence", "suggestion", "suspect.error_type", "error.cause", "error.fingerprint"}
+        found, wanted = ({key: marks[key] for key in marks.keys() - by_cause} for marks in (found, wanted))
+    assert found == wanted
     gateway.now += gateway.settings.idle_seconds - 99
     gateway.annotator.expire(10)
     assert [(run.trace_id, run.verdict.turns) for run in gateway.runs] == [(1, 14), (3, 90)]

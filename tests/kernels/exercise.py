@@ -13,7 +13,7 @@ agent = Monitor(None, Rules(Settings(policies={"any": " ".join(words[:50])})), T
 print(VECTOR_PATH)
 for turn in range(300):
     output, result = (" ".join(rng.choices(words, k=rng.randrange(300))) for _ in range(2))
-    agent.turn(turn, 100 * turn, 10, 0, b"", b"" if turn % 50 else digest(result), digest(output))
+    agent.turn(turn, 100 * turn, 10, 0, b"" if turn % 50 else digest(result), digest(output))
     print(agent.readings.drift, agent.readings.redundancy, drift(output, result))
-    agent.call(turn, 1, 0, (turn, turn), b"", digest(rng.randbytes(turn)), digest(result))
-    print(agent.readings.energy, digest(rng.randbytes(turn)).hex(), digest(result).hex())
+    agent.call(turn, 1, 0, turn, turn, digest(rng.randbytes(turn)), digest(result))
+    print(agent.progress(), digest(rng.randbytes(turn)).hex(), digest(result).hex())

@@ -10,9 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steadyspan import Settings
+from steadyspan.dialects.step import MODEL, TOOL, Step
 from steadyspan.kernels import VECTOR_PATH
-from steadyspan.kernels.stability import Meter, Monitor, Rules, Team
+from steadyspan.kernels.stability import Meter, Rules, Team
 from steadyspan.kernels.text import digest
+from steadyspan.runs.sequence import Sequence
 
 PATHS = ["portable", "avx2", "avx512"]
 TEXTS = st.sampled_from([b"", *map(digest, ["ok", "Error: denied", "pending", "a long page of text " * 20])])
@@ -20,27 +22,30 @@ STEPS = st.lists(st.tuples(st.integers(0, 10**8), st.integers(0, 10**4), TEXTS, 
 
 
 def monitor(meter=None):
-    return Monitor(None, Rules(Settings()), Team(None, meter or Meter()))
+    return Sequence(None, Rules(Settings()), Team(None, meter or Meter()), Step(MODEL))
 
 
 def play(agent, steps):
+    """Its steps have an error and no outcome, as those in the first release's state files do."""
     for number, (input_tokens, output_tokens, error, arguments, result) in enumerate(steps, 1):
-        agent.turn(number, input_tokens, output_tokens, 0, b"", b"", arguments)
-        state = agent.call(number, 1, 0, (number, number + 0.5), error, arguments, result)
-        yield state, agent.readings.energy, agent.readings.wasted
+        now = agent.readings.turns * 10**9
+        agent.model_step(Step(MODEL, input_tokens, output_tokens, output=arguments), number, now, now, 0)
+        call = Step(TOOL, tool="run", error=error or None, arguments=arguments, result=result)
+        state = agent.tool_step(call, number, now, now + 10**8, 0)
+        yield state, agent.readings.energy, agent.take_waste()[1] if state else 0
 
 
 @given(st.integers(100, 10**5), st.integers(1, 5000))
 def test_steady_growth_has_a_ratio_of_one_and_no_energy(start, step):
     readings = (agent := monitor()).readings
-    states = [agent.turn(1, start + turn * step, 50, 0, b"", b"", b"") for turn in range(300)]
+    states = [agent.model_step(Step(MODEL, start + turn * step, 50), 1, 0, 0, 0) for turn in range(300)]
     assert (set(states), readings.energy, readings.growth_ratio) == ({0}, 0, pytest.approx(1))
 
 
 def test_the_baseline_moves_after_a_jump_and_after_compaction():
     agent, ratios = monitor(), []
     for context in (1000, 1100, 1200, 6500, 6600, 6700, 2000, 2100):
-        agent.turn(1, context, 50, 0, b"", b"", b"")
+        agent.turn(1, context, 50, 0, b"", b"")
         ratios.append(agent.readings.growth_ratio)
     assert ratios[2:] == pytest.approx([1, 5, 1, 1, 0.3, 1], abs=0.03)
 
@@ -50,8 +55,8 @@ def test_energy_and_waste_stay_in_bounds(steps):
     agent, waste = monitor(), 0
     for state, energy, wasted in play(agent, steps):
         assert energy >= (Settings().unstable_energy if state == 2 else 0)
-        assert waste <= wasted <= agent.readings.input + agent.readings.output
-        waste = wasted
+        waste += wasted
+        assert 0 <= wasted <= waste <= agent.readings.input + agent.readings.output
 
 
 @given(STEPS, STEPS)
@@ -74,7 +79,7 @@ def test_an_agent_starts_small_grows_to_a_cap_and_gives_its_bytes_back():
     agent, sizes = monitor(meter := Meter()), [meter.bytes]
     for turn in range(100):
         page = digest(" ".join(f"w{turn}x{word}" for word in range(200)))
-        agent.turn(turn, 1000, 50, 0, b"", page, page)
+        agent.turn(turn, 1000, 50, 0, page, page)
         sizes.append(meter.bytes)
     assert sizes[0] < 2500 < sizes[1] < sizes[50] == sizes[-1] < 60_000
     del agent

@@ -140,8 +140,6 @@ def test_a_memory_gives_the_same_answers_at_every_size(seed):
         ours, expected = (lib.ss_recall(memory, text, 0) for memory in (growing, full))
         assert (ours.novelty, ours.weighted) == (expected.novelty, expected.weighted)
         assert lib.ss_count(growing, number) == lib.ss_count(full, number)
-        if step == 30:
-            lib.ss_forget(growing), lib.ss_forget(full)
     assert sizes == {64, 256, 1024, full.slots}
 
 

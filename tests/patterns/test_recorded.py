@@ -70,13 +70,18 @@ def contradictions(verdict, steps):
     onset = next(n for n, step in enumerate(steps) if f"{step.record.span_id:016x}" == suspect.span_id)
     if steps[onset].attributes["steadyspan.turn"] != suspect.turn or steps[onset].step.tool != suspect.tool:
         yield "the suspect's span is of another turn or tool"
-    turn = max((n for n in range(onset + 1) if steps[n].step.kind == MODEL and steps[n].agent == suspect.agent), default=0)
+    turn = max(
+        (n for n in range(onset + 1) if steps[n].step.kind == MODEL and steps[n].agent == suspect.agent),
+        default=0,
+    )
     if verdict.wasted_tokens > sum(one.step.input_tokens + one.step.output_tokens for one in steps[turn:]):
         yield "more is wasted than was spent since the onset"
 
     calls = [one.step for one in steps[onset:] if one.step.kind == TOOL]
     own = [call for call in calls if call.tool == suspect.tool]
-    alike = [call for call in own if call.outcome == FAILED and f"{call.fingerprint:016x}" == verdict.fingerprint]
+    alike = [
+        call for call in own if call.outcome == FAILED and f"{call.fingerprint:016x}" == verdict.fingerprint
+    ]
     limits = {
         r"failed (\d+) times": len(alike),
         r"repeated (?:its result )?(\d+) times": len(own),

@@ -39,7 +39,7 @@ _GAPS: Final[dict[Gap, tuple[str, str, str]]] = {
     "tool_content": (
         "tool",
         "have no result",
-        "tool_loop, and retry_storm where a failure shows only in the result",
+        "tool_loop, thrashing, and retry_storm where a failure shows only in the result",
     ),
     "errors": ("failed", "do not say what went wrong", "whether failures differ, which retry_storm needs"),
 }

@@ -8,7 +8,15 @@ from typing import Any, ClassVar, Final, NamedTuple
 from steadyspan.attribution.features import TRUST, WEIGHTS, explain
 from steadyspan.dialects.step import CUT, LENGTH_LIMIT, MODEL, Step
 from steadyspan.kernels import candidates as kernel
-from steadyspan.kernels.candidates import CUT_OFF, INFERRED_CALL, MISUSE, OUTAGE, Candidate, observe_call, observe_turn
+from steadyspan.kernels.candidates import (
+    CUT_OFF,
+    INFERRED_CALL,
+    MISUSE,
+    OUTAGE,
+    Candidate,
+    observe_call,
+    observe_turn,
+)
 from steadyspan.kernels.text import utf8
 from steadyspan.verdict import Suspect, Verdict
 

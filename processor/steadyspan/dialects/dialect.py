@@ -40,7 +40,9 @@ KINDS: Final = {"model": MODEL, "tool": TOOL, "agent": AGENT, "other": OTHER}
 
 _FAILED: Final = ("error", "failure")
 _NO_PAYLOAD: Final[Payload] = None, False, False, None
-_LENGTH_LIMITS: Final = frozenset({100, 128, 200, 250, 255, 256, 300, 500, 512, 1000, 1024, 2000, 2048, 4000, 4095, 4096})
+_LENGTH_LIMITS: Final = frozenset(
+    {100, 128, 200, 250, 255, 256, 300, 500, 512, 1000, 1024, 2000, 2048, 4000, 4095, 4096}
+)
 _LEADING_WORD = re.compile(r"[\w.]*")
 
 
@@ -127,7 +129,9 @@ class Dialect:
                 # A status message can run on into a stack trace, which is alike for unlike errors.
                 message = (error or "").partition("Traceback (most recent call last)")[0].rstrip()
                 raised = exception.get("exception.message")
-                step.error = self._payloads.digest(self._first_told(raised, result[0], message, error_type))
+                step.error = self._payloads.digest(
+                    self._first_told(raised, result[0], message or error, error_type)
+                )
                 if is_marked:
                     # The result says more than a status does, so the classifier is left to read that.
                     told = self._first_told(raised, None if result[0] else message or error)

@@ -60,7 +60,9 @@ class Step(Struct, gc=False, array_like=True, omit_defaults=True):
     cause: str | None = None  # Why it failed.
     fingerprint: int = 0  # 64 bits of the tool and the error's message without its varying parts.
     instructions: int = 0  # A hash of the system prompt, if the input holds no reply yet.
-    complaint: tuple[str, int] | None = None  # The cause and fingerprint, if the user input reads as an error.
+    complaint: tuple[str, int] | None = (
+        None  # The cause and fingerprint, if the user input reads as an error.
+    )
 
     def has_failed(self) -> bool:
         """A step from the state file of an earlier release has no outcome, but only its error."""

@@ -3,7 +3,7 @@
 import re
 import zlib
 from functools import lru_cache, partial
-from typing import Any, Final, Protocol, Self, TypeAlias
+from typing import Any, Final, NamedTuple, Protocol, Self, TypeAlias
 
 from steadyspan.kernels.native import WORDS, ffi, lib
 from steadyspan.kernels.text import Digest, digest, utf8
@@ -59,6 +59,16 @@ class Position(Protocol):
     tokens_before: int
     turn: int
     tool: int
+
+
+class Progress(NamedTuple):
+    """How many steps of each kind have brought something new, as in `ss_progress`."""
+
+    results: int = 0
+    changes: int = 0
+    rewrites: int = 0
+    messages: int = 0
+    replies: int = 0
 
 
 class Growth(Protocol):
@@ -214,7 +224,13 @@ class Monitor:
         self.readings: Readings = self._native
 
     def turn(
-        self, span_id: int, input_tokens: int, output_tokens: int, flags: int, user_input: Digest, output: Digest
+        self,
+        span_id: int,
+        input_tokens: int,
+        output_tokens: int,
+        flags: int,
+        user_input: Digest,
+        output: Digest,
     ) -> int:
         """Take in a model call, and return its stall signals. 0 and b"" are unknown."""
         signals: int = lib.ss_turn(
@@ -232,10 +248,9 @@ class Monitor:
         )
         return signals
 
-    def progress(self) -> tuple[int, ...]:
-        """The counts in `ss_progress`."""
+    def progress(self) -> Progress:
         counts = self._native.progress
-        return counts.results, counts.changes, counts.rewrites, counts.messages, counts.replies
+        return Progress(counts.results, counts.changes, counts.rewrites, counts.messages, counts.replies)
 
     def hold(self, size: int) -> None:
         """Count bytes on the meter for as long as this monitor lives."""
@@ -254,8 +269,8 @@ class Monitor:
         self.agent, self.rules, self._native.rules = agent, rules, rules.native
 
     def resume(self, is_nested: bool = False) -> None:
-        """Note that another agent has taken a turn since this one did, or that this one is given its own task."""
-        self._native.resumed = True
+        """Note a new invocation. `is_nested`: it is within a call that this agent is waiting for."""
+        self._native.resumed |= is_nested or self._native.team_turns != self.team.native.turns
         self._native.nested |= is_nested
 
     def skip_time(self, seconds: float) -> None:

@@ -23,7 +23,7 @@ def _explain(stretch: Stretch, history: History) -> Words:
     )
 
 
-SPENT: Final = Rule(NAME, _explain)  # It has no energy, and is `unstable` whatever the thresholds.
+SPENT: Final = Rule(NAME, _explain, is_limit=True)
 
 
 def observe(history: History, step: Step, signals: int) -> None:

@@ -44,5 +44,7 @@ def observe(history: History, step: Step, signals: int) -> None:
     else:
         growth, stretch = readings.growth, history.attempt(GROWTH, onset=readings.rise_began)
         rises = growth.accelerations
-        stretch.score = rises if growth.added >= LARGE_SHARE * growth.context else max(min(rises, 5), rises - 2)
+        stretch.score = (
+            rises if growth.added >= LARGE_SHARE * growth.context else max(min(rises, 5), rises - 2)
+        )
         stretch.rate()

@@ -12,9 +12,10 @@ SIGNALS = HANDED_BACK | NESTED | PLEASANTRY
 
 
 def _explain(stretch: Stretch, history: History) -> Words:
+    through = f" through {stretch.tool}" if stretch.tool else ""
     return Words(
         f"The same work came back to {history.agent or 'the agent'} {stretch.count} times with nothing new.",
-        f"Limit handoffs{f' through {stretch.tool}' if stretch.tool else ''}, and give one agent the last word.",
+        f"Limit handoffs{through}, and give one agent the last word.",
         "This work keeps being passed back and forth; finish it yourself or say what blocks it.",
         "coordination.delegation",
     )

@@ -8,6 +8,7 @@ from typing import Final, Protocol
 from msgspec import Struct
 
 from steadyspan.dialects.step import Step
+from steadyspan.kernels.stability import Progress
 from steadyspan.patterns import (
     budget_exhaustion,
     context_spiral,
@@ -100,7 +101,7 @@ def assess(history: History, step: Step, signals: int) -> int:
         if _has_gone_on(stretch, progress):
             continue
         energy = max(energy, stretch.energy)
-        if stretch.energy >= settings.unstable_energy or rule is budget_exhaustion.SPENT:
+        if stretch.energy >= settings.unstable_energy or rule.is_limit:
             state = 2
         else:
             state = stretch.energy >= settings.warning_energy or not rule.attempts
@@ -116,7 +117,7 @@ def _woken_by(signals: int) -> list[Pattern]:
     return [pattern for pattern in PATTERNS.values() if pattern.SIGNALS & signals]
 
 
-def _has_gone_on(stretch: Stretch, progress: tuple[int, ...]) -> bool:
+def _has_gone_on(stretch: Stretch, progress: Progress) -> bool:
     """A step counts only if it is of a kind that would cancel an attempt."""
     rule = stretch.rule
     return sum(map(mul, map(bool, rule.costs), map(sub, progress, stretch.progress))) >= rule.ends_after
@@ -133,7 +134,7 @@ def diagnose(history: History, is_capped: bool = False) -> Finding:
     suspect = Suspect(
         history.agent, stretch.tool, stretch.turn, f"{span_id:016x}" if span_id else None, words.error_type
     )
-    if stretch.rule is budget_exhaustion.SPENT:  # Tokens count in any order, so there is no cap.
+    if stretch.rule.is_limit:  # Tokens count in any order, so there is no cap.
         state, confidence = 2, 1.0
     else:
         state, confidence = 1 if is_capped else history.readings.state, _confidence(stretch.energy)

@@ -30,5 +30,7 @@ EXPLODED: Final = Rule(NAME, _explain, costs=Costs(0, 0, 0, 0), lasts=1)
 
 def observe(history: History, step: Step, signals: int) -> None:
     readings = history.readings
-    if readings.turns <= TURNS and readings.growth.context >= max(LARGE_CONTEXT, FACTOR * readings.growth.first):
+    if readings.turns <= TURNS and readings.growth.context >= max(
+        LARGE_CONTEXT, FACTOR * readings.growth.first
+    ):
         history.attempt(EXPLODED, onset=readings.source)

@@ -29,6 +29,8 @@ DECLINE: Final = Rule(NAME, _explain, costs=Costs(0, 0, 0, 0), lasts=1)
 
 def observe(history: History, step: Step, signals: int) -> None:
     readings = history.readings
-    is_sliding = readings.falls.bit_count() >= FALLS_IN_32 and readings.yield_now < FALLEN_TO * readings.best_yield
+    is_sliding = (
+        readings.falls.bit_count() >= FALLS_IN_32 and readings.yield_now < FALLEN_TO * readings.best_yield
+    )
     if is_sliding or readings.low_turns >= LOW_TURNS:
         history.attempt(DECLINE, onset=readings.decline_began)

@@ -13,7 +13,7 @@ SIGNALS = OLD_REPLY | REPLY_CUT_OFF | REPLY_REPEATS
 
 def _same_reply(stretch: Stretch, history: History) -> Words:
     return Words(
-        f"{stretch.count} replies were empty or repeated earlier ones, with no tool call and no news in between.",
+        f"{stretch.count} replies were empty or repeated earlier ones, with nothing new in between.",
         "Stop after a repeated reply, or change the prompt or the note that keeps asking for another.",
         f"{stretch.count} of your replies have said nothing new; do something different or finish.",
         "action.repetition",

@@ -7,7 +7,7 @@ from typing import Final, NamedTuple, Self
 
 from msgspec import Struct
 
-from steadyspan.kernels.stability import Monitor, Position, Rules, Team
+from steadyspan.kernels.stability import Monitor, Position, Progress, Rules, Team
 
 MAX_STRETCHES: Final = 32  # For one agent.
 _STRETCH_BYTES: Final = 700  # Its Python objects, as measured.
@@ -22,7 +22,10 @@ class Words(NamedTuple):
 
 
 class Costs(NamedTuple):
-    """How many attempts one step of progress cancels, for each kind in `ss_progress`."""
+    """How many attempts one step of progress cancels, for each kind of `Progress`.
+
+    The costs between two attempts are added up and rounded down, so a little progress is free.
+    """
 
     results: float = 1
     changes: float = 1
@@ -40,6 +43,7 @@ class Rule(Struct, frozen=True, eq=False):
     turns: int = 0  # That the attempts must span.
     costs: Costs = Costs()
     ends_after: int = 3  # Steps of progress since the last attempt, after which the agent has gone on.
+    is_limit: bool = False  # The user has set it, so it is `unstable` whatever the energy.
     lasts: int = 40  # Turns since the last attempt, after which the stretch is forgotten.
 
 
@@ -55,7 +59,7 @@ class Stretch(Struct, gc=False):
     last_round: int = -1  # This and the next four are of its last attempt.
     last_turn: int = 0
     tokens: int = 0
-    progress: tuple[int, ...] = ()
+    progress: Progress = Progress()
     call: int = 0
     count: int = 0  # Of its steps.
     score: float = 0  # Its attempts, less those that progress has cancelled.
@@ -65,7 +69,7 @@ class Stretch(Struct, gc=False):
     fingerprint: int = 0
 
     def rate(self) -> None:
-        """Work out its energy: 0 for one attempt, 9 a little before `unstable`, and 10 from there on up."""
+        """Set its energy: 0 for one attempt, 9 at two thirds of what its rule takes, and 10 at all of it."""
         rule = self.rule
         if rule.attempts and self.score > 1:
             share = min(self.score / rule.attempts, (self.last_round - self.first_round + 1) / rule.turns)
@@ -111,7 +115,9 @@ class History(Monitor):
         if stretch is None:
             at = onset or readings.here
             tool, first_round = self.tools.get(at.tool), now - (readings.turns - at.turn)
-            stretch = Stretch(rule, tool, at.span_id, at.turn or 1, at.tokens_before, first_round, score=weight)
+            stretch = Stretch(
+                rule, tool, at.span_id, at.turn or 1, at.tokens_before, first_round, score=weight
+            )
             self._make_room()
         self.stretches[rule, key] = stretch
         stretch.count += 1

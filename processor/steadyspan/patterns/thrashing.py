@@ -10,40 +10,44 @@ NAME = "thrashing"
 PRECEDENCE = 20
 SIGNALS = SAME_RESULT | FAILS
 
-
-_ADVICE: Final = "When changes do not move the result of {}, have the agent step back and find the cause, or hand over."
+CHECK_CAUSES: Final = ("check_failed", "other")  # Failures that a change might mend.
 
 
 def _explain(stretch: Stretch, history: History) -> Words:
-    tool, count = stretch.tool or "a tool", stretch.count
-    seen = f"failed {count} times in the same way" if stretch.rule is SAME_FAILURE else f"repeated its result {count} times"
+    tool, times = stretch.tool or "a tool", f"{stretch.count} times"
+    seen = (
+        f"failed {times} in the same way" if stretch.rule is SAME_FAILURE else f"repeated its result {times}"
+    )
     return Words(
         f"{tool} {seen}, although the agent made changes in between.",
-        _ADVICE.format(tool),
+        f"When changes do not move the result of {tool}, have the agent step back, or hand over.",
         f"{tool} has {seen} in spite of your changes; stop editing, and find out why they have no effect.",
         "planning.ineffective_plan",
     )
 
 
-
+# Reading between edits is part of the same effort, so it cancels little.
 SAME_FAILURE: Final = Rule(NAME, _explain, attempts=4, turns=6, costs=Costs(0.1, 0, 0), ends_after=4)
 # A check that does not fail may be right not to move, unless the agent keeps rewriting the same text.
+# Its first result is no repeat, so three repeats are four attempts.
 SAME_OUTPUT: Final = Rule(NAME, _explain, attempts=3, turns=5, costs=Costs(0.15, 0.25, 0), ends_after=4)
 
 
 def observe(history: History, step: Step, signals: int) -> None:
-    if not signals & FAILS:
+    if not signals & (FAILS | CONFIRMS):
         rule, key = SAME_OUTPUT, history.readings.exchange
-    elif step.cause in ("check_failed", "other") and not step.flags & GENERIC_ERROR:
+    elif signals & FAILS and step.cause in CHECK_CAUSES and not step.flags & GENERIC_ERROR:
         rule, key = SAME_FAILURE, step.fingerprint
     else:
         return
-    last = history.stretches.get((rule, key))
-    if last and signals & OTHER_WORDS:  # A fingerprint leaves out names, and another name is another failure.
-        return
-    _, changes, rewrites, *_ = history.progress()
-    _, changes_then, rewrites_then, *_ = last.progress if last else (0, -1, 0)
-    has_changed = rewrites > rewrites_then or (rule is SAME_FAILURE and changes > changes_then)
-    if has_changed and not signals & CONFIRMS:
+    last, now = history.stretches.get((rule, key)), history.progress()
+    if last is None:
+        counts = rule is SAME_FAILURE or now.rewrites > 0
+    elif signals & OTHER_WORDS:  # A fingerprint leaves out names, and another name is another failure.
+        counts = False
+    else:
+        counts = now.rewrites > last.progress.rewrites
+        counts |= rule is SAME_FAILURE and now.changes > last.progress.changes
+    if counts:
         stretch = history.attempt(rule, key)
         stretch.cause, stretch.fingerprint = step.cause, step.fingerprint

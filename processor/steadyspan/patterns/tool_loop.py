@@ -1,4 +1,4 @@
-"""Calls succeed and bring nothing new."""
+"""Calls bring nothing new."""
 
 from typing import Final
 
@@ -20,8 +20,8 @@ def _same_call(stretch: Stretch, history: History) -> Words:
     return Words(
         f"The same call of {tool} was repeated {stretch.count} times, with the same result.",
         f"Tell the model when {tool} returns what it has already seen, and limit repeated calls.",
-        f"You have repeated the same call of {tool} {stretch.count} times and got the same result; use what you "
-        "have or try another way.",
+        f"You have repeated the same call of {tool} {stretch.count} times and got the same result; "
+        "use what you have or try another way.",
         "action.repetition",
     )
 
@@ -29,26 +29,28 @@ def _same_call(stretch: Stretch, history: History) -> Words:
 def _nothing_new(stretch: Stretch, history: History) -> Words:
     tool = stretch.tool or "a tool"
     return Words(
-        f"{stretch.count} calls, beginning with {tool}, brought only what the agent had already seen.",
+        f"{stretch.count} calls, beginning with {tool}, brought nothing new.",
         f"Tell the model when {tool} returns what it has already seen, and limit repeated calls.",
-        f"{stretch.count} of your calls, beginning with {tool}, brought only what you had already seen; use what "
+        f"{stretch.count} of your calls, beginning with {tool}, brought nothing new; use what "
         "you have or try another way.",
         "action.repetition",
     )
 
 
 def _same_sizes(stretch: Stretch, history: History) -> Words:
-    evidence = f"The token counts of {stretch.count} turns repeated earlier ones exactly, as in a loop of calls."
+    evidence = (
+        f"The token counts of {stretch.count} turns repeated earlier ones exactly, as in a loop of calls."
+    )
     nudge = "Your last calls seem to repeat earlier ones; use what you have or try another way."
     return _nothing_new(stretch, history)._replace(evidence=evidence, nudge=nudge)
 
 
 def _long_wait(stretch: Stretch, history: History) -> Words:
-    tool, wait = stretch.tool or "a tool", history.stretches.get((WAIT, None), stretch)
+    tool, minutes = stretch.tool or "a tool", f"{stretch.seconds / 60:,.0f} minutes"
     return Words(
-        f"{tool} was polled for {wait.seconds / 60:,.0f} minutes with no change.",
+        f"{tool} was polled for {minutes} with no change.",
         f"Give the wait on {tool} a deadline, or wait outside the model loop.",
-        f"{tool} has not changed in {wait.seconds / 60:,.0f} minutes; stop waiting and report that.",
+        f"{tool} has not changed in {minutes}; stop waiting and report that.",
         "action.repetition",
     )
 
@@ -57,7 +59,7 @@ def _long_wait(stretch: Stretch, history: History) -> Words:
 SAME_CALL: Final = Rule(NAME, _same_call, attempts=3, turns=5)
 NOTHING_NEW: Final = Rule(NAME, _nothing_new, attempts=6, turns=6)
 SAME_SIZE: Final = Rule(NAME, _same_sizes, attempts=4, turns=4, ends_after=1, lasts=1)
-WAIT: Final = Rule(NAME, _long_wait, attempts=1, turns=1)  # It only keeps time.
+WAIT: Final = Rule(NAME, _long_wait, attempts=1, turns=1)
 LONG_WAIT: Final = Rule(NAME, _long_wait, ends_after=1)
 
 
@@ -81,12 +83,12 @@ def observe(history: History, step: Step, signals: int) -> None:
 def _waits(history: History, step: Step) -> bool:
     """Whether an unchanged answer is part of a wait that has not gone on for too long."""
     readings, settings = history.readings, history.rules.settings
-    wait = history.attempt(WAIT, weight=0)
+    wait = history.attempt(WAIT)
+    wait.score, wait.energy = 1, 0  # It only keeps the time, until any progress ends it.
     wait.count -= step.tool != wait.tool  # A sleep between polls is no poll.
-    wait.score = 1
     wait.seconds += max(readings.pause_seconds, LEAST_POLL_SECONDS)
     if wait.seconds <= settings.patience_seconds:
         return True
-    if wait.count >= LONG_WAIT_POLLS:
-        history.attempt(LONG_WAIT)
+    if wait.count >= LONG_WAIT_POLLS and step.tool == wait.tool:
+        history.attempt(LONG_WAIT).seconds = wait.seconds
     return step.tool in settings.polling_tools or readings.longer_pause_seconds >= SLOW_POLL_SECONDS

@@ -114,8 +114,7 @@ class Run:
             agent, sequence.is_done = agent or sequence.agent, False
             if self._idle.get(sequence.agent) is sequence:
                 del self._idle[sequence.agent]
-            if sequence is not self.current:
-                sequence.resume()
+            sequence.resume()
         self.current, self.first_agent = sequence, self.first_agent or agent
         invocation = Invocation(agent=agent, span_id=span_id, sequence=sequence)
         self.invocations[invocation] = None

@@ -9,11 +9,11 @@ from steadyspan.kernels.stability import (
     COMPLAINT,
     HAS_FAILED,
     INFERRED,
-    RAN,
-    TIMED_OUT,
     OVERFLOWED,
     OVERLAPS,
     POLLS,
+    RAN,
+    TIMED_OUT,
     Rules,
     Team,
     identify,
@@ -36,7 +36,15 @@ _FLAGS_OF_CAUSE: Final[dict[str | None, int]] = {
 class Sequence(History):
     """Feeds an agent's steps to the kernels. Each step gives the state after it, from 0 to 2."""
 
-    __slots__ = ("_turn_ended_ns", "_wasted_until", "idle_since_ns", "instructions", "is_capped", "is_done", "task")
+    __slots__ = (
+        "_turn_ended_ns",
+        "_wasted_until",
+        "idle_since_ns",
+        "instructions",
+        "is_capped",
+        "is_done",
+        "task",
+    )
 
     def __init__(self, agent: str | None, rules: Rules, team: Team, first: Step) -> None:
         History.__init__(self, agent, rules, team)

@@ -36,15 +36,15 @@ class Totals(Struct, eq=False):
         return cls(*counts, _SIGNALS.index(verdict.signals), Finding.of(verdict), None, verdict.recovered)
 
     def take(self, finding: Finding, sequence: Sequence, stretch_tokens: int, added_tokens: int) -> None:
-        """Take in what is wrong after a step, with the tokens of its stretch and those that it adds to the waste."""
+        """Take in a step's finding, with the tokens of its stretch, and those of them that are new waste."""
         worst, is_same_agent = self.worst, sequence is self.troubled
         self.wasted_tokens += added_tokens
         if worst and is_same_agent and worst.state == 2 and worst.last_turn < (finding.suspect.turn or 0):
             return  # An agent that gets stuck twice is described by the first time.
         self.note(finding, sequence)
-        if worst and self.worst is finding and (is_same_agent or finding.state > worst.state):
-            if finding.suspect != worst.suspect:  # The waste begins at the onset that the verdict names.
-                self.wasted_tokens = stretch_tokens
+        replaces = worst and self.worst is finding and (is_same_agent or finding.state > worst.state)
+        if worst and replaces and finding.suspect != worst.suspect:
+            self.wasted_tokens = stretch_tokens  # The waste begins at the onset that the verdict names.
 
     def note(self, finding: Finding, sequence: Sequence | None, recovered: bool = False) -> None:
         """Keep a finding if it is the worst so far."""
