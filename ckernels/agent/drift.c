@@ -6,12 +6,13 @@
 #include "dispatch.h"
 #include "hash_inline.h"
 
-/* 512 dimensions. The compiler splits it into whatever registers a path has. */
-typedef uint64_t Lane __attribute__((vector_size(64), aligned(8), may_alias));
+/* 256 dimensions. With more, the planes of a count no longer fit AVX2's registers, which is far slower. */
+typedef uint64_t Lane __attribute__((vector_size(32), aligned(8), may_alias));
 
 enum {
-    LANES = SS_DIMENSIONS / 512,
+    LANES = SS_DIMENSIONS / 256,
     ROTATIONS = 128,
+    STRIDE = 2, /* Lanes from one rotation to the next, which is a cache line. */
     PLANES = 8,
     MAX_BUNDLE = 255,
     PARTS = 2 * SS_TOPIC_TURNS
@@ -26,7 +27,7 @@ static const double UNRELATED = 0.025, FAR_FROM_TOPIC = 0.045, LEFT_TOPIC = 0.07
 static const double DROP = 0.41; /* Of the similarity that an agent has led one to expect. */
 
 /* A term's vector is the binding of three windows into this noise, which stays in the first cache. */
-static _Alignas(64) uint64_t noise[3][(ROTATIONS + LANES) * 8];
+static _Alignas(64) uint64_t noise[3][(ROTATIONS * STRIDE + LANES) * 4];
 
 void ss_seed_vectors(void) {
     for (uint64_t row = 0; row < 3; row++)
@@ -38,7 +39,7 @@ void ss_seed_vectors(void) {
 #define ON_EACH_PATH(name, parameters, arguments)                                                            \
     static void name##_scalar parameters { name##_body arguments; }                                          \
     __attribute__((target("avx2,popcnt"))) static void name##_avx2 parameters { name##_body arguments; }     \
-    __attribute__((target("avx512bw,avx512vpopcntdq"))) static void name##_avx512 parameters {               \
+    __attribute__((target("avx512bw,avx512vl,avx512vpopcntdq"))) static void name##_avx512 parameters {      \
         name##_body arguments;                                                                               \
     }                                                                                                        \
     static void name parameters {                                                                            \
@@ -56,9 +57,9 @@ typedef struct {
 
 static Factors factors_of(uint64_t term) {
     const uint64_t hash = mix(term, 8);
-    return (Factors){(const Lane *)noise[0] + hash % ROTATIONS,
-                     (const Lane *)noise[1] + (hash >> 16) % ROTATIONS,
-                     (const Lane *)noise[2] + (hash >> 32) % ROTATIONS};
+    return (Factors){(const Lane *)noise[0] + hash % ROTATIONS * STRIDE,
+                     (const Lane *)noise[1] + (hash >> 16) % ROTATIONS * STRIDE,
+                     (const Lane *)noise[2] + (hash >> 32) % ROTATIONS * STRIDE};
 }
 
 #define LANE_OF(factors) ((factors).a[lane] ^ (factors).b[lane] ^ (factors).c[lane])

@@ -44,8 +44,8 @@ def origin(error: BaseException) -> TracebackType | None:
 
 def _is_handler(caller: FrameType, frame: FrameType) -> bool:
     """Python gives a handler the frame that it interrupted. If it has rebound that, its code tells."""
-    if frame.f_globals.get("__name__", "").startswith("steadyspan."):
-        return False
+    if frame.f_globals.get("__name__", "").partition(".")[0] in ("steadyspan", "json"):
+        return False  # They have no handlers. Broken JSON is common, and the search below is slow.
     names, rest, _, values = inspect.getargvalues(frame)
     arguments = [values.get(name) for name in names]
     if rest and isinstance(more := values.get(rest), tuple):

@@ -316,7 +316,10 @@ def test_a_long_run_invents_no_loop_and_its_trail_stays_small():
         with failing(script) as agent:
             work(agent, 400)
             culprit, _ = meets_an_outage(agent)
-            files = [tracemalloc.Filter(True, f"*/steadyspan/{name}") for name in ("attribution/*", "kernels/trail.py")]
+            files = [
+                tracemalloc.Filter(True, f"*/steadyspan/{name}")
+                for name in ("attribution/*", "kernels/trail.py")
+            ]
             held = sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces(files).traces)
     finally:
         tracemalloc.stop()

@@ -24,7 +24,9 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from gateway.otlp import marks_of, plain, request_of, span, spans_in
 from gateway.runs import SECRET, Script
 from gateway.servers import Answer, Backend, Server, until
+from steadyspan import Settings
 from steadyspan.cli import main
+from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.exporter import Exporter
 from steadyspan.gateway.protocol import (
     LOGS,
@@ -296,19 +298,29 @@ def test_stalled_senders_do_not_keep_others_out(server, backend, senders, sent):
     until(lambda: are_open(0))
 
 
-def test_health_checks_are_answered_while_a_request_is_annotated():
+@pytest.mark.parametrize("slow", ["a large request", "a long trace"])
+def test_health_checks_are_answered_while_a_request_is_annotated(slow):
     annotating, checked = threading.Event(), threading.Event()
+    annotator, script = Annotator(Settings(), print, print, 256 * MIB), Script()
+    for _ in range(1100):
+        script.model()
+    body = request_of(script.spans)
+    if slow == "a long trace":
+        annotator.annotate(body)
+        body = request_of(script.agent().spans[-1:])
 
     def annotate(_):
         annotating.set()
         raise WireError("answered" if checked.wait(10) else "blocked")
 
+    annotator.annotate = annotate
+
     async def run():
-        runner, port = await listen_http(Relay(annotate, Exporter({}), MIB, None), "127.0.0.1", 0, None)
+        runner, port = await listen_http(Relay(annotator, Exporter({}), MIB, None), "127.0.0.1", 0, None)
         async with aiohttp.ClientSession(
             f"http://127.0.0.1:{port}", headers={"Content-Type": PROTOBUF}
         ) as web:
-            posting = asyncio.create_task(web.post("/v1/traces", data=stuck()))
+            posting = asyncio.create_task(web.post("/v1/traces", data=body))
             await asyncio.to_thread(annotating.wait, 60)
             assert (await web.get("/healthz")).ok
             checked.set()

@@ -43,7 +43,7 @@ def parts(request, monkeypatch):
     backend, settings = Backend(), Settings(evaluation_events=True)
     telemetry = module.Telemetry(settings, backend)
     annotator = Annotator(settings, telemetry.runs.record, telemetry.log_expiry, 1 << 20)
-    relay = Relay(annotator.annotate, backend, 1 << 20, None)
+    relay = Relay(annotator, backend, 1 << 20, None)
     telemetry.watch(relay, annotator)
 
     def expire(*trace_ids):

@@ -226,7 +226,7 @@ def test_a_background_agent_that_has_finished_is_let_go_within_a_minute():
     with app.span(AGENT, context=trace.set_span_in_context(request)):
         app.step(chat())
     assert app.processor.runs_in_flight == 1
-    app.processor._hooks.engine.table._clock = lambda: time.monotonic() + 61
+    app.processor._hooks.engine.runs._clock = lambda: time.monotonic() + 61
     app.processor.force_flush()
     assert app.processor.runs_in_flight == 0
 

@@ -85,7 +85,7 @@ def test_the_gateway_keeps_to_its_limit(root):
             steps = [span(trace_id, number, 1, attributes=named(number)) for number in range(2, 52)]
             annotator.annotate(request_of(steps + [span(trace_id, span_id) for span_id in root]))
         # These two have limits of their own.
-        annotator.annotated = annotator.ended = None
+        annotator.annotated = annotator.last_reports = None
 
     assert held_after(work) < 2 * MIB
     assert annotator.size <= MIB

@@ -26,6 +26,8 @@ RETRY_WINDOW: Final = 100_000  # GenAI spans whose attributes are remembered.
 LATE_SECONDS: Final = 300  # A trace is kept this long after its root, as senders retry for as long.
 QUIET_SECONDS: Final = 2  # Late spans get a new verdict once no more have come for this long.
 MAX_TRACE_SPANS: Final = 50_000  # A replay unpacks them all at once.
+_QUICK_BYTES: Final = 2**15  # A request of this size,
+_QUICK_SPANS: Final = 1000  # or a replay of this many spans, takes milliseconds.
 _CLOSED_TRACES: Final = 50_000
 _ENTRY_BYTES: Final = 250  # In those two windows, a larger entry counts as several.
 _SHARES: Final = 4  # One trace may take this part of the memory, and live runs are sure of as much.
@@ -52,10 +54,8 @@ class Annotator:
     ) -> None:
         self.open: _Traces = OrderedDict()  # These have steps that no report covers.
         self.done: _Traces = OrderedDict()  # These are kept for spans that come late.
-        self.annotated = Recent[bytes](
-            RETRY_WINDOW
-        )  # By span: the attributes of the request that it came in.
-        self.ended = Recent[bytes](_CLOSED_TRACES)  # By trace: its last report, packed.
+        self.annotated = Recent[bytes](RETRY_WINDOW)  # By span: the attributes of its whole request.
+        self.last_reports = Recent[bytes](_CLOSED_TRACES)  # By trace, and packed.
         self.spans = Counter[tuple[str]]()
         self.closed = Counter[tuple[str]]()
         self.buffers_dropped = 0
@@ -70,12 +70,16 @@ class Annotator:
         self._scanner = Scanner(reader.markers | failure, reader.keys | failure, reader.prefixes, OUR_KEYS)
         self._live: _Traces = OrderedDict()  # Those of `open` that have a live run.
         self._changed: _Traces = OrderedDict()  # Those that have had spans after a root.
+        self._long: set[bytes] = set()  # Those that are slow to replay.
 
     @property
     def size(self) -> int:
         """The bytes that are held for runs."""
         live, arrival, correction = self._engines
         return self._trace_bytes + live.meter.bytes + arrival.meter.bytes + correction.meter.bytes
+
+    def is_quick(self, request: bytes) -> bool:
+        return len(request) <= _QUICK_BYTES and not self._long
 
     def annotate(self, request: bytes) -> bytes:
         """The request with our attributes. Raises WireError if it cannot be read, and nothing else."""
@@ -130,7 +134,7 @@ class Annotator:
         return packed if attributes else b""
 
     def _knows(self, trace_id: bytes) -> bool:
-        return trace_id in self.open or trace_id in self.done or self.ended.get(trace_id) is not None
+        return trace_id in self.open or trace_id in self.done or self.last_reports.get(trace_id) is not None
 
     def _take_repeated(self, spans: dict[bytes, RawSpan]) -> dict[bytes, object]:
         """Take out the spans that have been here before, and give the attributes that they got then."""
@@ -147,7 +151,7 @@ class Annotator:
         return found
 
     def _take(self, trace_id: bytes, records: list[Record], now: float) -> dict[int, Attributes]:
-        trace = self._unlist(trace_id) or Trace(trace_id, unpack(trace_id, self.ended.get(trace_id)))
+        trace = self._unlist(trace_id) or Trace(trace_id, unpack(trace_id, self.last_reports.get(trace_id)))
         try:
             return trace.take(self.context, records)
         finally:
@@ -191,12 +195,15 @@ class Annotator:
             self._live[trace.id] = trace
         if trace.is_changed:
             self._changed[trace.id] = trace
+        if trace.buffer.count > _QUICK_SPANS:
+            self._long.add(trace.id)
 
     def _unlist(self, trace_id: bytes) -> Trace | None:
         if trace := self.open.pop(trace_id, None) or self.done.pop(trace_id, None):
             self._trace_bytes -= trace.size
             self._live.pop(trace_id, None)
             self._changed.pop(trace_id, None)
+            self._long.discard(trace_id)
         return trace
 
     def expire(self, at_most: int, idle_seconds: float | None = None) -> int:
@@ -247,7 +254,7 @@ class Annotator:
         self.context = self.context._replace(started_ns=0)
 
     def remember(self, trace_id: bytes, packed_report: bytes) -> None:
-        self.ended.add({trace_id: packed_report}, 1 + len(packed_report) // _ENTRY_BYTES)
+        self.last_reports.add({trace_id: packed_report}, 1 + len(packed_report) // _ENTRY_BYTES)
 
     def _recall(self, trace_id: bytes, span_id: int) -> Record | None:
         span = self._scanner.recall(trace_id, span_id)

@@ -48,10 +48,8 @@ class LiveRun:
             del self._missing[next(iter(self._missing))]
         self._timeline.cap(linked)
         if arrivals.is_disordered or self._engine.settings.agents:
-            for (
-                _,
-                node,
-            ) in linked:  # An agent that is not named yet may turn out to have more lenient settings.
+            # An agent that is not named yet may turn out to have more lenient settings.
+            for _, node in linked:
                 node.is_capped |= arrivals.is_disordered or not (node.step and node.step.agent)
         attributes = judge_all(self._engine, linked)
         for record, _ in linked:

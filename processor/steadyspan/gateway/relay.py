@@ -4,7 +4,7 @@ import asyncio
 import hmac
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 
+from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.exporter import Exporter
 from steadyspan.gateway.log import warn
 from steadyspan.gateway.protocol import TRACES, ExportError, Reason, Signal
@@ -32,17 +33,17 @@ _RETRY_SECONDS = 1
 
 
 class Relay:
-    """Used on one event loop. Requests are annotated one at a time, on a thread of their own."""
+    """Used on one event loop. Requests are annotated one at a time, and slow ones on a thread."""
 
     def __init__(
         self,
-        annotate: Callable[[bytes], bytes],
+        annotator: Annotator,
         exporter: Exporter,
         max_bytes: int,
         token: str | None,
         forwarded_headers: Collection[str] = (),
     ) -> None:
-        self.annotate, self.exporter, self.max_bytes = annotate, exporter, max_bytes
+        self.annotator, self.exporter, self.max_bytes = annotator, exporter, max_bytes
         self.draining = False
         self.requests_in_flight = self.bytes_in_flight = 0
         self.outcomes = Counter[tuple[str, str]]()  # Requests by signal and outcome.
@@ -169,8 +170,11 @@ class Request:
         return await send(body)
 
     async def _annotated(self, body: bytes) -> bytes:
+        annotator = self._relay.annotator
         try:
-            return await annotating.run(self._relay.annotate, body)
+            if not annotating.jobs and annotator.is_quick(body):  # A thread would cost more than the work.
+                return annotator.annotate(body)
+            return await annotating.run(annotator.annotate, body)
         except TooManyError as error:  # To refuse the request would lose its spans.
             warn("too many", "passed a request on without attributes, as %s: send smaller batches", error)
             return body

@@ -67,7 +67,7 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
         stack.callback(telemetry.close)
         annotator = Annotator(settings, telemetry.runs.record, telemetry.log_expiry, options.max_memory_bytes)
         relay = Relay(
-            annotator.annotate, exporter, options.max_request_bytes, options.token, options.forwarded_headers
+            annotator, exporter, options.max_request_bytes, options.token, options.forwarded_headers
         )
         telemetry.watch(relay, annotator)
         if options.state_file:

@@ -60,7 +60,7 @@ def save(path: Path, annotator: Annotator) -> None:
     traces = [
         _saved(trace, annotator.clock()) for trace in (*annotator.done.values(), *annotator.open.values())
     ]
-    body = msgspec.msgpack.encode(_Body(traces, [*requests.items()], {**annotator.ended.entries()}))
+    body = msgspec.msgpack.encode(_Body(traces, [*requests.items()], {**annotator.last_reports.entries()}))
     with replacing(path) as file:
         os.fchmod(file.fileno(), 0o600)
         file.write(msgspec.msgpack.encode(_Envelope(FORMAT, VERSION, zlib.crc32(body), Raw(body))))

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -15,12 +15,15 @@ class Worker:
 
     def __init__(self, name: str, threads: int) -> None:
         self._threads = ThreadPoolExecutor(threads, f"steadyspan-{name}")
+        self.jobs: set[Future[Any]] = set()  # Those that wait or run.
 
     async def run(self, work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, work, *arguments)
+        self.jobs.add(job := self._threads.submit(work, *arguments))
+        job.add_done_callback(self.jobs.discard)
+        return await asyncio.wrap_future(job)
 
 
-annotating = Worker("annotating", 1)  # Everything that changes the annotator runs here.
+annotating = Worker("annotating", 1)  # The annotator changes here, or while this has no jobs.
 _small, _large = Worker("small", 4), Worker("large", 2)  # Each thread may hold a whole request.
 
 

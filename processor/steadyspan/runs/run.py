@@ -104,9 +104,7 @@ class Run:
         """Begin an invocation, which goes on with `sequence` or else starts afresh."""
         if len(self.invocations) >= MAX_OPEN:
             self.is_partial = True
-            self.close(
-                next(reversed(self.invocations)), self.end_ns
-            )  # The newest, so that the rest stay whole.
+            self.close(next(reversed(self.invocations)), self.end_ns)  # The newest: the rest stay whole.
         if sequence is None:
             self.is_ambiguous |= self.current is not None
             sequence = Sequence(agent, self._rules_of(agent), self.team, first)

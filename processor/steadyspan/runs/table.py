@@ -112,10 +112,8 @@ class RunTable:
         run.close_all()
         suspect = (run.suspect(run.totals, None, run.current) or Suspect()) if failed else None
         run.is_ended, run.end_ns = True, max(end_ns, run.end_ns)
-        has_gone_on, report = (
-            is_bare or run.reported is not None,
-            self._report(run, run.root_id, suspect, run.candidates),
-        )
+        has_gone_on = is_bare or run.reported is not None
+        report = self._report(run, run.root_id, suspect, run.candidates)
         if run.conversation is None:
             self.drop(run)
             return report

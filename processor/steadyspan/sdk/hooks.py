@@ -130,12 +130,8 @@ class Hooks:
             self._on_fault(error)
 
     def _judge(self, span: Any, node: _LiveNode) -> None:
-        held, status, scope, events = (
-            span._attributes,
-            span._status,
-            span._instrumentation_scope,
-            span._events._dq,
-        )
+        held, events = span._attributes, span._events._dq
+        status, scope = span._status, span._instrumentation_scope
         raw = RawSpan(
             span._name,
             scope._name if scope else "",

@@ -127,16 +127,16 @@ class StabilityProcessor(SpanProcessor):
     @property
     def evictions(self) -> int:
         """Runs that were dropped before their root ended, because they were idle or over a limit."""
-        return self._hooks.engine.table.evictions
+        return self._hooks.engine.runs.evictions
 
     @property
     def runs_in_flight(self) -> int:
-        return len(self._hooks.engine.table)
+        return len(self._hooks.engine.runs)
 
     @property
     def memory_bytes(self) -> int:
         """What is held for runs now. `max_memory_mib` is its limit."""
-        return self._hooks.engine.table.meter.bytes
+        return self._hooks.engine.runs.meter.bytes
 
     def verdict(self, span: trace.Span | None = None) -> Verdict:
         """The verdict so far on the agent at work in `span`, which is the current span by default."""

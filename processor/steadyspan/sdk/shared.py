@@ -31,12 +31,12 @@ class SharedEngine:
         metrics: RunMetrics,
         on_verdict: Callable[[Verdict, SpanContext], object] | None,
     ) -> None:
-        self.reader, self.table = Reader(settings), Engine(settings)
+        self.reader, self.runs = Reader(settings), Engine(settings)
         self._metrics, self._on_verdict = metrics, on_verdict
-        table = weakref.ref(self.table)
-        metrics.watch_memory(lambda: alive.meter.bytes if (alive := table()) is not None else 0)
+        runs = weakref.ref(self.runs)
+        metrics.watch_memory(lambda: alive.meter.bytes if (alive := runs()) is not None else 0)
         if hasattr(os, "register_at_fork"):
-            after_fork = weakref.WeakMethod(self.table.forget)
+            after_fork = weakref.WeakMethod(self.runs.forget)
             os.register_at_fork(after_in_child=lambda: (reset := after_fork()) and reset())
 
     def judge(
@@ -45,11 +45,11 @@ class SharedEngine:
         """Add the attributes for a span that is ending to `into`."""
         node.step, failed, news = self.reader.read(span), self.reader.has_failed(span), None
         with self._metrics.lock:
-            if attributes := self.table.judge(node, failed, end_ns):
+            if attributes := self.runs.judge(node, failed, end_ns):
                 into.update(attributes)
                 if self._on_verdict is not None:
                     news = _news(node, attributes)
-        if self.table.updates:
+        if self.runs.updates:
             self._report()
         if news is not None and self._on_verdict is not None:
             self._on_verdict(news, context)
@@ -67,7 +67,7 @@ class SharedEngine:
     def flush(self, *, is_last: bool) -> None:
         """Report the runs that have expired or, if this `is_last`, all of them."""
         with self._metrics.lock:
-            self.table.flush() if is_last else self.table.expire()
+            self.runs.flush() if is_last else self.runs.expire()
         self._report()
         self._metrics.flush()
 
@@ -75,16 +75,16 @@ class SharedEngine:
         let_verdicts_through()
         while True:
             with self._metrics.lock:
-                if not self.table.updates:
+                if not self.runs.updates:
                     return
                 # Under the lock, so that a run's reports are counted in their order.
-                self._metrics.count(*(update := self.table.updates.popleft()))
+                self._metrics.count(*(update := self.runs.updates.popleft()))
             self._metrics.emit(update[0])
 
 
-def _news(step: Node, attributes: Attributes) -> Verdict | None:
+def _news(node: Node, attributes: Attributes) -> Verdict | None:
     """The verdict on the trouble at hand, if the step has made its agent's state rise."""
-    if (invocation := (step.parent or step).invocation) is None or "steadyspan.turn" not in attributes:
+    if (invocation := (node.parent or node).invocation) is None or "steadyspan.turn" not in attributes:
         return None
     if invocation.announce(STATES.index(attributes["steadyspan.state"])):
         return invocation.verdict(_signals(invocation), now=present_trouble(invocation))
