@@ -4,7 +4,6 @@ import sys
 from _thread import RLock
 from contextlib import suppress
 
-
 if sys.version_info < (3, 14):
     SafeLock = RLock
 else:
