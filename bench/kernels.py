@@ -47,7 +47,7 @@ def text_rows(name: str, letters, size: int, count: int) -> Iterator[Row]:
     rules, task, arguments = Rules(Settings()), digest(prose(500, -1, letters)), digest("{}")
 
     def judge() -> None:
-        agent = Monitor(None, rules, Team(None, Meter()))
+        agent = Monitor(None, rules, Team(Settings(), Meter()))
         for n, (reply, result) in enumerate(turns, 1):
             agent.turn(n, 500 * n, 50, 0, task if n == 1 else b"", digest(reply))
             agent.call(n, 1, 0, n, n, arguments, digest(result))

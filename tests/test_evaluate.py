@@ -1,6 +1,7 @@
 """`steadyspan eval` and `steadyspan calibrate`, on scripted runs whose right scores are known."""
 
 import json
+import random
 import tomllib
 from functools import cache
 from types import SimpleNamespace
@@ -298,6 +299,73 @@ def test_calibrate_keeps_other_settings_and_says_when_no_threshold_helps(folder)
         2000,
     )
     assert after.for_agent("night shift").warning_energy == 9
+
+
+def test_calibrate_adds_a_cap_where_long_runs_fail_calmly(folder):
+    folder.add(record("work", 4), "success", copies=18)
+    folder.add(record("work", 6), "success")
+    folder.add(record("work", 7), "failure", copies=3)
+    folder.add(record("work", 6), "failure")
+    said, file = calibrated(folder)
+    assert "turn_budget = 6." in said
+    assert "expect about 5.0% false alarms" in said
+    assert folder.counts("--config", file) == [(0, 19), (3, 4)]
+    assert Settings.load(file).unstable_energy == Settings().unstable_energy
+    assert Settings.load(calibrated(folder, "--no-caps")[1]) == Settings()
+    folder.rows.pop(1)  # One solved run in 19 would pass a cap that rests on 18.
+    assert Settings.load(calibrated(folder)[1]) == Settings()
+
+
+def test_calibrate_gives_each_agent_its_own_cap(folder):
+    for name, turns in ("brief", 2), ("thorough", 6):
+        folder.add(record("work", turns, name=name), "success", copies=20)
+        folder.add(record("work", turns + 2, name=name), "failure", copies=2)
+    _, file = calibrated(folder, "--false-alarms", "5%")
+    assert folder.counts("--config", file) == [(0, 40), (4, 4)]
+    assert Settings.load(file).for_agent("brief").turn_budget == 2
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_calibrate_is_never_worse_than_a_cap_alone(folder, seed):
+    chance = random.Random(seed)
+    for _ in range(12):
+        run = record(chance.choice(["work", "work", "storm"]), chance.randrange(1, 16))
+        folder.add(run, "success", copies=chance.choice([2, 3]))
+        folder.add(record("work", chance.randrange(1, 22)), "failure")
+    _, file = calibrated(folder, "--false-alarms", "20%")
+    found = folder.scores("--config", file)["all"]["levels"]["unstable"]
+    assert found["score"]["false_alarms"]["value"] <= 0.2
+    for cap in "turn_cap", "token_cap":
+        assert found["score"]["caught"]["part"] >= found[cap]["score"]["caught"]["part"]
+
+
+def test_stuck_labels_give_precision_recall_and_right_names(folder):
+    rows = {
+        "Stuck,failing,read": record("storm", 12),
+        "stuck,tool_loop,": record("storm", 12),
+        "stuck,,": record("storm", 12),
+        "stuck,thrashing,read": (missed := record("work", 3)),
+        "working,,": (flagged := record("storm", 12)),
+        "WORKING,,": record("work", 3),
+        ",,": record("storm", 12),
+    }
+    folder.rows = ["trace_id,Label,kind,tool", *(f"{run.trace},{row}" for row, run in rows.items())]
+    folder.lines = [run.otlp for run in rows.values()]
+    [(key, found)] = folder.scores().items()
+    assert (key, parts(found["all"]["levels"]["unstable"])) == ("stuck", [(3, 4), (3, 4), (1, 2)])
+    assert (found["missed"], found["false_alarms"]) == ([missed.trace], [flagged.trace])
+    assert found["runs_without_label"] == 1
+    assert "2 working runs and 4 stuck" in folder.run("eval").stdout
+    folder.rows.append(f"{missed.trace},slow,,")
+    assert "'slow' is neither stuck nor working" in folder.run("eval", status=1).stderr
+
+
+@pytest.mark.parametrize(("label", "is_scored"), [("stuck", True), ("billing", False)])
+def test_one_file_may_hold_both_kinds_of_label(folder, label, is_scored):
+    run = folder.add(record("storm", 12), None)
+    folder.rows = ["trace_id,outcome,label", f"{run.trace},failure,{label}"]
+    found = folder.scores()
+    assert (found["all"]["failed"], "stuck" in found) == (1, is_scored)
 
 
 @pytest.mark.parametrize("rate", ["1", "0", "nan", "half", "-1%"])

@@ -26,7 +26,8 @@ ss_novelty ss_read(ss_agent *agent, const ss_digest *text, uint32_t channel) {
 }
 
 unsigned ss_signals(const ss_agent *agent, unsigned signals) {
-    const bool spent =
-        agent->team->tokens > agent->team->token_budget || tokens_of(agent) > agent->rules->token_budget;
+    const ss_team *team = agent->team;
+    const bool spent = team->tokens > team->token_budget || tokens_of(agent) > agent->rules->token_budget ||
+                       team->turns > team->turn_budget || agent->turns > agent->rules->turn_budget;
     return signals | (spent ? SS_OVER_BUDGET : 0) | (agent->state ? SS_FLAGGED : 0);
 }

@@ -64,7 +64,7 @@ enum {
 #define SS_SAW_CONTENT 4
 
 typedef struct {
-    int64_t token_budget; /* For one agent alone. */
+    int64_t token_budget, turn_budget; /* For one agent alone. */
     const ss_vector *policies;
     size_t policy_count;
     int use_decimation, use_drift;
@@ -72,7 +72,7 @@ typedef struct {
 
 /* What the agents of one run, or the branches of one tree, share. */
 typedef struct {
-    int64_t tokens, token_budget;
+    int64_t tokens, token_budget, turn_budget;
     uint32_t turns, handoffs;
     uint32_t advances; /* Steps that brought something new. */
     uint32_t

@@ -2,23 +2,26 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 from steadyspan.interrupts import raise_if_interrupt
 
+MAX_ENERGY: Final = 500.0
+
 Positive = Annotated[float, Meta(gt=0, le=1e15)]
-Energy = Annotated[float, Meta(gt=0, le=500)]
+Energy = Annotated[float, Meta(gt=0, le=MAX_ENERGY)]
 Text = Annotated[str, Meta(pattern=r"\w")]
 Count = Annotated[int, Meta(gt=0, le=10**15)]
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 Kernel = Literal["decimation", "drift"]
 
 _PER_AGENT = frozenset(
-    {"warning_energy", "unstable_energy", "token_budget", "polling_tools", "patience_seconds", "policies"}
-)
+    {"warning_energy", "unstable_energy", "token_budget", "turn_budget", "polling_tools", "patience_seconds",
+     "policies"}
+)  # fmt: skip
 
 
 class SettingsError(ValueError):
@@ -40,6 +43,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     warning_energy: Energy = 9.0
     unstable_energy: Energy = 10.0
     token_budget: Count | None = None
+    turn_budget: Count | None = None
     cost_budget: Positive | None = None
     polling_tools: frozenset[str] = frozenset()
     patience_seconds: Positive = 600.0

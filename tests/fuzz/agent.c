@@ -53,12 +53,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     ss_encode((const uint32_t[]){options}, 1, &policy);
     ss_bind(&policy, &policy, &policy);
     ss_rules rules = {.token_budget = 1 << 28,
+                      .turn_budget = 1 << 10,
                       .policies = &policy,
                       .policy_count = options & 1,
                       .use_decimation = options & 2,
                       .use_drift = options & 4};
     ss_meter meter = {0};
-    ss_team team = {.token_budget = INT64_MAX};
+    ss_team team = {.token_budget = INT64_MAX, .turn_budget = INT64_MAX};
     ss_agent agent = {.rules = &rules, .team = &team, .meter = &meter}, copy;
 
     for (double seconds = 0; next < end; seconds += take()) {

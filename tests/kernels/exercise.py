@@ -9,7 +9,7 @@ from steadyspan.kernels.text import digest
 
 rng = random.Random(0)
 words = ["".join(rng.choices("abcdeXYZ019éж日ก_\\/", k=rng.randint(1, 20))) for _ in range(400)]
-agent = Monitor(None, Rules(Settings(policies={"any": " ".join(words[:50])})), Team(None, Meter()))
+agent = Monitor(None, Rules(Settings(policies={"any": " ".join(words[:50])})), Team(Settings(), Meter()))
 print(VECTOR_PATH)
 for turn in range(300):
     output, result = (" ".join(rng.choices(words, k=rng.randrange(300))) for _ in range(2))

@@ -22,7 +22,7 @@ STEPS = st.lists(st.tuples(st.integers(0, 10**8), st.integers(0, 10**4), TEXTS, 
 
 
 def monitor(meter=None):
-    return Sequence(None, Rules(Settings()), Team(None, meter or Meter()), Step(MODEL))
+    return Sequence(None, Rules(Settings()), Team(Settings(), meter or Meter()), Step(MODEL))
 
 
 def play(agent, steps):

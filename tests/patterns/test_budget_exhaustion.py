@@ -8,3 +8,12 @@ test_rows = table(
     },
     token_budget=10_000,
 )
+
+test_turns = table(
+    "budget_exhaustion",
+    {
+        "at the budget": ("read " * 5, "stable"),
+        "past it": ("read " * 6, "unstable"),
+    },
+    turn_budget=5,
+)

@@ -13,6 +13,7 @@ from steadyspan.inputs.files import InputError
 
 _SUCCESS = ("success", "succeeded", "solved", "resolved", "pass", "passed", "true", "yes", "1")
 _FAILURE = ("failure", "failed", "unsolved", "unresolved", "fail", "false", "no", "0")
+_STUCK = {"stuck": True, "working": False}
 _NO_VALUE = ("na", "n/a", "#n/a", "nan", "null")  # As R, spreadsheets and databases write an empty cell.
 _COLUMNS = ("trace_id", "outcome", "set", "task_id", "agent", "span_id", "span_ids", "error_type")
 _HEADER = re.compile(r"(?:^|[,;\t|])[ \"']*trace[ _-]?id[ \"']*(?:[,;\t|]|$)", re.IGNORECASE)
@@ -34,22 +35,39 @@ class Label(NamedTuple):
         return self.columns.get("task_id")
 
 
-def read_labels(path: str | os.PathLike[str]) -> dict[int, Label]:
-    """Labels by trace id. A set or a task is spelt as in its first row. Raises `InputError`."""
+def read_labels(path: str | os.PathLike[str], *, column: str = "outcome") -> dict[int, Label]:
+    """Labels by trace id. A set or a task is spelt as in its first row. Raises `InputError`.
+
+    By the column `label`, a run counts as failed if it is stuck, and rows that do not say are left out.
+    """
     labels: dict[int, Label] = {}
     spellings: dict[tuple[str, str], str] = {}
-    for line, trace_id, row in read_rows(Path(path), "outcome"):
-        label = Label(has_failed_outcome(row.get("outcome", ""), f"{path}:{line}"), row)
+    for line, trace_id, row in read_rows(Path(path), column):
+        if column == "outcome":
+            label = Label(has_failed_outcome(row.get(column, ""), f"{path}:{line}"), row)
+        elif (word := folded(row.get(column, "na"))) in _STUCK:
+            label = Label(_STUCK[word], row)
+        elif word in _NO_VALUE:
+            continue
+        else:
+            raise InputError(f"{path}:{line}: the label {word[:40]!r} is neither stuck nor working")
         first = labels.setdefault(trace_id, label)
         if first.failed != label.failed:
-            raise InputError(f"{path}:{line}: trace {trace_id:032x} has another outcome further up")
-        for column in row.keys() & ("set", "task_id"):
-            name = row[column] = spellings.setdefault((column, folded(row[column])), row[column])
-            if first.columns.setdefault(column, name) != name:
-                raise InputError(f"{path}:{line}: trace {trace_id:032x} has another `{column}` further up")
+            raise InputError(f"{path}:{line}: trace {trace_id:032x} has another {column} further up")
+        for group in row.keys() & ("set", "task_id"):
+            name = row[group] = spellings.setdefault((group, folded(row[group])), row[group])
+            if first.columns.setdefault(group, name) != name:
+                raise InputError(f"{path}:{line}: trace {trace_id:032x} has another `{group}` further up")
     if not labels:
         raise InputError(f"{path}: there are no rows under the header")
     return labels
+
+
+def kinds_of_label(path: Path) -> tuple[bool, bool]:
+    """Whether a file says how runs turned out, and whether it says which were stuck."""
+    rows = [row for _, _, row in read_rows(path)]
+    says_stuck = any(folded(row.get("label", "")) in _STUCK for row in rows)
+    return not says_stuck or any("outcome" in row for row in rows), says_stuck
 
 
 def folded(name: str) -> str:

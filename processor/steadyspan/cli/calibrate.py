@@ -7,6 +7,7 @@ from steadyspan.cli import options
 from steadyspan.cli.eval import outcomes, require_one
 from steadyspan.output import replacing_text
 from steadyspan.settings import Settings
+from steadyspan.verdict import State
 
 
 def rate(text: str) -> float:
@@ -25,6 +26,7 @@ def rate(text: str) -> float:
 @click.option(
     "--false-warnings", type=rate, default="5%", show_default=True, help="Solved runs that may get a warning."
 )
+@click.option("--no-caps", is_flag=True, help="Fit only the thresholds, and no budget of turns or tokens.")
 @options.output
 @options.settings
 def command(
@@ -33,10 +35,11 @@ def command(
     label_attribute: str | None,
     false_alarms: float,
     false_warnings: float,
+    no_caps: bool,
     output: Path,
     settings: Settings,
 ) -> None:
-    """Fit the thresholds to your own runs, and write a settings file.
+    """Fit the thresholds, and any caps that help, to your own runs, and write a settings file.
 
     Use the file with --config or STEADYSPAN_CONFIG.
     """
@@ -49,9 +52,11 @@ def command(
         known = find_labels(inputs, settings, labels, label_attribute)
         with closing(Labelled(inputs, settings, known)) as traces:
             # An unstable run has had a warning too, so that rate cannot be the lower one.
-            fit = calibrate(
-                traces, settings, {"unstable": false_alarms, "warning": max(false_warnings, false_alarms)}
-            )
+            rates: dict[State, float] = {
+                "unstable": false_alarms,
+                "warning": max(false_warnings, false_alarms),
+            }
+            fit = calibrate(traces, settings, rates, caps=not no_caps)
     with replacing_text(output) as out:
         out.write(fit.to_toml())
     for line in fit.doubts if output == Path("-") else fit.measured + fit.doubts:

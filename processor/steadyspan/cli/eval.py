@@ -47,23 +47,30 @@ def command(
     output: Path,
     settings: Settings,
 ) -> None:
-    """Score the verdicts on runs whose outcomes you know.
+    """Score the verdicts on runs that you have labelled.
 
-    Shows false alarms, failures caught and tokens saved, beside a turn cap and a token cap.
+    With outcomes, it shows false alarms, failures caught and tokens saved, beside a turn cap and a token cap.
+    With a column `label` that says stuck or working, it shows precision and recall.
     """
     from steadyspan.analysis.evaluation.blame import BlameScores, wanted
     from steadyspan.analysis.evaluation.evaluate import evaluate
     from steadyspan.analysis.evaluation.labelled import Labelled, find_labels
+    from steadyspan.analysis.evaluation.stuck import evaluate_stuck
     from steadyspan.analysis.evaluation.text import write_evaluation
+    from steadyspan.analysis.labels import kinds_of_label, read_labels
 
     require_one(labels, label_attribute, settings)
     options.prepare_to_write(output, settings)
+    has_outcomes, says_stuck = kinds_of_label(labels) if labels else (True, False)
+    stuck_labels = read_labels(labels, column="label") if labels and says_stuck else {}
     with options.reading(files) as inputs:
-        known = find_labels(inputs, settings, labels, label_attribute)
+        known = find_labels(inputs, settings, labels, label_attribute) if has_outcomes else {}
         if predictions and not wanted(known):
             raise click.UsageError("--predictions needs labels with `agent`, `span_ids` or `error_type`.")
         blame = BlameScores(known, predictions) if wanted(known) else None
         with closing(Labelled(inputs, settings, known, content=not no_content)) as traces:
-            evaluation = evaluate(traces, settings, blame)
+            evaluation = evaluate(traces, settings, blame) if has_outcomes else None
+            traces.labels = stuck_labels
+            stuck = evaluate_stuck(traces, settings) if says_stuck else None
     with replacing_text(output) as out:
-        write_evaluation(evaluation, blame, form, out)
+        write_evaluation(evaluation, stuck, blame, form, out)

@@ -54,7 +54,7 @@ class _Tree:
 
     def __init__(self, settings: Settings, on_trip: Listener | None, on_warning: Listener | None) -> None:
         self.settings, self.on_trip, self.on_warning = settings, on_trip, on_warning
-        self.team = Team(settings.token_budget, Meter())
+        self.team = Team(settings, Meter())
         self.prices = Prices(settings) if settings.cost_budget else None
         self.dollars = 0.0
         self._locks: dict[int, SafeLock] = {}

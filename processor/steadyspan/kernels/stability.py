@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Container
 from functools import lru_cache, partial
 from typing import Any, Final, NamedTuple, Protocol, Self, TypeAlias
 
@@ -139,18 +140,19 @@ class Team:
 
     __slots__ = ("meter", "native")
 
-    def __init__(self, token_budget: int | None, meter: Meter) -> None:
-        self.meter, self.native = meter, ffi.new(_TEAM, (0, token_budget or _UNLIMITED))
+    def __init__(self, settings: Settings, meter: Meter) -> None:
+        budgets = settings.token_budget or _UNLIMITED, settings.turn_budget or _UNLIMITED
+        self.meter, self.native = meter, ffi.new(_TEAM, (0, *budgets))
 
     @property
     def tokens(self) -> int:
         spent: int = self.native.tokens
         return spent
 
-    @property
-    def token_budget(self) -> int:
-        budget: int = self.native.token_budget
-        return budget
+    def use_of_budgets(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """Its tokens with their budget, and its turns with theirs."""
+        native = self.native
+        return (native.tokens, native.token_budget), (native.turns, native.turn_budget)
 
     @property
     def pleasantries(self) -> int:
@@ -166,7 +168,7 @@ class Team:
         self.native.token_budget = 0
 
     def copy(self) -> "Team":
-        twin = Team(None, self.meter)
+        twin = Team(Settings(), self.meter)
         twin.native[0] = self.native[0]
         return twin
 
@@ -174,10 +176,15 @@ class Team:
 class Rules:
     """One agent's settings, as the kernel reads them."""
 
-    __slots__ = ("_policies", "native", "settings")
+    __slots__ = ("_policies", "native", "settings", "token_budget", "turn_budget")
 
-    def __init__(self, settings: Settings, *, agent_budget: int | None = None) -> None:
+    def __init__(self, settings: Settings, overridden: Container[str] = ()) -> None:
+        """A budget is this agent's own if its name is `overridden`. Otherwise it is the whole run's."""
         self.settings = settings
+        self.token_budget, self.turn_budget = (
+            (name in overridden and getattr(settings, name)) or _UNLIMITED
+            for name in ("token_budget", "turn_budget")
+        )
         self._policies = ffi.new("ss_vector[]", len(settings.policies))
         for index, policy in enumerate(settings.policies.values()):
             stored, text = digest(policy), ffi.new("ss_digest *")
@@ -186,7 +193,8 @@ class Rules:
         self.native = ffi.new(
             "ss_rules *",
             {
-                "token_budget": agent_budget or _UNLIMITED,
+                "token_budget": self.token_budget,
+                "turn_budget": self.turn_budget,
                 "policies": self._policies,
                 "policy_count": len(settings.policies),
                 "use_decimation": "decimation" in settings.kernels,
@@ -202,8 +210,7 @@ def rule_book(settings: Settings) -> RuleBook:
     """The rules for each agent that has settings of its own, and under None for the rest."""
     book: RuleBook = {None: Rules(settings)}
     for name, overrides in settings.agents.items():
-        own = settings.for_agent(name)
-        book[name] = Rules(own, agent_budget=own.token_budget if "token_budget" in overrides else None)
+        book[name] = Rules(settings.for_agent(name), overrides)
     return book
 
 

@@ -10,14 +10,20 @@ NAME = "budget_exhaustion"
 PRECEDENCE = 70
 SIGNALS = OVER_BUDGET
 
+_ADVICE: Final = {
+    "tokens": "Raise the budget, split the task, or decimate the history.",
+    "turns": "Raise the budget, or split the task.",
+}
+
 
 def _explain(stretch: Stretch, history: History) -> Words:
-    team, readings = history.team, history.readings
-    own = history.rules.settings.token_budget, readings.input + readings.output
-    budget, spent = (team.token_budget, team.tokens) if team.tokens > team.token_budget else own
+    rules, readings = history.rules, history.readings
+    own = (readings.input + readings.output, rules.token_budget), (readings.turns, rules.turn_budget)
+    uses = zip(("tokens", "turns") * 2, history.team.use_of_budgets() + own, strict=True)
+    unit, (spent, budget) = max(uses, key=lambda use: use[1][0] > use[1][1])
     return Words(
-        f"{spent:,} tokens were spent of a budget of {budget:,}.",
-        "Raise the budget, split the task, or decimate the history.",
+        f"{spent:,} {unit} were spent of a budget of {budget:,}.",
+        _ADVICE[unit],
         "The budget is spent; give your best answer now.",
         "unknown",
     )

@@ -79,7 +79,7 @@ class RunTable:
 
     def new_run(self, start_ns: int, conversation: str | None, needs_suspects: bool) -> TracedRun:
         self.expire(_EXPIRIES_AT_ONCE)
-        team = Team(self.settings.token_budget, self.meter)
+        team = Team(self.settings, self.meter)
         run = TracedRun(self._rules, team, Candidates() if needs_suspects else None)
         run.start_ns = run.end_ns = start_ns
         run.conversation, run.reported = conversation, None

@@ -1,4 +1,4 @@
-"""Fits the two energy thresholds to a user's own solved runs."""
+"""Fits the two energy thresholds, and any caps that help, to a user's own runs."""
 
 import math
 from bisect import bisect_left
@@ -8,11 +8,12 @@ from typing import Any, Final, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from steadyspan.analysis.evaluation.caps import Fit, fit_caps
 from steadyspan.analysis.evaluation.labelled import LEVELS, Labelled, course, first_alarm
 from steadyspan.analysis.evaluation.scores import score
 from steadyspan.analysis.figures import plural
 from steadyspan.inputs.files import InputError
-from steadyspan.settings import Settings
+from steadyspan.settings import MAX_ENERGY, Settings
 from steadyspan.verdict import State
 
 _THRESHOLDS: Final = ("warning_energy", "unstable_energy")
@@ -38,7 +39,9 @@ class Calibration(NamedTuple):
         return comments + msgspec.toml.encode(_without_nones(kept)).decode()
 
 
-def calibrate(traces: Labelled, settings: Settings, targets: dict[State, float]) -> Calibration:
+def calibrate(
+    traces: Labelled, settings: Settings, targets: dict[State, float], *, caps: bool
+) -> Calibration:
     """The lowest thresholds at which the expected false-alarm rate on new runs is within each target.
 
     A threshold also shapes the energy's course, so each candidate is tried by judging the runs again.
@@ -46,7 +49,7 @@ def calibrate(traces: Labelled, settings: Settings, targets: dict[State, float])
     solved = sum(not label.failed for label, _ in traces.each(settings))
     if not solved:
         raise InputError("none of the labelled runs is solved, and only solved runs show false alarms")
-    fitted, doubts = _pinned(settings), []
+    fitted, doubts, notes = _pinned(settings), list[str](), list[str]()
     for level in LEVELS:
         target, name = targets[level], f"{level}_energy"
         ladder = [round(getattr(Settings(), name) * factor, 2) for factor in _FACTORS]
@@ -69,7 +72,25 @@ def calibrate(traces: Labelled, settings: Settings, targets: dict[State, float])
         # False alarms fall as the threshold rises, so their negatives are in order.
         lowest = bisect_left(ladder, -max(allowed, fewest), key=lambda energy: -false_alarms(energy))
         fitted = _with_threshold(fitted, level, ladder[lowest])
-    return Calibration(fitted, _measured(traces, fitted), doubts)
+        if caps and level == "unstable":
+            fit = fit_caps(traces, fitted, allowed)
+            fitted, notes = fit.settings, _cap_notes(fit)
+            if fit.caps and (expected := (fit.false_alarms + len(fit.caps)) / (solved + 1)) > target:
+                doubts.append(
+                    f"With these caps, expect about {expected:.1%} false alarms on new runs. "
+                    "--no-caps leaves them out."
+                )
+    return Calibration(fitted, _measured(traces, fitted) + notes, doubts)
+
+
+def _cap_notes(fit: Fit) -> list[str]:
+    notes = [
+        f"A cap catches more: {setting} = {limit}" + (f" for the agent {agent!r}." if agent else ".")
+        for (agent, setting), limit in fit.caps.items()
+    ]
+    if fit.caps and fit.settings.unstable_energy == MAX_ENERGY:
+        notes.append("Caps do best here with all of the false alarms, so the patterns will only warn.")
+    return notes
 
 
 def _pinned(settings: Settings) -> Settings:

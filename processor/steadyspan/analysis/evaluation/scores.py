@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from steadyspan.analysis.bootstrap import Table
 from steadyspan.analysis.evaluation.labelled import Course
+from steadyspan.analysis.labels import Label
 
 # For each run, how many turns it had taken at its first alarm. None if it had no alarm.
 Alarms: TypeAlias = Sequence[int | None]
@@ -36,10 +37,7 @@ class Score(Struct, frozen=True):
 
     def cells(self) -> list[str]:
         """The three measures as text, each with its interval."""
-        return [
-            f"{share.value:.1%} ({share.low * 100:.1f}-{share.high * 100:.1f})" if share else "-"
-            for share in (self.false_alarms, self.caught, self.saved)
-        ]
+        return cells(self.false_alarms, self.caught, self.saved)
 
 
 class Cap(NamedTuple):
@@ -48,18 +46,30 @@ class Cap(NamedTuple):
 
 
 def score(courses: Sequence[Course], alarms: Alarms) -> Score:
-    """The intervals resample whole tasks, as the runs of one task tend to go the same way."""
+    rows: list[tuple[Label, Sequence[float]]] = []
+    for run, alarm in zip(courses, alarms, strict=True):
+        flagged, saved = alarm is not None, 0 if alarm is None else run.tokens - run.spent[alarm]
+        counts = (0, flagged, saved, 0, 1, run.tokens) if run.label.failed else (flagged, 0, 0, 1, 0, 0)
+        rows.append((run.label, counts))
+    return Score(*three_shares(rows))
+
+
+def three_shares(runs: Sequence[tuple[Label, Sequence[float]]]) -> list[Share | None]:
+    """From each run's three parts, followed by their three wholes.
+
+    The intervals resample whole tasks, as the runs of one task tend to go the same way.
+    """
     tasks: dict[str | int, int] = {}
-    sums = np.zeros((len(courses), 6))  # For each task: the three parts, then their wholes.
-    for index, (run, alarm) in enumerate(zip(courses, alarms, strict=True)):
-        task, flagged = tasks.setdefault(run.label.task_id or index, len(tasks)), alarm is not None
-        if run.label.failed:
-            sums[task] += 0, flagged, 0 if alarm is None else run.tokens - run.spent[alarm], 0, 1, run.tokens
-        else:
-            sums[task] += flagged, 0, 0, 1, 0, 0
+    sums = np.zeros((len(runs), 6))
+    for index, (label, counts) in enumerate(runs):
+        sums[tasks.setdefault(label.task_id or index, len(tasks))] += counts
     sums = sums[: len(tasks)]
     draws = _resampled(sums)
-    return Score(*(_share(sums[:, measure::3], draws[:, measure::3]) for measure in range(3)))
+    return [_share(sums[:, measure::3], draws[:, measure::3]) for measure in range(3)]
+
+
+def cells(*shares: Share | None) -> list[str]:
+    return [f"{s.value:.1%} ({s.low * 100:.1f}-{s.high * 100:.1f})" if s else "-" for s in shares]
 
 
 def _resampled(rows: Table) -> Table:
