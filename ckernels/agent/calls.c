@@ -41,7 +41,7 @@ static void compare(ss_agent *agent, Call *call) {
     call->result_seen = count_seen(agent, RESULT, result->masked + agent->compactions);
     call->asked = ss_read(agent, arguments, ARGUMENTS);
     call->answered = ss_read(agent, result, RESULT);
-    agent->like_before = count_seen(agent, CALL_SHAPE, mix(agent->here.tool, arguments->shape));
+    agent->like_before = count_seen(agent, CALL_SHAPE, mix(agent->here.tool, arguments->shape)) > 0;
     agent->exchange = mix(agent->call, call->pair_seen ? result->masked : result->shape);
 
     unsigned old_terms = 0;
@@ -107,6 +107,7 @@ static bool may_wait(const ss_agent *agent, const Call *call) {
     const ss_digest *result = &call->result;
     if (call->flags & SS_POLLS || agent->longer_pause_seconds >= LONG_PAUSE_SECONDS) return true;
     if (call->arguments.words > SHORT_WORDS || result->words > REPORT_WORDS) return false;
+    if (agent->waits && result->words <= SHORT_WORDS) return true; /* A sleep between two polls. */
     const bool says_pending = result->entity_flags & SS_MENTIONS_PENDING || result->meaning & SS_PENDING;
     return result->words <= SHORT_WORDS ? agent->paused || says_pending : agent->paused && says_pending;
 }
@@ -184,7 +185,7 @@ static unsigned judge_readable(ss_agent *agent, Call *call) {
     const bool worked = call->flags & SS_TIMED_OUT && call->result.words >= REPORT_WORDS &&
                         call->result.masked != agent->last_result;
     agent->last_result = call->result.masked;
-    const unsigned signals = call->call_seen ? SS_SAME_CALL : 0;
+    const unsigned signals = call->call_seen && agent->has_failed ? SS_SAME_CALL : 0;
     if (call->flags & SS_FAILED && !worked) return signals | SS_FAILS | judge_failure(agent, call);
     return signals | (call->flags & SS_HANDOFF ? judge_handoff(agent) : judge_success(agent, call));
 }
@@ -229,7 +230,7 @@ unsigned ss_call(ss_agent *agent, uint64_t span_id, uint32_t tool, unsigned flag
     const bool is_readable = has_result && remembers(agent) && !(flags & SS_CUT);
     const unsigned signals =
         is_readable ? judge_readable(agent, &call) : judge_unreadable(agent, flags, has_result);
-    if (signals & SS_FAILS) agent->wrote = false;
+    if (signals & SS_FAILS) agent->wrote = false, agent->has_failed = true;
     agent->stale_steps += !!(signals & (SS_FAILS | SS_SAME_RESULT));
     if (!(flags & SS_HANDOFF)) agent->handoff = 0;
     if (flags & SS_DELEGATES) { /* The call's result shows what the other agent's work came to. */

@@ -3,7 +3,7 @@
 #include "agent/agent_inline.h"
 
 enum { TERSE_WORDS = 4, NOTE_WORDS = 10, PLEASANTRY_WORDS = 120, LONG_REPLY_WORDS = 400 };
-enum { FEW_SHINGLES = 32, TEAM_TERMS = 400 };
+enum { LEAST_REPLY_WORDS = 3, FEW_SHINGLES = 32, TEAM_TERMS = 400 };
 
 /* A message is the user's news, a note that a framework keeps sending, or the page that a call led to. */
 unsigned ss_read_user_input(ss_agent *agent, const ss_digest *message, unsigned flags) {
@@ -64,7 +64,7 @@ static bool is_pleasantry(ss_team *team, const ss_digest *reply) {
 }
 
 /* Whether a reply leads to a call is not known yet, so it is stale only after a turn that made none. */
-unsigned ss_read_reply(ss_agent *agent, const ss_digest *reply) {
+unsigned ss_read_reply(ss_agent *agent, const ss_digest *reply, int is_prompted) {
     const bool repeated = count_seen(agent, OUTPUT, reply->masked);
     const double novelty = ss_read(agent, reply, OUTPUT).novelty;
     const double redundancy = repeated ? 1 : novelty < 0 ? 0 : 1 - novelty;
@@ -76,7 +76,9 @@ unsigned ss_read_reply(ss_agent *agent, const ss_digest *reply) {
     const bool only_talks = !agent->last_turn_calls && agent->turns > 1;
     if (redundancy < 0.5 && reply->words >= (only_talks ? 1 : SIZEABLE_WORDS))
         ss_advance(agent, &agent->progress.replies);
-    const bool is_stale = redundancy >= (agent->resumed ? 0.5 : 1 - 2 * STALE);
+    /* A few words, or none, may come with calls that left no trace. */
+    const bool is_stale = redundancy >= (agent->resumed ? 0.5 : 1 - 2 * STALE) &&
+                          (is_prompted || reply->words >= LEAST_REPLY_WORDS);
     if (!is_stale || !only_talks || agent->has_news || agent->waits) return 0;
     agent->stale_steps++;
     return agent->resumed ? SS_HANDED_BACK : SS_OLD_REPLY;

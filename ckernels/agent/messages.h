@@ -4,4 +4,5 @@
 
 unsigned ss_read_user_input(ss_agent *agent, const ss_digest *message, unsigned flags);
 
-unsigned ss_read_reply(ss_agent *agent, const ss_digest *reply);
+/* `is_prompted`: the turn has user input, or is the last request again. */
+unsigned ss_read_reply(ss_agent *agent, const ss_digest *reply, int is_prompted);

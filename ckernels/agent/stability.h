@@ -35,7 +35,7 @@ enum {
     SS_FAILS = 1 << 0,
     SS_SHOWS_NEWS = 1 << 1, /* With SS_FAILS: its result is progress all the same. */
     SS_OTHER_WORDS = 1 << 2, /* With SS_FAILS: the error is not long, and no other had its words. */
-    SS_SAME_CALL = 1 << 3, /* The call was made before, or the model call follows one that failed. */
+    SS_SAME_CALL = 1 << 3, /* After any failure: the call was made before, or the model is retried. */
     SS_SAME_RESULT = 1 << 4, /* The same call has given this result before. */
     SS_MAY_WAIT = 1 << 5, /* With SS_SAME_RESULT: it looks like a poll of work in progress. */
     SS_CONFIRMS = 1 << 6, /* With SS_SAME_RESULT: the call only reads, says little, or tells of success. */
@@ -156,6 +156,7 @@ typedef struct {
     uint32_t stale_steps; /* Since the last progress. */
     uint8_t listed; /* Searches in a row for things that a message or a result named. */
     uint8_t has_output, has_news, was_compacted, shrank, is_summary; /* Of this turn. */
+    uint8_t has_failed; /* In any call so far. */
     uint8_t paused, waits, wrote; /* Of the last call. */
     uint8_t like_before; /* Digits aside, the last call was made before. */
 } ss_agent;

@@ -144,7 +144,7 @@ unsigned ss_turn(ss_agent *agent, uint64_t span_id, int64_t input_tokens, int64_
     if (agent->has_output && follows_topic(agent) && agent->stale_steps < 2) watch_topic(agent, &text);
     const uint32_t replies = agent->progress.replies;
     if (agent->has_output && remembers(agent) && !(flags & (SS_OVERLAPS | SS_FAILED)))
-        signals |= ss_read_reply(agent, &text);
+        signals |= ss_read_reply(agent, &text, has_input || (input_tokens && agent->growth.added == 0));
     else if (!agent->last_turn_calls && !(signals & (SS_FAILS | SS_REPLY_CUT_OFF)))
         ss_advance(agent, &agent->progress.replies); /* What cannot be seen may be new. */
 

@@ -460,3 +460,20 @@ def test_a_workers_items_differ_only_in_the_system_prompt(stage):
             workers.append(worker)
     assert {ours(worker.models[0])["turn"] for worker in workers} == {1}
     stage.always_stable()
+
+
+@with_content
+def test_a_shell_sleeps_a_few_seconds_between_polls(stage):
+    with stage.agent(window=4) as agent:
+        for _ in range(20):
+            agent.call("bash", {"command": "cat status"}, stage.says.pending)
+            agent.call("bash", {"command": "sleep 3"}, "", seconds=3)
+    stage.never_unstable()
+
+
+def test_empty_replies_whose_calls_leave_no_trace(stage):
+    with stage.agent(window=1) as agent:
+        for _ in range(20):
+            agent.think("")
+            agent.context += stage.write.random.randint(200, 900)
+    stage.always_stable()

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, ClassVar, Final, NamedTuple
 
 from steadyspan.attribution.features import TRUST, WEIGHTS, explain
-from steadyspan.dialects.step import CUT, LENGTH_LIMIT, MODEL, Step
+from steadyspan.dialects.step import CUT, LENGTH_LIMIT, MODEL, OK, Step
 from steadyspan.kernels import candidates as kernel
 from steadyspan.kernels.candidates import (
     CUT_OFF,
@@ -70,9 +70,10 @@ class Candidates:
         for call in step.inferred_calls:
             self._call(call, span_id, owner, agent, turn, INFERRED_CALL)
         user_input, output = step.user_input or b"", step.output or b""
-        flags = _AT_FAULT.get(step.cause, 0) | (CUT_OFF if step.flags & LENGTH_LIMIT else 0)
+        flags, fingerprint = (0, 0) if step.error is None else _failure(step)
+        flags |= CUT_OFF if step.flags & LENGTH_LIMIT else 0
         slot = observe_turn(
-            self._kernel, span_id, owner, _number(agent), turn, flags, _fingerprint(step),
+            self._kernel, span_id, owner, _number(agent), turn, flags, fingerprint,
             user_input, len(user_input), output, len(output),
         )  # fmt: skip
         self._agents[slot], self._tools[slot] = agent, None
@@ -99,9 +100,10 @@ class Candidates:
 
     def _call(self, step: Step, span_id: int, owner: int, agent: str | None, turn: int, flags: int) -> None:
         error, arguments, result = step.error or b"", step.arguments or b"", step.result or b""
+        at_fault, fingerprint = (0, 0) if step.outcome == OK else _failure(step)
         slot = observe_call(
             self._kernel, span_id, owner, _number(agent), turn, _number(step.tool),
-            flags | _AT_FAULT.get(step.cause, 0) | (CUT_OFF if step.flags & CUT else 0), _fingerprint(step),
+            flags | at_fault | (CUT_OFF if step.flags & CUT else 0), fingerprint,
             error, len(error), arguments, len(arguments), result, len(result),
         )  # fmt: skip
         if slot >= 0:
@@ -179,9 +181,9 @@ def suspects(verdict: Verdict, candidates: Candidates | None) -> list[RankedSusp
     ]
 
 
-def _fingerprint(step: Step) -> int:
-    """32 bits of it, or 0 if the step did not fail."""
-    return step.fingerprint & 0xFFFFFFFF | 1 if step.has_failed() else 0
+def _failure(step: Step) -> tuple[int, int]:
+    """The kernel's flag for who is at fault, and 32 bits of the fingerprint. Zeros if it did not fail."""
+    return (_AT_FAULT.get(step.cause, 0), step.fingerprint & 0xFFFFFFFF | 1) if step.has_failed() else (0, 0)
 
 
 @lru_cache(maxsize=4096)

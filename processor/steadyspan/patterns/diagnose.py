@@ -92,13 +92,14 @@ def assess(history: History, step: Step, signals: int) -> int:
     for pattern in _woken_by(signals):
         pattern.observe(history, step, signals)
     readings, settings = history.readings, history.rules.settings
-    progress, now = history.progress(), readings.round
-    energy, worst, history.trouble = 0.0, (0, 0, 0), None
+    now, energy, worst, history.trouble = readings.round, 0.0, (0, 0, 0), None
+    progress = None
     for stretch in history.stretches.values():
         rule = stretch.rule
         if (rule.attempts and not stretch.energy) or now >= stretch.last_round + rule.lasts:
             continue
-        if _has_gone_on(stretch, progress):
+        if _has_gone_on(stretch, progress := progress or history.progress()):
+            stretch.energy = 0  # Until its next attempt.
             continue
         energy = max(energy, stretch.energy)
         if stretch.energy >= settings.unstable_energy or rule.is_limit:
