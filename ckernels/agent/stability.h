@@ -134,7 +134,6 @@ typedef struct {
     ss_position here, source; /* The last step, and the step that added to the last turn's context. */
     ss_position rise_began, drift_began, decline_began;
 
-    uint32_t team_turns; /* `team->turns` as of its last turn. */
     uint32_t turn_calls, last_turn_calls;
     uint32_t blind_calls; /* This turn's calls that have no result. The next turn's input may show them. */
     uint32_t handoff; /* Which of the team's handoffs was its last, or 0 if it has made another call since. */

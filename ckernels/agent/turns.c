@@ -95,7 +95,7 @@ static unsigned begin_turn(ss_agent *agent, uint64_t span_id, int64_t input_toke
                            unsigned flags) {
     /* What was never shown may have been new. */
     if (agent->blind_calls) ss_advance(agent, &agent->progress.results);
-    agent->team_turns = ++agent->team->turns;
+    agent->team->turns++;
     /* Only an agent that has handed over, or was away, is told of the others' progress. */
     agent->has_news = (agent->resumed || agent->handoff) && agent->team_advances != agent->team->advances;
     agent->team_advances = agent->team->advances;

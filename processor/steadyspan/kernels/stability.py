@@ -269,8 +269,8 @@ class Monitor:
         self.agent, self.rules, self._native.rules = agent, rules, rules.native
 
     def resume(self, is_nested: bool = False) -> None:
-        """Note a new invocation. `is_nested`: it is within a call that this agent is waiting for."""
-        self._native.resumed |= is_nested or self._native.team_turns != self.team.native.turns
+        """Note that another agent has taken a turn. `is_nested`: within a call that this one waits for."""
+        self._native.resumed = True
         self._native.nested |= is_nested
 
     def skip_time(self, seconds: float) -> None:

@@ -112,7 +112,8 @@ class Run:
             agent, sequence.is_done = agent or sequence.agent, False
             if self._idle.get(sequence.agent) is sequence:
                 del self._idle[sequence.agent]
-            sequence.resume()
+            if sequence is not self.current:
+                sequence.resume()
         self.current, self.first_agent = sequence, self.first_agent or agent
         invocation = Invocation(agent=agent, span_id=span_id, sequence=sequence)
         self.invocations[invocation] = None
