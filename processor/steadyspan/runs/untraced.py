@@ -54,7 +54,7 @@ class UntracedRun(Run):
             self.close(*self._waiting.pop(next(iter(self._waiting))))
         if waiting := self._waiting.pop(agent, None):
             if step.kind != MODEL:  # If the other agent has replied, it did so within this call.
-                self.at_work, self.current = waiting[0], waiting[0].sequence
+                self.at_work = waiting[0]
                 return waiting[0], DELEGATES if last and last.agent in self._waiting else 0
             self.close(*waiting)
         sequence = self.continued(agent, step, now, now) if is_told else self.guessed(agent, step, now)
