@@ -51,8 +51,8 @@ PATTERNS: Final = {pattern.NAME: pattern for pattern in sorted(_FILES, key=lambd
 
 MOST_ENERGY: Final = 20.0  # Or twice `unstable_energy`, if that is more.
 # Of the log odds of failure against log(1 + energy), from 9 up. bench/stuck.py fits them.
-CONFIDENCE_SLOPE: Final = 4.25
-CONFIDENCE_INTERCEPT: Final = -9.44
+CONFIDENCE_SLOPE: Final = 2.45
+CONFIDENCE_INTERCEPT: Final = -5.01
 
 
 class Finding(Struct, frozen=True, gc=False):
@@ -92,13 +92,14 @@ def assess(history: History, step: Step, signals: int) -> int:
     for pattern in _woken_by(signals):
         pattern.observe(history, step, signals)
     readings, settings = history.readings, history.rules.settings
-    progress, now = history.progress(), readings.round
-    energy, worst, history.trouble = 0.0, (0, 0, 0), None
+    now, energy, worst, history.trouble = readings.round, 0.0, (0, 0, 0), None
+    progress = None
     for stretch in history.stretches.values():
         rule = stretch.rule
         if (rule.attempts and not stretch.energy) or now >= stretch.last_round + rule.lasts:
             continue
-        if _has_gone_on(stretch, progress):
+        if _has_gone_on(stretch, progress := progress or history.progress()):
+            stretch.energy = 0  # Until its next attempt.
             continue
         energy = max(energy, stretch.energy)
         if stretch.energy >= settings.unstable_energy or rule.is_limit:
