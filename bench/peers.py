@@ -1,10 +1,12 @@
-"""steadyspan and three other detectors on the same labelled runs, scored as `steadyspan eval` scores.
+"""steadyspan, three other detectors and some simple rules on the same labelled runs, scored as `steadyspan eval` scores.
 
 Each peer is fed every step in order through its documented interface, with its defaults, except as noted.
 """
 
 import logging
+import re
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import groupby
@@ -15,7 +17,8 @@ from typing import NamedTuple
 from harness import data_folder
 from steadyspan import Settings
 from steadyspan.analysis.evaluation.labelled import LEVELS, Labelled, course, first_alarm
-from steadyspan.analysis.evaluation.scores import score, token_cap, turn_cap
+from steadyspan.analysis.evaluation.scores import cells, score, token_cap, turn_cap
+from steadyspan.analysis.evaluation.stuck import score_stuck
 from steadyspan.analysis.labels import read_labels
 from steadyspan.inputs.files import Inputs
 from steadyspan.inputs.raw import RawSpan
@@ -95,7 +98,22 @@ def snagline(events: Sequence[Event]) -> int | None:
     return None
 
 
+def four_times(events: Sequence[Event]) -> int | None:
+    """The rule that anyone would write first: the same call and result four times, digits aside."""
+    seen = Counter[str]()
+    for event in events:
+        if event.tool is not None:
+            call = re.sub(
+                r"\d+", "", str([event.tool, event.get("tool.call.arguments"), event.get("tool.call.result")])
+            )
+            seen[call] += 1
+            if seen[call] == 4:
+                return event.turns
+    return None
+
+
 PEERS: dict[str, Callable[[Sequence[Event]], int | None]] = {
+    "The same call and result four times": four_times,
     "state-harness 0.3.0": state_harness,
     "Dunetrace 0.5.7": dunetrace,
     "snagline 0.1.0": snagline,
@@ -127,9 +145,11 @@ def stay_offline(event: str, _arguments) -> None:
 def main(data: Path) -> None:
     sys.addaudithook(stay_offline)
     logging.getLogger("dunetrace").setLevel(logging.ERROR)  # It logs each of its own slow calls.
-    settings, labels = Settings(), read_labels(data / "runs" / "labels.csv")
+    settings, folders = Settings(), [data / "runs", data / "recent"]
+    labels = read_labels(folders[0] / "labels.csv") | read_labels(folders[1] / "labels.csv")
+    stuck = read_labels(data / "labels" / "stuck.csv", column="label")
     courses, ours, theirs = {}, {}, {}
-    with Inputs([data / "runs"]) as inputs:
+    with Inputs(folders) as inputs:
         for trace_id, spans in groupby(inputs.spans(), lambda span: int.from_bytes(span.trace_id)):
             assert trace_id not in theirs, "each run's spans must lie together"
             events = events_of(spans)
@@ -146,9 +166,12 @@ def main(data: Path) -> None:
     allowed = int(CAP_FALSE_ALARMS * sum(not run.label.failed for run in runs))
     for unit, cap in ("turns", turn_cap(runs, allowed)), ("tokens", token_cap(runs, allowed)):
         alarms[f"Cap of {cap.limit:,} {unit}, fitted to {CAP_FALSE_ALARMS:.0%}"] = cap.alarms
-    print("| Detector | False alarms | Caught | Saved |\n|---|--:|--:|--:|")
+    print("| Detector | Precision | Recall | False alarms | Caught | Saved |\n|---|--:|--:|--:|--:|--:|")
     for name, found in alarms.items():
-        print(f"| {name} | {' | '.join(score(runs, found).cells())} |")
+        turns = dict(zip(courses, found, strict=True))
+        on_stuck = score_stuck([(label, turns[run] is not None, None) for run, label in stuck.items()])
+        row = cells(on_stuck.precision, on_stuck.recall) + score(runs, found).cells()
+        print(f"| {name} | {' | '.join(row)} |")
 
 
 if __name__ == "__main__":
