@@ -1,4 +1,4 @@
-"""steadyspan, three other detectors and some simple rules on the same labelled runs, scored as `steadyspan eval` scores.
+"""steadyspan, three other detectors and some simple rules, scored as `steadyspan eval` scores.
 
 Each peer is fed every step in order through its documented interface, with its defaults, except as noted.
 """
@@ -99,12 +99,14 @@ def snagline(events: Sequence[Event]) -> int | None:
 
 
 def four_times(events: Sequence[Event]) -> int | None:
-    """The rule that anyone would write first: the same call and result four times, digits aside."""
-    seen = Counter[str]()
+    """A one-line rule: the same call and result four times, the result's digits aside."""
+    seen = Counter[tuple[str, str, str]]()
     for event in events:
         if event.tool is not None:
-            call = re.sub(
-                r"\d+", "", str([event.tool, event.get("tool.call.arguments"), event.get("tool.call.result")])
+            call = (
+                event.tool,
+                event.get("tool.call.arguments"),
+                re.sub(r"\d+", "", event.get("tool.call.result")),
             )
             seen[call] += 1
             if seen[call] == 4:
