@@ -14,6 +14,7 @@ test_rows = table(
         "one failure for each new item is friction": ("guess read " * 12, "stable"),
         "a retry that works ends the stretch": ("retry retry fetched " * 8, "stable"),
         "retries minutes apart are backoff": ("retry minutes " * 6, "stable"),
+        "waiting does not mend a guess": ("guess minutes " * 6, "unstable"),
         "a validator refuses each draft": ("say refuse " * 7, "unstable"),
     },
 )

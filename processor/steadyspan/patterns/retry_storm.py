@@ -11,7 +11,8 @@ NAME = "retry_storm"
 PRECEDENCE = 10
 SIGNALS = FAILS | SAME_CALL | REFUSED
 
-BACKOFF_SECONDS: Final = 60  # A retry after this long a pause counts for a quarter.
+BACKOFF_SECONDS: Final = 60  # A retry after this long a pause counts for a quarter, if the error can pass.
+PASSING_CAUSES: Final = ("rate_limit", "unavailable", "timeout")
 
 
 class Advice(NamedTuple):
@@ -119,7 +120,8 @@ def observe(history: History, step: Step, signals: int) -> None:
     if not signals & FAILS:
         history.end(SAME_ERROR)
     elif not signals & SHOWS_NEWS:
-        is_patient = history.readings.idle_seconds >= BACKOFF_SECONDS
+        may_pass = step.cause in PASSING_CAUSES or step.flags & GENERIC_ERROR
+        is_patient = may_pass and history.readings.idle_seconds >= BACKOFF_SECONDS
         weight = 0.25 if is_patient or step.tool in history.rules.settings.polling_tools else 1
         key = step.fingerprint or step.tool  # A step from an old state file has no fingerprint.
         stretch = history.attempt(SAME_ERROR, key, weight=weight, costs=_costs(step, signals))
