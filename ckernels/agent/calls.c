@@ -233,10 +233,9 @@ unsigned ss_call(ss_agent *agent, uint64_t span_id, uint32_t tool, unsigned flag
     if (signals & SS_FAILS) agent->wrote = false, agent->has_failed = true;
     agent->stale_steps += !!(signals & (SS_FAILS | SS_SAME_RESULT));
     if (!(flags & SS_HANDOFF)) agent->handoff = 0;
-    if (flags & SS_DELEGATES) { /* The call's result shows what the other agent's work came to. */
-        agent->team_advances = agent->team->advances;
-        agent->resumed = false;
-    }
+    /* What other agents did during the call shows in its result. */
+    agent->team_advances = agent->team->advances;
+    if (flags & SS_DELEGATES) agent->resumed = false;
     if (flags & SS_INFERRED) agent->blind_calls = 0;
     return ss_signals(agent, signals);
 }

@@ -78,7 +78,7 @@ def test_the_guard_and_the_processor_agree(data, runs_a_set):
                 root = next(judged[span.span_id] for span in spans if not span.parent_id)
                 verdict = msgspec.structs.replace(guard.verdict, suspect=None).to_attributes()
                 if ours != theirs or verdict != {key: root.get(key) for key in verdict}:
-                    differing.append(f"{file.name} {trace_id:032x}")
+                    differing.append(f"{file.name} {trace_id.hex()}")
                 states.update(ours)
     assert not differing
     assert states >= {"stable", "warning"}
