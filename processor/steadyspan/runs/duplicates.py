@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from steadyspan.dialects.step import MCP, MODEL, TOOL, Step
+from steadyspan.dialects.step import FAILED, GENERIC_ERROR, MCP, MODEL, OK, TOOL, Step
 
 
 def is_same_call(inner: Step, outer: Step) -> bool:
@@ -30,8 +30,15 @@ def merge(call: Step, inner: Step | None) -> Step:
     """A tool call, completed with what a span inside it recorded of the same call."""
     if inner is None or inner.kind != TOOL:
         return call
+    # A framework may pass an error on as a plain result, or as a failure without its message.
+    is_vague = call.flags & GENERIC_ERROR or (call.outcome == OK and call.error is None)
+    witness = inner if not call.outcome or (is_vague and inner.outcome == FAILED) else call
     return structs.replace(
         call,
+        outcome=witness.outcome,
+        cause=witness.cause,
+        fingerprint=witness.fingerprint,
+        flags=call.flags & ~GENERIC_ERROR | witness.flags & GENERIC_ERROR,
         error=call.error or inner.error,
         arguments=call.arguments or inner.arguments,
         result=call.result or inner.result,
