@@ -360,6 +360,12 @@ def test_stuck_labels_give_precision_recall_and_right_names(folder):
     assert "'slow' is neither stuck nor working" in folder.run("eval", status=1).stderr
 
 
+@pytest.mark.parametrize(("label", "cause"), [("yes", "neither stuck nor working"), ("", "or `label`")])
+def test_stuck_labels_that_cannot_be_read_are_not_taken_for_outcomes(folder, label, cause):
+    folder.rows = ["trace_id,label", f"{folder.add(storm(1), None).trace},{label}"]
+    assert cause in folder.run("eval", status=1).stderr
+
+
 @pytest.mark.parametrize(("label", "is_scored"), [("stuck", True), ("billing", False)])
 def test_one_file_may_hold_both_kinds_of_label(folder, label, is_scored):
     run = folder.add(record("storm", 12), None)

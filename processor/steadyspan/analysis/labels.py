@@ -66,8 +66,12 @@ def read_labels(path: str | os.PathLike[str], *, column: str = "outcome") -> dic
 def kinds_of_label(path: Path) -> tuple[bool, bool]:
     """Whether a file says how runs turned out, and whether it says which were stuck."""
     rows = [row for _, _, row in read_rows(path)]
-    says_stuck = any(folded(row.get("label", "")) in _STUCK for row in rows)
-    return not says_stuck or any("outcome" in row for row in rows), says_stuck
+    has_outcomes = any("outcome" in row for row in rows)
+    # Beside outcomes, a column `label` may hold anything.
+    says_stuck = any(folded(row["label"]) in _STUCK or not has_outcomes for row in rows if "label" in row)
+    if not (has_outcomes or says_stuck):
+        raise InputError(f"{path}: needs a column `outcome` or `label`, and rows that fill it")
+    return has_outcomes, says_stuck
 
 
 def folded(name: str) -> str:
