@@ -22,6 +22,7 @@ envelopes:
       - '(?:Output|STDOUT|STDERR|[Ss]tdout|[Ss]tderr):'
       - '=== (?:STDOUT|STDERR|EXECUTION INFO|EXECUTION TIMEOUT) ==='
       - '(?:Chunk ID|Original token count|Process Group PGID|Execution time|Timeout limit|Signal|Background PIDs): .{1,40}'
+      - 'Total output lines: \d+'
       - 'Wall time:? [\d.]+ seconds'
       - Script completed
       - '(?:Error|Stderr): \((?:none|empty)\)'
@@ -56,8 +57,8 @@ reading_tools:
     counterexamples: [create thread, click]
 
 # Programs whose output is what they read, and so may mention errors.
-reading_programs: [cat, sed, awk, head, tail, nl, less, more, ls, find, tree, wc, sort, uniq, cut, jq, strings, echo, printf, cd, pwd, sleep, 'true', journalctl, dmesg, git log, git show, git status, git blame]
+reading_programs: [cat, sed, awk, head, tail, nl, less, more, ls, find, tree, wc, sort, uniq, cut, jq, strings, echo, printf, cd, pwd, sleep, 'true', journalctl, dmesg, git log, git show, git status, git blame, docker logs, kubectl logs]
 # The same, and their exit code 1 says that they found nothing, or found a difference.
-searching_programs: [grep, egrep, fgrep, zgrep, rg, ag, ack, pgrep, which, diff, cmp, test, '[', lsof, git grep, git diff]
+searching_programs: [grep, egrep, fgrep, zgrep, rg, ag, ack, pgrep, which, diff, cmp, test, '[', '[[', command -v, lsof, git grep, git diff]
 # Programs that run the agent's own code, whose errors are not the tool's.
 running_programs: [python, python3, node, ruby, java, pytest, tsx, deno, Rscript]

@@ -2,9 +2,9 @@
 masks:
   - name: quoted
     is_value: true
-    match: ['(?<!\w)''[^''\n]{0,300}''(?!\w)', '"[^"\n]{0,300}"(?!:)', '`[^`\n]{0,300}`', '[“‘«「][^”’»」\n]{0,300}[”’»」]']
+    match: ['(?<!\w)''[^''\n]{0,300}''(?!\w)', '(?<![A-Za-z0-9_])"[^"\n]{0,300}"(?!:)', '`[^`\n]{0,300}`', '[“‘«「][^”’»」\n]{0,300}[”’»」]']
     examples: ["'Smith'", '"a b"', 「名前」]
-    counterexamples: ["can't and won't"]
+    counterexamples: ["can't and won't", '{"id":1,"age":2}']
   - name: url
     match: ['\b[a-z]{2,10}://[^\s''"<>]++']
     examples: ['https://example.com/a?b=1']

@@ -23,6 +23,11 @@ openings:
     match: ['No (?:search )?(?:results?|match(?:es)?|files|hits)(?: were)? found\b', 'No matches\b', 'Found 0 ', '(?!(?s:.){150})[\w, ]{0,30}(?:did not|didn[''’]t|could not) find any (?:\w+ )?(?:results|matches)', '(?:未找到|没有找到|找不到)(?:任何|相关|匹配)', 'Ничего не найдено']
     examples: [No search results found, No matches found for "x" in /src, 未找到相关结果]
     counterexamples: [No such file or directory]
+  # Good news, in languages that word it as "not found".
+  - outcome: ok
+    match: ['(?:Ошиб(?:ок|ки) не найден[оы]|(?:未找到|找不到)(?:错误|錯誤)|エラーは見つかりません(?:でした)?)[.。]?\s*\Z']
+    examples: [Ошибок не найдено, 未找到错误, エラーは見つかりませんでした。]
+    counterexamples: [未找到错误日志]
   - outcome: ok
     tools: search|grep|find
     match: ['(?:The )?(?:[Pp]attern|[Tt]ext|[Ss]tring|[Tt]erm|[Kk]eyword) [^\n]{0,100}not found']
@@ -68,7 +73,8 @@ openings:
       - '(?:Missing required|Unknown (?:tool|command|action|function|parameter|argument))\b'
       - '(?:HTTP(?:/[\d.]+| [Ee]rror| status)?:?|Status(?: [Cc]ode)?:) [45]\d\d\b'
       - '(?:Error )?[45]\d\d:? (?:Bad |Unauthorized|Forbidden|Not Found|Method Not|Conflict|Unprocessable|Too Many|Internal Server|Service Unav|Gateway Time|Client Error|Server Error)'
-      - '(?:Fehler|Erreur|Échec|Erro|Falha|Errore|Ошибка|خطأ|त्रुटि|错误|錯誤|失败|失敗|エラー|오류|실패|ข้อผิดพลาด) ?[:：]'
+      - '(?:Fehler|Erreur|Échec|Erro|Falha|Errore|Ошибка|خطأ|त्रुटि|错误|錯誤|失败|失敗|エラー|오류|실패|ข้อผิดพลาด)\s?[:：](?! ?0(?:$|[,，]))'
+      - '(?:Forbidden|Unauthorized)\.?\s*\Z'
     examples:
       - 'Error: Order not found'
       - 'API Error: no such key'
@@ -78,7 +84,7 @@ openings:
       - HTTP/1.1 503 Service Unavailable
       - 'Ошибка: нет данных'
       - 错误：参数缺失
-    counterexamples: ['Errors found: none', 'Error: none', 'Failed: 0', 'Standard error: high', Ticket closed as invalid, Error handling in Go, HTTP/1.1 200 OK, 404 rows]
+    counterexamples: ['Fehler: 0', Forbidden City, 'Errors found: none', 'Error: none', 'Failed: 0', 'Standard error: high', Ticket closed as invalid, Error handling in Go, HTTP/1.1 200 OK, 404 rows]
   - match: ['\{''status'': ''error''']  # A Python dictionary that was printed, not encoded as JSON.
     examples: ["{'status': 'error', 'message': 'no access'}"]
     counterexamples: ["{'status': 'ok'}"]
@@ -89,12 +95,6 @@ openings:
 
 # Anywhere in the start and the end of a command's output. A group holds the message.
 lines:
-  - outcome: pending
-    certain: true
-    needs: [pending, queued, progress]
-    match: ['^[\w*][^\t\n]{0,80}?(?:\t| {2,40}+)(?i:pending|queued|in[ _]progress)(?:(?:\t| {2,40}+)(?:\d|http|-).*+)?$']
-    examples: ["lint\tpass\t12s\nunit (3.12)\tpending\t0\thttps://ci.example/1", 'deploy    in_progress']
-    counterexamples: ['    state = pending', '12 orders are pending']
   - outcome: pending
     certain: true
     needs: [no new output, still running]
@@ -180,6 +180,11 @@ lines:
       - "Traceback (most recent call last):\n  File \"a.py\", line 2, in <module>\n    f()\nNameError: name 'f' is not defined"
       - "TypeError: x is not a function\n    at main (/app/a.js:3:1)"
     counterexamples: ["  Traceback (most recent call last):\n    File \"site.py\", line 1\n  ImportError: x\nRemainder of file ignored"]
+  # npm's own errors, which end with a line about its log.
+  - needs: [npm err]
+    match: ['^npm (?:ERR!|error) (?:Missing script.*+|code E(?!LIFECYCLE)\w++\n.*+)']
+    examples: ['npm error Missing script: "x"', "npm ERR! code E404\nnpm ERR! 404 Not Found"]
+    counterexamples: [npm warn deprecated a, "npm ERR! code ELIFECYCLE\nnpm ERR! errno 1"]
   # A program's last word.
   - within: 0
     needs: [no such file, denied, 'fatal:', error, fail, 'e: unable']
@@ -189,6 +194,13 @@ lines:
       - '^make(?:\[\d+\])?: \*\*\* .*+'
     examples: ["ls: cannot access 'a': No such file or directory", 'fatal: not a git repository', 'make: *** [all] Error 2']
     counterexamples: ['Error: none', '  raise Error: x']
+  # A row of a table. It is last, as the report of a failure may hold such a row too.
+  - outcome: pending
+    certain: true
+    needs: [pending, queued, progress]
+    match: ['^[\w*][^\t\n]{0,80}?(?:\t| {2,40}+)(?i:pending|queued|in[ _]progress)(?:(?:\t| {2,40}+)(?:\d|http|-).*+)?$']
+    examples: ["lint\tpass\t12s\nunit (3.12)\tpending\t0\thttps://ci.example/1", 'deploy    in_progress']
+    counterexamples: ['    state = pending', '12 orders are pending']
 
 # The lines of a failed check that say which parts failed, and how.
 details:

@@ -103,6 +103,24 @@ def pytest_output(name, got, seconds):
         (("bash", "Command running in background with ID: b1"), "pending"),
         (shell("gh pr checks", "lint\tpass\t9s\nunit\tpending\t0\thttps://ci.example/1", 8), "pending"),
         (("get", None), None),
+        (("run", "no\r\nExit code: 1\r\n"), "check_failed"),
+        (("run", "Exit code: 1\r\nno"), "check_failed"),
+        (
+            ("run", {"stdout": "", "stderr": "sh: 1: x: not found", "interrupted": False}),
+            "missing_dependency",
+        ),
+        (shell("cat src/rate_limit.py", "cat: src/rate_limit.py: No such file or directory", 1), "not_found"),
+        (shell("python a.py", TRACEBACK + "NameError: name 'rate_limit' is not defined", 1), "check_failed"),
+        (shell("python a.py", TRACEBACK + "ApiError: {'type': 'rate_limit_error'}", 1), "rate_limit"),
+        (shell("pytest", "order  pending\n" + pytest_output("test_a", 3, 1), 1), "check_failed"),
+        (shell("npm i a | tail", "npm error code E404\nnpm error 404 Not Found\nnpm error", 0), "not_found"),
+        (shell("kubectl logs web | tail -2", "starting\nERROR: no database", 0), "ok"),
+        (shell("git -C repo grep x", "", 1), "ok"),
+        (shell("command -v mvn", "", 1), "ok"),
+        (("check", "No requests timed out."), "ok"),
+        (("get", "No such file"), "not_found"),
+        (("get", "The file doesn\u2019t exist"), "not_found"),
+        (("get", "Página no encontrada"), "not_found"),
     ],
 )
 def test_a_result_tells_the_outcome_and_the_cause(call, expected):
@@ -121,6 +139,20 @@ def test_an_exit_code_outranks_the_status_which_outranks_the_text():
     assert called("save", "Saved.", error="connection refused") == "unavailable"
     assert annotated({**attributes("run", "Error: 2 skipped"), "process.exit.code": 0})["outcome"] == "ok"
     assert annotated({**attributes("run", None), "process.exit.code": 3})["outcome"] == "failed"
+
+
+@pytest.mark.parametrize(("result", "error"), [(None, None), ("Ask again.", None), (None, "ToolError")])
+def test_a_failure_that_only_the_inner_span_of_a_call_records_is_kept(result, error):
+    script = Script()
+    with (
+        script.agent(),
+        script.span("outer", attributes("get", result), error=error),
+        script.span("inner", attributes("get", None), error="connection refused"),
+    ):
+        pass
+    alone = annotated(attributes("get", None), "connection refused")
+    assert ours(script.spans[1]) == alone
+    assert alone["error.cause"] == "unavailable"
 
 
 def test_a_pause_is_no_failure():
@@ -157,6 +189,7 @@ def test_a_failed_model_call_has_a_cause(message, error_type, cause):
             ("get", "Error: 10.0.0.1:80 is down (req_a1B2c3D4e5)"),
             ("get", "Error: 10.2.3.4:443 is down (req_ZZyyXXwwVV)"),
         ),
+        (("get", {"ok": False, "city": "Paris"}), ("get", {"ok": False, "city": "Oslo"})),
         (("read", "文件不存在：/opt/a/b.yaml"), ("read", "文件不存在：notes.txt")),
         (
             shell("a", "bash: line 1: javac: command not found"),
@@ -248,6 +281,11 @@ def test_users_can_add_rules_for_their_own_tools(tmp_path):
         ("opening: []", "opening"),
         ("openings: [{match: ['(?P<a>x)', '(?P<a>y)']}]", "named group"),
         ("openings: [{match: ['x*']}]", "empty text"),
+        ("openings: [{match: ['a)|(b']}]", "not a regular expression"),
+        ("openings: [{match: ['(?P<code>x)', '(?P<code>y)']}]", "named group"),
+        ("envelopes: [{match: ['RC=(?P<code>1) (ok|bad)']}]", "no group but"),
+        ("causes: [{cause: timeout, phrases: ['']}]", "phrases"),
+        ("failed_statuses: [NOK]", "failed_statuses"),
     ],
 )
 def test_a_bad_table_is_refused_with_its_cause(tmp_path, text, complaint):

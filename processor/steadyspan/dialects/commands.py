@@ -16,8 +16,9 @@ _QUOTED = re.compile(
 _SEPARATOR = re.compile(r"&&|\|\||;|\n")
 _PROGRAM = (
     r"[\s({!]*+(?:(?:\w++=\S*+|sudo|time|xargs(?: -\S++)*+|do|then) ++)*+"  # What may come before it.
-    r"(?:/usr)?(?:/bin/)?(git [\w-]++|[^\s|]++)"
+    r"(?:/usr)?(?:/bin/)?((?:git|docker|kubectl|command) [\w-]++|[^\s|]++)"
 )
+_GIT_OPTIONS = re.compile(r"git(?: -[Cc] \S++| --no-pager)++")
 _first_program = re.compile(_PROGRAM).match
 _programs = re.compile(rf"(?:^|\|){_PROGRAM}").findall
 _SPEAKER = re.compile(r"^(?:/usr)?(?:/bin/)?(\w++): ", re.MULTILINE)
@@ -35,7 +36,7 @@ class Command:
             is_script = len(arguments) == 3 and arguments[1] in ("-c", "-lc")
             arguments = arguments[2] if is_script else " ".join(arguments)
         is_known = isinstance(arguments, str) and len(arguments) <= _MAX_COMMAND
-        text = _QUOTED.sub("_", arguments).strip() if is_known else ""
+        text = _GIT_OPTIONS.sub("git", _QUOTED.sub("_", arguments)).strip() if is_known else ""
         self._text = text if len(text) <= _MAX_UNQUOTED else ""
 
     def hides_exit_code(self) -> bool:

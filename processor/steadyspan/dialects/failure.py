@@ -19,6 +19,9 @@ _LABEL = re.compile(
 )
 # In a repr or in JSON, the message itself is in quotes, and must not be masked as a value.
 _QUOTED_MESSAGE = re.compile(r"""((?:Error|Exception)\(|(?:message|error|detail)['"]: ?)(['"])(.*?)\2""")
+# A name says nothing of the cause, as in `src/throttle.py` or "name 'rate_limit' is not defined".
+_PATH = re.compile(r"(?<![\w./@~-])(?:[.~]*+/[\w./@-]++|[\w.@-]++/[\w./@-]*\.[a-z]++)")
+_QUOTED_NAME = re.compile(r"""(?<!['"]: )(?<!['"]:)(['"`])[\w.]++\1""")
 _LETTER = re.compile(r"[^\W\d_]")
 _ERROR_WORD = re.compile(r"error|fail|fatal|cannot|can't|could not|unable|invalid|denied|not found|no such")
 
@@ -113,7 +116,9 @@ class Explainer:
         return _first_line(next(errors, lines[-1] if lines else ""))
 
     def _cause(self, message: str, is_own_code: bool = False) -> Cause | None:
-        lower = message[:_MAX_LINE].lower()
+        lower = _PATH.sub("_", message[:_MAX_LINE].lower()).replace("\u2019", "'")
+        if is_own_code:
+            lower = _QUOTED_NAME.sub("_", lower)
         rules = (
             rule
             for rule, pattern in self._causes

@@ -24,6 +24,7 @@ _CLAUSE_END = re.compile(r"[.!?;:] |[\n。：]")
 _QUOTED = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`""")
 # Data, or a receipt such as "Closed the ticket as not found".
 _NO_STATEMENT = re.compile(r"^[{\[<#]|^(?!timed|requested|specified)[a-z]+ed\b| as ")
+_NEGATION = re.compile(r"(?:no|none|nothing|zero|0) ")  # As in "No requests timed out".
 
 
 class Classifier:
@@ -168,11 +169,13 @@ class Classifier:
 
     def _states_failure(self, output: str, arguments: Any) -> bool:
         """Whether a short result's first clause has a phrase such as "permission denied"."""
-        lower = output[:_FIRST_CLAUSE].lower()
+        lower = output[:_FIRST_CLAUSE].lower().replace("\u2019", "'")
         if lower.isascii() and self._phrase_starts.isdisjoint(lower.split()):
             return False
         clause = _CLAUSE_END.split(_QUOTED.sub("", lower), 1)[0]
-        return bool(self._phrase(clause)) and not (_NO_STATEMENT.search(clause) or is_echo(output, arguments))
+        if not (found := self._phrase(clause)) or _NEGATION.match(clause, 0, found.start()):
+            return False
+        return not (_NO_STATEMENT.search(clause) or is_echo(output, arguments))
 
 
 def classifier(paths: tuple[str, ...] = ()) -> Classifier:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
 from steadyspan.dialects.table import check_patterns, parse_table, shipped_files
 
@@ -14,6 +14,8 @@ Cause = Literal[
     "rate_limit", "unavailable", "timeout", "permission", "missing_dependency", "not_found", "invalid_input",
     "rejected", "check_failed", "context_overflow", "other",
 ]  # fmt: skip
+Phrase = Annotated[str, Meta(pattern=r"\S")]
+LowerCase = Annotated[str, Meta(pattern=r"^[^A-Z]+$")]  # It is compared with text in lower case.
 
 
 class Pattern(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -27,10 +29,27 @@ class Pattern(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         check_patterns(self.match)
         for expression in self.match:
             # They are joined into one, where names would clash and numbers would shift.
-            if re.search(r"\(\?P<(?!code>)|(?<!\\)\\[1-9]", expression):
-                raise ValueError(f"`{expression}` may have no back-reference, and no named group but `code`")
-            if re.match(expression, ""):
+            try:
+                pattern = re.compile(expression)
+            except re.error as error:
+                raise ValueError(f"`{expression}` is not a regular expression: {error.msg}") from None
+            self._check_groups(pattern)
+            if re.search(r"(?<!\\)\\[1-9]", expression):
+                raise ValueError(f"`{expression}` may have no back-reference")
+            if pattern.match(""):
                 raise ValueError(f"`{expression}` matches empty text")
+
+    def _check_groups(self, pattern: re.Pattern[str]) -> None:
+        if pattern.groupindex:
+            raise ValueError(f"`{pattern.pattern}` may have no named group")
+
+
+class Envelope(Pattern, frozen=True):
+    """Lines before or after an output."""
+
+    def _check_groups(self, pattern: re.Pattern[str]) -> None:
+        if pattern.groups > ("code" in pattern.groupindex) or "(?P=" in pattern.pattern:
+            raise ValueError(f"`{pattern.pattern}` may have no group but `(?P<code>...)` and `(?:...)`")
 
 
 class Rule(Pattern, frozen=True, kw_only=True):
@@ -39,7 +58,7 @@ class Rule(Pattern, frozen=True, kw_only=True):
     outcome: Literal["ok", "failed", "pending"] = "failed"
     cause: Cause | None = None  # If None, the message decides.
     tools: str = ""  # It holds only for tools whose name has a match for this.
-    needs: tuple[str, ...] = ()  # Lower-case words, without any of which the search is skipped.
+    needs: tuple[LowerCase, ...] = ()  # Words, without any of which the search is skipped.
     within: int | None = None  # It shows a failure only if at most this many lines follow it.
     certain: bool = False  # It holds even after exit code 0, and in what a reading tool returns.
     message: Literal["line", "match", "exception", "details"] = "line"
@@ -53,7 +72,7 @@ class CauseRule(Pattern, frozen=True, kw_only=True):
     """What the message of a failure says, in lower case, when it has this cause."""
 
     cause: Cause
-    phrases: tuple[str, ...] = ()  # Plain text that, in a one-line result, is also enough to show a failure.
+    phrases: tuple[Phrase, ...] = ()  # Plain text that, in a one-line result, is enough to show a failure.
     vague: bool = False  # It does not hold for an exception in the agent's own code.
 
 
@@ -67,7 +86,7 @@ class Mask(Pattern, frozen=True, kw_only=True):
 class OutcomeTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Within each list, the first entry that matches wins."""
 
-    envelopes: tuple[Pattern, ...] = ()
+    envelopes: tuple[Envelope, ...] = ()
     openings: tuple[Rule, ...] = ()
     lines: tuple[Rule, ...] = ()
     details: tuple[Pattern, ...] = ()
@@ -86,8 +105,8 @@ class OutcomeTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     success_keys: tuple[str, ...] = ()
     timeout_keys: tuple[str, ...] = ()
     message_keys: tuple[str, ...] = ()
-    failed_statuses: tuple[str, ...] = ()
-    pending_statuses: tuple[str, ...] = ()
+    failed_statuses: tuple[LowerCase, ...] = ()
+    pending_statuses: tuple[LowerCase, ...] = ()
 
 
 def load_outcomes(paths: Iterable[str]) -> OutcomeTable:

@@ -27,7 +27,7 @@ class Envelopes:
         numbers = count()  # Groups cannot share a name.
         lines = "|".join(expressions(table.envelopes))
         lines = re.sub(r"\(\?P<code>", lambda _: f"(?P<code{next(numbers)}>", lines)
-        self._header = re.compile(rf"(?:(?:{lines})(?:\n+|\Z)){{1,{_MAX_ENVELOPE_LINES}}}").match
+        self._header = re.compile(rf"(?:(?:{lines})(?:[\r\n]+|\Z)){{1,{_MAX_ENVELOPE_LINES}}}").match
         self._line = re.compile(lines).fullmatch
         self._exit_keys = frozenset(table.exit_code_keys)
         keys = (*table.exit_code_keys, *table.status_keys, *table.success_keys, *table.timeout_keys)
@@ -42,8 +42,8 @@ class Envelopes:
             cut = text.rfind("\n", end - _MAX_ENVELOPE_LINE if end > _MAX_ENVELOPE_LINE else 0, end)
             if cut < start - 1 or cut < 0:
                 break
-            if cut + 1 < end:
-                if not (found := self._line(text, cut + 1, end)):
+            if line := text[cut + 1 : end].removesuffix("\r"):
+                if not (found := self._line(line)):
                     break
                 code = code or (found.lastgroup and found[found.lastgroup])
             end = cut
@@ -65,9 +65,9 @@ class Envelopes:
         stated = stated or self._outcome(value, len(text))
         if stated == FAILED or has_error:
             return self._message(value) or text, stated, None, self._statuses(value)
-        # An object of one or two keys is only a wrapper for its text. A larger one is data.
+        # An object of one or two keys is only a wrapper for its text. A larger one is data, or a command's.
         is_wrapper = len(value) <= 2 and not any(isinstance(part, dict | list) for part in value.values())
-        return self._message(value) if is_wrapper else "", stated, None, ""
+        return self._message(value) if is_wrapper or "stderr" in value else "", stated, None, ""
 
     def _exit_code(self, value: dict[str, Any]) -> int | None:
         for holder in value, value.get("metadata"):
