@@ -130,11 +130,8 @@ unsigned ss_turn(ss_agent *agent, uint64_t span_id, int64_t input_tokens, int64_
         !ss_make_room(agent, user_input_length + output_length, user_input_length > 0, output_length > 0))
         user_input_length = output_length = 0;
     agent->drift = agent->redundancy = -1;
-    /* Some spans hold only the new messages. A context that holds the last one and its reply follows up too.
-     */
-    const ss_growth *growth = &agent->growth;
-    if (growth->output && (double)input_tokens >= growth->context + (double)growth->output)
-        flags |= SS_FOLLOW_UP;
+    /* Some spans hold only the new messages, so a context that has grown follows up too. */
+    if (agent->growth.context > 0 && (double)input_tokens > agent->growth.context) flags |= SS_FOLLOW_UP;
     unsigned signals = 0;
     if (flags & SS_MERGED) spend(agent, input_tokens, output_tokens);
     else signals = begin_turn(agent, span_id, input_tokens, output_tokens, flags);

@@ -51,8 +51,8 @@ PATTERNS: Final = {pattern.NAME: pattern for pattern in sorted(_FILES, key=lambd
 
 MOST_ENERGY: Final = 20.0  # Or twice `unstable_energy`, if that is more.
 # Of the log odds of failure against log(1 + energy), from 9 up. bench/stuck.py fits them.
-CONFIDENCE_SLOPE: Final = 2.45
-CONFIDENCE_INTERCEPT: Final = -5.01
+CONFIDENCE_SLOPE: Final = 2.41
+CONFIDENCE_INTERCEPT: Final = -4.93
 
 
 class Finding(Struct, frozen=True, gc=False):
