@@ -9,7 +9,7 @@ demo: build
 	$(BIN)/steadyspan demo
 
 test: build
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n auto
 
 # Each file in make/ adds its own suite to this target.
 test-all: test

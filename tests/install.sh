@@ -26,18 +26,18 @@ for source in "$wheel" "$checkout"/dist/*.tar.gz "git+file://$checkout"; do
 done
 
 for sdk in $SDKS; do
-    install "$checkout/.venv/bin/python" "$wheel" "opentelemetry-sdk==$sdk" pytest hypothesis requests
-    "$scratch/venv/bin/pytest" -q tests/sdk tests/cases/test_structure.py tests/test_metrics.py tests/gateway/test_serve.py
+    install "$checkout/.venv/bin/python" "$wheel" "opentelemetry-sdk==$sdk" pytest pytest-xdist hypothesis requests
+    "$scratch/venv/bin/pytest" -q -n auto tests/sdk tests/cases/test_structure.py tests/test_metrics.py tests/gateway/test_serve.py
 done
 
 # The newest Python runs the whole quick suite, as the oldest does in `make test`, and imports the adapters.
 for python in $PYTHONS; do
     install "$(find_python "$python")" "${wheel}[dev]"
     if [[ $python == "${PYTHONS##* }" ]]; then
-        "$scratch/venv/bin/pytest" -q
+        "$scratch/venv/bin/pytest" -q -n auto
         "$UV" pip install -q --python "$scratch/venv" "${wheel}[langgraph]" # CrewAI does not support 3.14.
         "$scratch/venv/bin/pytest" -q tests/test_imports.py
     else
-        "$scratch/venv/bin/pytest" -q tests/test_imports.py tests/sdk tests/kernels tests/gateway/test_serve.py
+        "$scratch/venv/bin/pytest" -q -n auto tests/test_imports.py tests/sdk tests/kernels tests/gateway/test_serve.py
     fi
 done

@@ -66,6 +66,8 @@ def pytest_output(name, got, seconds):
         (("run", "sh: 1: xxd: not found\n<shellId: 3 completed with exit code 127>"), "missing_dependency"),
         (("run", {"output": "rm: a: Permission denied", "metadata": {"exit": 1}}), "permission"),
         (("run", {"stdout": "Error: 3 rows skipped", "exit_code": 0, "error": "a warning"}), "ok"),
+        (("fit", {"slope": 2.1, "error": 0.03}), "ok"),
+        (("run", {"rows": 3, "error": "None"}), "ok"),
         (
             ("get", {"content": [{"type": "text", "text": "Slow down: rate limit"}], "isError": True}),
             "rate_limit",

@@ -83,7 +83,7 @@ def test_delegating_the_same_task_again_and_again_is_a_delegation_loop():
         guarded(on_warning=warnings.append, on_trip=warnings.append),
     ):
         crew(incident.TASK, agent("researcher")).kickoff()
-    assert "delegation_loop" in {verdict.pattern for verdict in warnings}
+    assert {verdict.pattern for verdict in warnings} == {"delegation_loop"}
 
 
 def by_task(request):

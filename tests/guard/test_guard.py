@@ -24,8 +24,8 @@ def test_a_healthy_agent_is_left_alone():
 
 def test_asking_a_colleague_the_same_thing_is_a_delegation_loop():
     guard, question, answer = Guard(), "How long did each export take?", "I have no way to see that."
-    with pytest.raises(Tripped, match=r"(delegation|output)_loop"):
-        for turn in range(9):
+    with pytest.raises(Tripped, match="delegation_loop"):
+        for turn in range(7):
             guard.record_turn(100 + 30 * turn, 10, "", agent="analyst")
             guard.record_user(question, agent="researcher")
             guard.record_turn(50, 10, answer, agent="researcher")

@@ -123,7 +123,7 @@ def test_asking_a_colleague_the_same_thing_again_and_again_is_a_delegation_loop(
 
     asking = Reply("", {"ask_researcher": {"question": "How long did each export take?"}})
     script = [asking, Reply("I have no way to see how long the exports took.")] * 20
-    with ScriptedModel(script), pytest.raises(Tripped, match=r"(delegation|output)_loop"):
+    with ScriptedModel(script), pytest.raises(Tripped, match="delegation_loop"):
         guarded(create_agent(chat(), [ask_researcher], name="analyst")).invoke(QUESTION)
 
 

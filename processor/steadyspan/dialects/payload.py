@@ -180,8 +180,13 @@ def block_text(block: Any) -> str | None:
 
 
 def reports_failure(value: dict[str, Any]) -> bool:
+    error = value.get("error")
+    # A fraction is a measurement, such as a margin of error.
+    is_no_error = type(error) is float or (
+        isinstance(error, str) and error.lower() in ("none", "null", "false")
+    )
     return bool(
-        value.get("error")
+        (error and not is_no_error)
         or value.get("isError") is True
         or value.get("is_error") is True
         or value.get("status") in ("error", "ERROR", "Error")
