@@ -10,21 +10,18 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import astuple
 
 from harness import data_folder
-from steadyspan import Settings, Verdict
+from steadyspan import Settings
 from steadyspan.analysis import load
+from steadyspan.analysis.evaluation.stuck import score_stuck
+from steadyspan.analysis.labels import Label, read_labels
 from steadyspan.inputs.files import Inputs
 from steadyspan.patterns.diagnose import MOST_ENERGY
 from steadyspan.runs.replay import JudgedStep
 from steadyspan.runs.report import RunReport
 
-PATTERN_OF_KIND = {
-    "failing": ("retry_storm",),
-    "thrashing": ("thrashing",),
-    "repeating": ("tool_loop",),
-    "talking": ("output_loop", "delegation_loop"),
-}
 Row = dict[str, str]
 Judged = dict[str, tuple[RunReport, list[JudgedStep]]]  # By hex trace id.
 
@@ -43,20 +40,16 @@ def share(items: Iterable[bool]) -> str:
     return f"{sum(found) / len(found):.1%} ({sum(found)}/{len(found)})" if found else "-"
 
 
-def is_named_right(verdict: Verdict, label: Row) -> bool:
-    tool = verdict.suspect.tool if verdict.suspect else None
-    return verdict.pattern in PATTERN_OF_KIND[label["kind"]] and label["tool"] in ("", tool)
-
-
-def score_stretches(labels: list[Row], judged: Judged, parts: dict[str, Callable[[str], bool]]) -> None:
+def score_stretches(
+    labels: dict[int, Label], judged: Judged, parts: dict[str, Callable[[str], bool]]
+) -> None:
     print("| Labelled runs | Precision | Recall | Right pattern and tool |\n|---|--:|--:|--:|")
     for name, holds in parts.items():
-        pairs = [(judged[row["trace_id"]][0].verdict, row) for row in labels if holds(row["trace_id"])]
-        alarms = [(verdict, row) for verdict, row in pairs if verdict.state == "unstable"]
-        precision = share(row["label"] == "stuck" for _, row in alarms)
-        recall = share(verdict.state == "unstable" for verdict, row in pairs if row["label"] == "stuck")
-        named = share(is_named_right(verdict, row) for verdict, row in alarms if row["label"] == "stuck")
-        print(f"| {name} | {precision} | {recall} | {named} |")
+        pairs = [
+            (label, judged[f"{run:032x}"][0].verdict) for run, label in labels.items() if holds(f"{run:032x}")
+        ]
+        found = score_stuck([(label, verdict.state == "unstable", verdict) for label, verdict in pairs])
+        print("|", name, *(f"| {one.value:.1%} ({one.part}/{one.whole})" for one in astuple(found)), "|")
 
 
 def score_outcomes(labels: list[Row], judged: Judged) -> None:
@@ -116,7 +109,7 @@ def main() -> None:
         "Set aside": lambda trace_id: trace_id[-1] <= "4",
         "All": lambda trace_id: True,
     }
-    score_stretches(rows(data / "labels/stuck.csv"), judged, parts)
+    score_stretches(read_labels(data / "labels/stuck.csv", column="label"), judged, parts)
     outcomes = rows(*(folder / "labels.csv" for folder in folders))
     score_outcomes(outcomes, judged)
     fit_confidence(outcomes, judged)

@@ -5,6 +5,7 @@ bench: .venv/peers otelcol
 	OTELCOL=$(OTELCOL) $(BIN)/python bench/speed.py $(DATA)
 
 accuracy: .venv/peers
+	$(BIN)/python bench/stuck.py $(DATA)
 	$(BIN)/python bench/peers.py $(DATA)
 	$(BIN)/python bench/grafts.py $(DATA)
 	$(BIN)/python bench/outcomes.py $(DATA)

@@ -46,8 +46,20 @@ def test_text_leads_with_the_aggregate_and_the_costliest_fix(requests, save, run
     storms = [renumbered(requests[1], number) for number in range(1, 20)]
     text = run("report", save(requests + storms)).stdout
     assert text.startswith("24 runs: 23 unstable, 0 warning, 1 stable; 21 failed")
-    assert "1. retry_storm on run_sql: 20 unstable runs, 95.2% of failures" in text
+    assert "1. retry_storm on run_sql (unavailable): 20 unstable runs, 95.2% of failures" in text
     assert "backoff to run_sql" in text
+
+
+def test_storms_with_different_causes_get_their_own_advice(requests, save, report):
+    storm = msgspec.convert(report(save(requests[1:2]))["runs"][0], Run)
+    other = msgspec.structs.replace(
+        storm, cause="missing_dependency", suggestion="Install it.", wasted_tokens=1
+    )
+    summary = Summary()
+    for entry in storm, other, other:
+        summary.add(entry)
+    advice = [(fix.runs, fix.cause, "backoff" in fix.example.suggestion) for fix in summary.fixes]
+    assert advice == [(1, "unavailable", True), (2, "missing_dependency", False)]
 
 
 def test_warnings_rank_last_and_their_waste_stands_apart(requests, save, report):

@@ -118,11 +118,12 @@ def _write_json(runs: Iterable[Run], out: TextIO) -> None:
 
 def _write_csv(runs: Iterable[Run], out: TextIO) -> None:
     writer = csv.writer(out)
-    writer.writerow([*Run.__struct_fields__[:-1], *(f"suspect_{name}" for name in Suspect.__struct_fields__)])
+    *names, _, cause, fingerprint = Run.__struct_fields__
+    writer.writerow([*names, *(f"suspect_{name}" for name in Suspect.__struct_fields__), cause, fingerprint])
     for run in runs:
-        *fields, suspect = msgspec.to_builtins(run).values()
+        *fields, suspect, cause, fingerprint = msgspec.to_builtins(run).values()
         blamed = suspect.values() if suspect else [None] * len(Suspect.__struct_fields__)
-        writer.writerow([_cell(value) for value in (*fields, *blamed)])
+        writer.writerow([_cell(value) for value in (*fields, *blamed, cause, fingerprint)])
 
 
 def _cell(value: object) -> object:

@@ -116,6 +116,7 @@ def _entry(
         run.cost_usd and round(run.cost_usd, 4),
         run.wasted_usd and round(run.wasted_usd, 4),
         ", ".join(run.signals),
+        run.storm_cause,
         suspect and str(suspect),
         detail,
         " ".join(f"{trace_id:032x}" for trace_id in trace_ids(report, steps)[1:]),

@@ -41,6 +41,13 @@ class Run(Struct, kw_only=True):
     evidence: str | None
     suggestion: str | None
     suspect: Suspect | None
+    cause: str | None
+    fingerprint: str | None
+
+    @property
+    def storm_cause(self) -> str | None:
+        """Storms with different causes need different fixes."""
+        return self.cause if self.pattern == "retry_storm" else None
 
     @property
     def severity(self) -> tuple[int, int, bool, int]:
@@ -118,12 +125,13 @@ class Fix(Totals, kw_only=True):
     pattern: str
     tool: str | None
     agent: str | None
+    cause: str | None  # Of a retry storm's error.
     example: Run  # The worst of them. Its suggestion stands for them all.
 
     @property
     def title(self) -> str:
         where = f" on {self.tool}" if self.tool else f" in {self.agent}" if self.agent else ""
-        return self.pattern + where
+        return self.pattern + where + (f" ({self.cause})" if self.cause else "")
 
     @property
     def run_count(self) -> str:
@@ -145,7 +153,7 @@ class Summary:
         self._patterns: dict[str, Totals] = defaultdict(Totals)
         self._agents: dict[str, Totals] = {}
         self._tools: dict[str, Totals] = {}
-        self._fixes: dict[tuple[str, str | None, str | None], Fix] = {}
+        self._fixes: dict[tuple[str | None, ...], Fix] = {}
 
     def add(self, run: Run) -> None:
         self.total.add(run)
@@ -157,8 +165,10 @@ class Summary:
         suspect = run.suspect or Suspect()
         agent = _count(self._agents, suspect.agent or run.agent, run)
         tool = _count(self._tools, suspect.tool, run)
-        key = (run.pattern, tool, None if tool else agent)
-        fix = self._fixes.setdefault(key, Fix(pattern=run.pattern, tool=tool, agent=key[2], example=run))
+        fix = Fix(
+            pattern=run.pattern, tool=tool, agent=None if tool else agent, cause=run.storm_cause, example=run
+        )
+        fix = self._fixes.setdefault((fix.pattern, fix.tool, fix.agent, fix.cause), fix)
         fix.add(run)
         if run.severity > fix.example.severity:
             fix.example = run

@@ -5,7 +5,7 @@ const PAGE_SIZE = 25;
 const STATES = ["stable", "warning", "unstable"];
 // The order in which page.py writes them.
 const FIELDS = ["trace", "start", "service", "agent", "tool", "state", "pattern", "failed", "turns", "tokens",
-  "wasted", "cost", "wastedCost", "signals", "suspect", "detail", "earlierTraces"];
+  "wasted", "cost", "wastedCost", "signals", "cause", "suspect", "detail", "earlierTraces"];
 const DETAIL = ["evidence", "suggestion", "confidence", "recovered", "onset", "alarm", "limit", "agents",
   "agentByTurn", "numbers", "tokens", "energies"];
 
@@ -59,11 +59,11 @@ function select() {
       (!filters.state.value || STATES[run.state] === filters.state.value) &&
       (!filters.pattern.value || run.pattern === filters.pattern.value) &&
       (!filters.failed.checked || run.failed) &&
-      (!fix || (run.tool === fix.tool && (fix.tool || run.agent === fix.agent))) &&
+      (!fix || (run.tool === fix.tool && (fix.tool || run.agent === fix.agent) && run.cause === fix.cause)) &&
       (!text || [run.trace, run.earlierTraces, run.service, run.agent, run.tool].some((name) => name?.toLowerCase().includes(text))))
     .sort((a, b) => order(a[key], b[key]) * (descending ? -1 : 1));
   $("#scope").hidden = !fix;
-  $("#scope").textContent = `Only ${fix?.tool ?? fix?.agent ?? "unnamed agents"} ✕`;
+  $("#scope").textContent = `Only ${fix?.tool ?? fix?.agent ?? "unnamed agents"}${fix?.cause ? ` (${fix.cause})` : ""} ✕`;
   $("#count").textContent = `${whole(view.rows.length)} of ${whole(runs.length)}`;
   for (const column of COLUMNS) column.header.ariaSort = column.key !== key ? null : descending ? "descending" : "ascending";
   turnTo(0);
@@ -220,12 +220,12 @@ $("#run").onclick = (event) => {
 };
 for (const button of document.querySelectorAll("[data-fix]")) {
   on(button, "click", () => {
-    const [pattern, tool, agent] = JSON.parse(button.dataset.fix);
+    const [pattern, tool, agent, cause] = JSON.parse(button.dataset.fix);
     $("#filters").reset();
     filters.pattern.value = pattern;
     $("#runs-title").focus();
     $("#runs-title").scrollIntoView();
-    return { fix: { tool, agent } };
+    return { fix: { tool, agent, cause } };
   });
 }
 for (const button of document.querySelectorAll("[data-example]")) {
