@@ -132,7 +132,7 @@ lines:
   - cause: missing_dependency
     message: match
     within: 12
-    needs: [no module, cannot find, not found, shared]
+    needs: [no module, cannot find module, cannot find package, '" not found', shared libraries]
     match:
       - '^(?:E +)?(?:\w+Error|\S{0,200}python[\d.]*): (No module named ''?[\w.]{1,80}''?)'
       - '^(?:Error(?: \[\w+\])?: )(Cannot find (?:module|package) ''[\w@][^''\n]{0,80}'')'

@@ -8,17 +8,20 @@ from steadyspan.dialects.commands import Command
 from steadyspan.dialects.fingerprint import Masks, without_arguments
 from steadyspan.dialects.outcome_table import Cause, CauseRule, OutcomeTable, Rule, expressions
 from steadyspan.dialects.results import ends
+from steadyspan.dialects.searching import Lines, compiled, needed_texts, remembered
 
 _MAX_MESSAGE: Final = 300
 _MAX_LINE: Final = 600
 _MAX_DETAILS: Final = 20
 _MAX_ECHO: Final = 50_000
 _LABEL = re.compile(
-    r"\A(?:(?i:error(?: executing tool)?|exception) ?:\s*+|#++ (?:Error|Result)\n|Usage: .*+\n(?=Error))++"
-    r"|</?\w{0,20}error>"
+    r"(?:(?i:error(?: executing tool)?|exception) ?:\s*+|#++ (?:Error|Result)\n|Usage: .*+\n(?=Error))++"
 )
+_ERROR_TAG = re.compile(r"</?\w{0,20}error>")
 # In a repr or in JSON, the message itself is in quotes, and must not be masked as a value.
-_QUOTED_MESSAGE = re.compile(r"""((?:Error|Exception)\(|(?:message|error|detail)['"]: ?)(['"])(.*?)\2""")
+_QUOTED_MESSAGE = re.compile(
+    r"""(Error\(|Exception\(|message['"]: ?|error['"]: ?|detail['"]: ?)(['"])(.*?)\2"""
+)
 # A name says nothing of the cause, as in `src/throttle.py` or "name 'rate_limit' is not defined".
 _PATH = re.compile(r"(?<![\w./@~-])(?:[.~]*+/[\w./@-]++|[\w.@-]++/[\w./@-]*\.[a-z]++)")
 _QUOTED_NAME = re.compile(r"""(?<!['"]: )(?<!['"]:)(['"`])[\w.]++\1""")
@@ -36,30 +39,58 @@ class Rules:
     """A list of rules, compiled."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules = [(rule, re.compile(rule.tools, re.IGNORECASE), compiled(rule.match)) for rule in rules]
+        self._rules = [(rule, re.compile(rule.tools, re.IGNORECASE), Lines(rule.match)) for rule in rules]
         self._words = tuple({word for rule in rules for word in rule.needs or ("",)})
 
     def at_start(self, tool: str, text: str) -> Iterator[Rule]:
         """The rules that match the start of a text."""
-        return (rule for rule, tools, pattern in self._rules if pattern.match(text) and tools.search(tool))
+        return (
+            rule for rule, tools, lines in self._rules if lines.pattern.match(text) and tools.search(tool)
+        )
 
     def anywhere(self, tool: str, text: str) -> Iterator[tuple[Rule, list[re.Match[str]]]]:
         """The rules that match in a text, with their matches."""
         lower = text.lower()
         if words := set(filter(lower.__contains__, self._words)):
-            for rule, tools, pattern in self._rules:
+            for rule, tools, lines in self._rules:
                 is_worth_it = not words.isdisjoint(rule.needs or ("",)) and tools.search(tool)
-                if is_worth_it and (found := list(pattern.finditer(text))):
+                if is_worth_it and (found := lines.find(text)):
                     yield rule, found
 
 
+class Causes:
+    """Finds a message's cause. A rule is tried only if the message has some text that it needs."""
+
+    def __init__(self, rules: Sequence[CauseRule]) -> None:
+        self._rules = [(rule, cause_pattern(rule)) for rule in rules]
+        self._needed_by: dict[str, list[int]] = {}
+        for number, (_, pattern) in enumerate(self._rules):
+            for text in needed_texts(pattern.pattern):
+                self._needed_by.setdefault(text, []).append(number)
+        self._ascii = tuple(filter(str.isascii, self._needed_by))
+
+    def find(self, message: str, is_own_code: bool = False) -> Cause | None:
+        lower = message[:_MAX_LINE].lower().replace("\u2019", "'")
+        if "/" in lower:
+            lower = _PATH.sub("_", lower)
+        if is_own_code:
+            lower = _QUOTED_NAME.sub("_", lower)
+        texts = filter(lower.__contains__, self._ascii if lower.isascii() else self._needed_by)
+        for number in sorted({number for text in texts for number in self._needed_by[text]}):
+            rule, pattern = self._rules[number]
+            if not (is_own_code and rule.vague) and pattern.search(lower):
+                return rule.cause
+        return None
+
+
 class Explainer:
-    """It holds no state, so threads can share it."""
+    """It keeps no text, so threads can share it."""
 
     def __init__(self, table: OutcomeTable) -> None:
-        self.openings, self.lines = Rules(table.openings), Rules(table.lines)
-        self._details = compiled(expressions(table.details))
-        self._causes = [(rule, cause_pattern(rule)) for rule in table.causes]
+        self.lines = Rules(table.lines)
+        self._stated = Rules([rule for rule in table.openings if rule.cause])
+        self._details = Lines(expressions(table.details))
+        self._cause = remembered(Causes(table.causes).find)
         self._masks = Masks(table.masks)
         self._check_masks = Masks([mask for mask in table.masks if not mask.is_value])
         self._running_programs = frozenset(table.running_programs)
@@ -68,7 +99,7 @@ class Explainer:
     def explain(self, tool: str, output: str, arguments: Any, is_command: bool, hint: str = "") -> Failure:
         """`hint` is what else may show the cause, such as the error's type or the exit code."""
         text = ends(output).lstrip()
-        stated = next((rule.cause for rule in self.openings.at_start(tool, text) if rule.cause), None)
+        stated = next((rule.cause for rule in self._stated.at_start(tool, text)), None)
         if not stated:
             if failure := self._reported(tool, text, arguments, is_command):
                 return failure
@@ -115,35 +146,19 @@ class Explainer:
         errors = (line for line in reversed(lines) if _ERROR_WORD.search(line.lower()) and line[:2] != "  ")
         return _first_line(next(errors, lines[-1] if lines else ""))
 
-    def _cause(self, message: str, is_own_code: bool = False) -> Cause | None:
-        lower = _PATH.sub("_", message[:_MAX_LINE].lower()).replace("\u2019", "'")
-        if is_own_code:
-            lower = _QUOTED_NAME.sub("_", lower)
-        rules = (
-            rule
-            for rule, pattern in self._causes
-            if not (is_own_code and rule.vague) and pattern.search(lower)
-        )
-        return next((rule.cause for rule in rules), None)
-
     def _masked(self, line: str, arguments: Any = None) -> str:
         line = _QUOTED_MESSAGE.sub(r"\1\3", line[:_MAX_LINE])
         return self._masks.apply(without_arguments(line, arguments))
 
     def _how_it_failed(self, text: str) -> str:
         """Which checks failed and how, in no order, as tests may run side by side."""
-        lines = [found[0] for found in self._details.finditer(text)] or text.splitlines()[-5:]
+        lines = [found[0] for found in self._details.find(text)] or text.splitlines()[-5:]
         masked = {self._check_masks.apply(line[:_MAX_MESSAGE]) for line in lines[: 5 * _MAX_DETAILS]}
         return "\n".join(sorted(masked - {""})[:_MAX_DETAILS])
 
     def _failure(self, cause: str, message: str) -> Failure:
         message = message if "\n" in message else message[:_MAX_MESSAGE]
         return Failure(cause, message, not message or bool(self._is_generic(message)))
-
-
-def compiled(patterns: Sequence[str]) -> re.Pattern[str]:
-    """One expression that matches what any of these does. `^` and `$` are the ends of a line."""
-    return re.compile("|".join(patterns) or "(?!)", re.MULTILINE)
 
 
 def cause_pattern(rule: CauseRule) -> re.Pattern[str]:
@@ -157,6 +172,8 @@ def _message(found: re.Match[str]) -> str:
 
 def _first_line(text: str) -> str:
     """A line that ends in a colon only introduces the next."""
-    lines = filter(None, map(str.strip, _LABEL.sub("", text).splitlines()))
+    if label := _LABEL.match(text):
+        text = text[label.end() :]
+    lines = filter(None, map(str.strip, _ERROR_TAG.sub("", text).splitlines()))
     first = next(lines, "")
     return f"{first} {next(lines, '')}".strip() if first.endswith((":", "{", "：")) else first

@@ -6,11 +6,12 @@ from functools import cache, lru_cache
 from typing import Any, Final, Self
 
 from steadyspan.dialects.commands import Command
-from steadyspan.dialects.failure import Explainer, Failure, Rules, compiled
+from steadyspan.dialects.failure import Explainer, Failure, Rules
 from steadyspan.dialects.fingerprint import fingerprint, is_echo
 from steadyspan.dialects.outcome_table import OutcomeTable, Rule, expressions, load_outcomes
 from steadyspan.dialects.payload import Payload
 from steadyspan.dialects.results import HEAD, Envelopes, ends
+from steadyspan.dialects.searching import compiled
 from steadyspan.dialects.step import FAILED, GENERIC_ERROR, OK, PENDING, UNKNOWN, Step
 
 _OUTCOMES: Final = {"ok": OK, "failed": FAILED, "pending": PENDING}
@@ -28,12 +29,13 @@ _NEGATION = re.compile(r"(?:no|none|nothing|zero|0) ")  # As in "No requests tim
 
 
 class Classifier:
-    """Sets a step's outcome, cause and fingerprint. It remembers no call, so threads can share it."""
+    """Sets a step's outcome, cause and fingerprint. It keeps no text, so threads can share it."""
 
     def __init__(self, table: OutcomeTable) -> None:
         self._envelopes, self._explainer = Envelopes(table), Explainer(table)
-        self._complaints = Rules(table.complaints)
+        self._openings, self._complaints = Rules(table.openings), Rules(table.complaints)
         self._certain_lines = Rules([rule for rule in table.lines if rule.certain])
+        self._unfailed_lines = Rules([rule for rule in table.lines if rule.outcome != "failed"])
         self._may_open = compiled(expressions(table.openings)).match
         phrases = [phrase.lower() for rule in table.causes for phrase in rule.phrases]
         self._phrase = compiled([re.escape(phrase) for phrase in phrases]).search
@@ -119,7 +121,7 @@ class Classifier:
 
     def _opening(self, tool: str, output: str, arguments: Any, kind: int) -> Rule | None:
         """The rule for how the output starts, unless that is only what the tool read or was told to say."""
-        rules = list(self._explainer.openings.at_start(tool, output[:HEAD]))
+        rules = list(self._openings.at_start(tool, output[:HEAD]))
         if len(output) <= _SHORT:
             is_quoted = is_echo(output, arguments)
         else:
@@ -131,21 +133,22 @@ class Classifier:
     ) -> int:
         """A command failed unless its exit code only says that it found nothing, or is still waiting."""
         text = ends(output)
+        only_reads = command.only_runs(self._reading_programs)
+        searches = self._searching_programs.intersection
+        if code not in _FOUND_NOTHING:
+            is_harmless = code == _BROKEN_PIPE
+        elif only_reads:
+            is_harmless = bool(searches(command.programs()) or (text and len(command.last_pipeline()) > 1))
+        else:
+            is_harmless = not text and bool(kind == _READING or searches(command.last_pipeline()))
+        if not (is_harmless or any(self._unfailed_lines.anywhere(tool, text))):
+            return FAILED
         report = next((rule for rule, _ in self._explainer.lines.anywhere(tool, text)), None)
         if report and report.outcome != "failed":
             return _OUTCOMES[report.outcome]
-        only_reads = command.only_runs(self._reading_programs)
         shown = opening or report
-        if command.complains_in(text) or (shown and (shown.certain or not only_reads)):
-            return FAILED
-        last = command.last_pipeline()
-        if only_reads:
-            is_harmless = (len(last) > 1 and text) or not self._searching_programs.isdisjoint(
-                command.programs()
-            )
-        else:
-            is_harmless = not text and (kind == _READING or not self._searching_programs.isdisjoint(last))
-        return OK if code == _BROKEN_PIPE or (code in _FOUND_NOTHING and is_harmless) else FAILED
+        is_shown = command.complains_in(text) or (shown and (shown.certain or not only_reads))
+        return OK if is_harmless and not is_shown else FAILED
 
     def _by_text(self, tool: str, output: str, arguments: Any, kind: int, code: int | None) -> int:
         """With no exit code, or 0. Exit code 0 is believed unless the command can hide a failure."""

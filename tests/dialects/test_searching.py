@@ -1,0 +1,69 @@
+"""Searching less finds the same as trying every expression at every place."""
+
+import random
+import re
+import weakref
+
+import pytest
+
+from steadyspan.dialects.failure import Causes, cause_pattern
+from steadyspan.dialects.fingerprint import Masks
+from steadyspan.dialects.outcome_table import CauseRule, Mask, load_outcomes
+from steadyspan.dialects.searching import Lines, compiled, remembered
+
+TABLE = load_outcomes(())
+
+
+def mixtures(texts):
+    choices = random.Random(0).choices
+    gaps = ["", " ", "  ", "\n", "\n", ": ", "a", " word "]
+    return ["".join(text + choices(gaps)[0] for text in choices(["", *texts], k=3)) for _ in range(500)]
+
+
+def examples(entries):
+    return [text for entry in entries for text in entry.examples + entry.counterexamples]
+
+
+@pytest.mark.parametrize(
+    "expressions",
+    [*(entry.match for entry in TABLE.lines + TABLE.details), ["^FAIL|error"], [r"^.*\n"], ["^(?=E)"]],
+)
+def test_lines_are_found_as_by_a_full_search(expressions):
+    lines, pattern = Lines(expressions), compiled(expressions)
+    for text in mixtures(examples(TABLE.lines + TABLE.details)):
+        assert [m.span() for m in lines.find(text)] == [m.span() for m in pattern.finditer(text)]
+
+
+def test_the_cause_is_that_of_the_first_rule_that_matches():
+    rules = [CauseRule(cause="rejected", match=("(?i:HELD)", r"e\d{3}x?", "(?:on )?ice")), *TABLE.causes]
+    causes, patterns = Causes(rules), [(rule.cause, cause_pattern(rule)) for rule in rules]
+    texts = ["held", "e123", "ice", *examples(rules), *(phrase for rule in rules for phrase in rule.phrases)]
+    for text in texts + mixtures(texts):
+        assert causes.find(text) == next((cause for cause, p in patterns if p.search(text.lower())), None)
+
+
+@pytest.mark.parametrize("own", [[], [Mask(name="city", match=("Paris", "ord"))]])
+def test_masks_apply_wherever_they_match(own):
+    entries = [*own, *TABLE.masks]
+    masks = Masks(entries)
+    pattern = re.compile("|".join(f"(?P<{mask.name}>{'|'.join(mask.match)})" for mask in entries))
+    for text in mixtures(["Paris", "12:3", *examples(entries)]):
+        assert masks.apply(text).split() == pattern.sub(lambda m: f"<{m.lastgroup}>", text).split()
+
+
+def test_an_answer_is_remembered_for_a_while_and_its_text_is_not():
+    class Text(str):
+        pass
+
+    searched = []
+    search = remembered(lambda text: searched.append(len(text)))
+    text = Text("secret")
+    kept = weakref.ref(text)
+    search(text)
+    del text
+    search("secret")
+    assert kept() is None and searched == [6]
+    for number in range(1000):
+        search(str(number))
+    search("secret")
+    assert searched.count(6) == 2
