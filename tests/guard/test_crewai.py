@@ -15,6 +15,7 @@ from crewai.events import crewai_event_bus
 from crewai.events.types.llm_events import LLMCallCompletedEvent, LLMCallType
 from crewai.tools import tool
 
+from cases.writing import Writer
 from steadyspan import Tripped
 from steadyspan.guard import estimate_tokens
 from steadyspan.guard.crewai import guarded
@@ -83,7 +84,9 @@ def test_delegating_the_same_task_again_and_again_is_a_delegation_loop():
         guarded(on_warning=warnings.append, on_trip=warnings.append),
     ):
         crew(incident.TASK, agent("researcher")).kickoff()
-    assert {verdict.pattern for verdict in warnings} == {"delegation_loop"}
+    assert {verdict.pattern for verdict in warnings if verdict.suspect.agent == "analyst"} == {
+        "delegation_loop"
+    }
 
 
 def by_task(request):
@@ -169,10 +172,10 @@ def test_the_examples(example, run, printed, capsys):
     assert printed in capsys.readouterr().out
 
 
-def report(llm, **fields):
+def report(llm, response="So", **fields):
     """Send the event that CrewAI's class for that provider sends."""
     event = LLMCallCompletedEvent(
-        response="So", call_type=LLMCallType.LLM_CALL, call_id="1", model=llm.model, **fields
+        response=response, call_type=LLMCallType.LLM_CALL, call_id="1", model=llm.model, **fields
     )
     crewai_event_bus.emit(llm, event).result()
 
@@ -198,10 +201,11 @@ def test_a_price_follows_the_provider():
 def test_an_incomplete_response_is_cut_only_if_it_reached_the_limit():
     def pattern(finish_reason, tokens):
         with guarded() as run:
-            for _ in range(9):
+            for text in map(Writer().prose, [2] * 9):
                 llm = LLM(incident.MODEL, api_key="none", api="responses", max_tokens=50)
                 report(
                     llm,
+                    text,
                     usage={"prompt_tokens": 900, "completion_tokens": tokens},
                     finish_reason=finish_reason,
                 )

@@ -166,7 +166,7 @@ def test_pauses_for_approval_are_not_failures():
 @pytest.mark.parametrize("heeds", [True, False])
 def test_a_nudge_reaches_the_model_but_not_the_state_and_does_not_hide_the_loop(way, heeds):
     def script(request):
-        nudged = "brought nothing new" in request["messages"][-1]["content"]
+        nudged = "got the same result" in request["messages"][-1]["content"]
         return Reply("I give up.") if nudged and heeds else incident.script("healthy")[0]
 
     with ScriptedModel(script) as model:
@@ -296,17 +296,15 @@ def test_a_price_follows_the_provider():
     ],
 )
 def test_replies_cut_at_the_length_limit_are_seen_however_that_is_said(about):
-    def pattern(about):
-        model, verdicts = Canned(answer=lambda _: AIMessage("So", response_metadata=about)), []
-        graph = StateGraph(MessagesState).add_node(
-            "writer", lambda _: [model.invoke("Go") for _ in range(9)] and {}
-        )
+    def state(about):
+        model, verdicts = Canned(answer=lambda _: AIMessage("and so on " * 300, response_metadata=about)), []
+        graph = StateGraph(MessagesState).add_node("writer", lambda _: model.invoke("Go") and {})
         guarded(graph.add_edge(START, "writer").compile(), on_trip=id, on_finish=verdicts.append).invoke(
             QUESTION
         )
-        return verdicts[0].pattern
+        return verdicts[0].state
 
-    assert pattern(about) == pattern({"finish_reason": "length"}) != pattern({})
+    assert (state(about), state({})) == ("unstable", "warning")
 
 
 @pytest.mark.parametrize("history_budget", [None, 1, 200, 400])
@@ -325,4 +323,4 @@ def test_steering_never_sends_thinking_after_a_history_that_it_was_not_signed_fo
 
     agent = create_agent(Canned(answer=answer), TOOLS, middleware=[Steering(history_budget=history_budget)])
     WAYS[way](guarded(agent, on_trip=id))
-    assert len(prompts) == 12 and "brought nothing new" in prompts[-2][-1]
+    assert len(prompts) == 12 and "got the same result" in prompts[-2][-1]
