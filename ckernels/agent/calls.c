@@ -3,7 +3,7 @@
 #include "agent/agent_inline.h"
 #include "agent/storage.h"
 
-enum { LOOKUP_WORDS = 8, REPORT_WORDS = 200, PAGE_TERMS = 12, BRIEF_TOKENS = 150 };
+enum { RECEIPT_WORDS = 2, LOOKUP_WORDS = 8, REPORT_WORDS = 200, PAGE_TERMS = 12, BRIEF_TOKENS = 150 };
 enum { BATCH_CALLS = 8, TEMPLATE_TIMES = 3, LIST_ITEMS = 3 };
 static const double PAUSE_SECONDS = 8, LONG_PAUSE_SECONDS = 60, TURN_SECONDS = 4;
 static const double NOISE = 0.05, REWRITTEN = 0.7; /* Novelties. */
@@ -108,7 +108,7 @@ static bool may_wait(const ss_agent *agent, const Call *call) {
     if (call->flags & SS_POLLS || agent->longer_pause_seconds >= LONG_PAUSE_SECONDS) return true;
     if (call->arguments.words > SHORT_WORDS || result->words > REPORT_WORDS) return false;
     if (agent->waits && result->words <= SHORT_WORDS) return true; /* A sleep between two polls. */
-    const bool says_pending = result->entity_flags & SS_MENTIONS_PENDING || result->meaning & SS_PENDING;
+    const bool says_pending = result->entity_flags & SS_MENTIONS_PENDING;
     return result->words <= SHORT_WORDS ? agent->paused || says_pending : agent->paused && says_pending;
 }
 
@@ -120,13 +120,19 @@ static unsigned judge_repeat(ss_agent *agent, const Call *call) {
     agent->waits = may_wait(agent, call);
     if (agent->waits) return signals | SS_MAY_WAIT;
     if (agent->resumed || call->flags & SS_DELEGATES) return SS_HANDED_BACK;
+    /* A bare "OK" does not show what an action did, and a key may need pressing many times. */
+    const bool is_bare =
+        result->words <= RECEIPT_WORDS && result->meaning & SS_WENT_WELL && !result->entity_count;
+    if (is_bare && !call->reads && !call->writes) return signals | SS_FINDS_NOTHING;
     return signals | (call->result_seen ? SS_OLD_RESULT : 0); /* Not if it was compacted away. */
 }
 
 /* Count a call that brought a new result, or made a change. */
 static void note_progress(ss_agent *agent, const Call *call) {
     const uint32_t words = call->result.words, asked = call->arguments.words;
-    if (call->flags & SS_TOOL_IDLES && !call->call_seen && words < SHORT_WORDS / 2) return;
+    /* A wait may end with a new page, but the answer to a note is a receipt or an echo. */
+    const bool shows_nothing = words < SHORT_WORDS / 2 || call->result_seen || asked >= LOOKUP_WORDS;
+    if (call->flags & SS_TOOL_IDLES && !call->call_seen && shows_nothing) return;
     /* An old call that finds a page all but unchanged may have met only noise, so it proves nothing. */
     if (call->call_seen && words >= REPORT_WORDS && call->answered.novelty < NOISE) return;
     if (words >= SHORT_WORDS) note_names(agent, &call->result, NAMED_BY_RESULT);
@@ -166,13 +172,20 @@ static unsigned judge_handoff(ss_agent *agent) {
     return 0;
 }
 
-static void keep_time(ss_agent *agent, unsigned flags, double start_seconds, double end_seconds) {
-    const double pause = agent->last_call_position.tool ? end_seconds - agent->last_call_at : 0;
+static void keep_time(ss_agent *agent, const Call *call, double start_seconds, double end_seconds) {
+    const unsigned flags = call->flags;
+    const double gap = agent->last_call_position.tool ? end_seconds - agent->last_call_at : 0;
+    agent->idle_seconds = gap - (end_seconds - start_seconds);
+    /* A call's own time is work, unless it sleeps or polls. One whose arguments are unknown may do so. */
+    const bool says_pending =
+        call->result.entity_flags & SS_MENTIONS_PENDING && call->result.words <= REPORT_WORDS;
+    const bool blocks = flags & (SS_POLLS | SS_TOOL_WATCHES | SS_TOOL_IDLES) || !call->has_arguments ||
+                        call->arguments.entity_flags & SS_MENTIONS_WATCHING || says_pending;
+    const double pause = blocks ? gap : agent->idle_seconds;
     /* Each turn that only talked took a few seconds, which were no pause. */
     const double talk = TURN_SECONDS * SS_MAX((double)agent->turns - agent->last_call_position.turn - 1, 0);
     agent->longer_pause_seconds = SS_MAX(pause - talk, agent->pause_seconds);
     agent->pause_seconds = pause - talk;
-    agent->idle_seconds = pause - (end_seconds - start_seconds);
     agent->last_call_at = SS_MAX(agent->last_call_at, end_seconds);
     agent->paused =
         agent->longer_pause_seconds >= (flags & SS_TOOL_WATCHES ? 1 : PAUSE_SECONDS) || flags & SS_POLLS;
@@ -219,7 +232,7 @@ unsigned ss_call(ss_agent *agent, uint64_t span_id, uint32_t tool, unsigned flag
     const bool follows = start_seconds >= agent->last_call_at && identity == agent->call;
     agent->round += !agent->turns || (follows && agent->turn_calls >= BATCH_CALLS);
     agent->call = agent->exchange = identity;
-    keep_time(agent, flags, start_seconds, end_seconds);
+    keep_time(agent, &call, start_seconds, end_seconds);
     agent->here.span_id = span_id;
     agent->here.tool = tool;
     agent->last_call_position = agent->here;

@@ -27,7 +27,8 @@ enum {
     SS_TOOL_READS = 1 << 27,
     SS_TOOL_WRITES = 1 << 28,
     SS_TOOL_WATCHES = 1 << 29,
-    SS_TOOL_IDLES = 1 << 30
+    SS_TOOL_IDLES = 1 << 30,
+    SS_TOOL_NOTES = 1 << 30 /* Keeping notes is a way to idle. */
 };
 
 /* Stall signals: what a step can show. A step that shows none needs no closer look. */
@@ -40,7 +41,7 @@ enum {
     SS_MAY_WAIT = 1 << 5, /* With SS_SAME_RESULT: it looks like a poll of work in progress. */
     SS_CONFIRMS = 1 << 6, /* With SS_SAME_RESULT: the call only reads, says little, or tells of success. */
     SS_OLD_RESULT = 1 << 7, /* Whatever the arguments, the result or the error was seen before. */
-    SS_FINDS_NOTHING = 1 << 8, /* A search with another guess is empty. */
+    SS_FINDS_NOTHING = 1 << 8, /* Another guess finds nothing, or a repeated action gets a bare "OK". */
     SS_SAME_SIZES = 1 << 9, /* Without content, the token counts repeat exactly. */
     SS_OLD_REPLY = 1 << 10, /* After a turn without a call, the reply is empty or was said before. */
     SS_REPLY_REPEATS = 1 << 11, /* One long reply says the same few words over and over. */

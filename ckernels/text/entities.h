@@ -22,7 +22,8 @@
 #define SS_OPENS_WRITING 256
 #define SS_OPENS_SEARCHING 512
 #define SS_COURTEOUS 1024
-#define SS_MENTIONS_PENDING 2048
+#define SS_MENTIONS_PENDING 2048 /* As a status. */
+#define SS_MENTIONS_WATCHING 4096
 
 /* The fields before `found` must start as zeros. */
 typedef struct {

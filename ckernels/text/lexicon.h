@@ -16,6 +16,8 @@
 #define SS_GUESS 2048
 #define SS_SUCCESS 4096 /* What follows it is no failure: "updated the timeout". */
 #define SS_COURTESY 8192 /* Thanks, praise or agreement. */
+#define SS_WATCHES 16384 /* Asks to wait, or for a status. */
+#define SS_REMARK 32768 /* The key of an argument that only tells people what a command is for. */
 
 /* Give words a meaning, before any text is read. The table is for several hundred words in all. */
 void ss_add_words(const char *text, size_t length, unsigned meaning);

@@ -3,8 +3,8 @@
 #include "hash_inline.h"
 #include "text/lexicon.h"
 
-/* A cuckoo table: a word is in one of two slots, which holds its key's top 18 bits and then its flags. */
-enum { LEXICON_SLOTS = 1 << 12, LEXICON_FLAGS = 1 << 14 };
+/* A cuckoo table: a word is in one of two slots, which holds its key's top 16 bits and then its flags. */
+enum { LEXICON_SLOTS = 1 << 12, LEXICON_FLAGS = 1 << 16 };
 extern uint32_t ss_lexicon[LEXICON_SLOTS];
 
 /* A word of two glyphs is known by its stem, which covers both. */

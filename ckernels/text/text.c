@@ -8,7 +8,8 @@
 enum {
     READ_LIMIT = 4 << 20,
     OPENING_WORDS = 12,
-    LAST_BYTES = 200,
+    CLOSING_WORDS = 40,
+    LAST_BYTES = 400,
     ID_LENGTH = 8,
     TOKEN_LENGTH = 12,
     TERM_FILTER_BITS = 1 << 13
@@ -48,13 +49,22 @@ static void sample_shingles(Sample *restrict sample, const ss_word *words, size_
     sample->window = window;
 }
 
-static void collect_terms(ss_digest *restrict digest, uint8_t *restrict taken, const ss_word *words,
-                          size_t count) {
+/* A word for waiting is no status if it describes the next word of a phrase: "cold running water". */
+static bool is_status(const char *text, const ss_word *word, const ss_word *end) {
+    const size_t after = word->start + word->length;
+    const bool describes = word + 1 < end && word[1].start == after + 1 && text[after] == ' ' &&
+                           word[1].flags & SS_TOPICAL && !(ss_meaning(word + 1) & SS_COMMON);
+    return !describes || !(word[-1].flags & SS_TOPICAL) || text[word->start - 1] == '\n' ||
+           ss_meaning(word - 1) & (SS_PENDING | SS_WATCHES);
+}
+
+static void collect_terms(ss_digest *restrict digest, uint8_t *restrict taken, const char *text,
+                          const ss_word *words, size_t count) {
     unsigned terms = digest->term_count, met = 0;
     for (const ss_word *word = words; word < words + count && terms < SS_MAX_TERMS; word++) {
         const uint32_t bit = word->stem % TERM_FILTER_BITS;
         const unsigned meaning = ss_meaning(word);
-        met |= meaning;
+        met |= meaning & SS_PENDING && !is_status(text, word, words + count) ? 0 : meaning;
         const unsigned fresh =
             !(taken[bit / 8] >> bit % 8 & 1) & !!(word->flags & SS_TOPICAL) & !(meaning & SS_COMMON);
         taken[bit / 8] |= (uint8_t)(fresh << bit % 8);
@@ -63,7 +73,8 @@ static void collect_terms(ss_digest *restrict digest, uint8_t *restrict taken, c
     }
     digest->term_count = (uint8_t)terms;
     digest->entity_flags |= (met & SS_GUESS ? SS_GUESSES : 0) | (met & SS_COURTESY ? SS_COURTEOUS : 0) |
-                            (met & SS_PENDING ? SS_MENTIONS_PENDING : 0);
+                            (met & SS_PENDING ? SS_MENTIONS_PENDING : 0) |
+                            (met & SS_WATCHES ? SS_MENTIONS_WATCHING : 0);
 }
 
 /* Whether a word is part of a path, or of a JSON key, and so names something and does not report it. */
@@ -101,12 +112,43 @@ static unsigned read_command(const ss_word *words, size_t count) {
     return 0;
 }
 
-/* Test runners and builds give their verdict last. */
-static bool ends_well(const ss_word *words, size_t count) {
-    unsigned met = 0;
-    for (size_t i = count - SS_MIN(count, OPENING_WORDS); i < count; i++)
-        if (!i || !(ss_meaning(words + i - 1) & (SS_NOTHING | SS_NOT))) met |= ss_meaning(words + i);
-    return (met & (SS_SUCCESS | SS_FAILURE)) == SS_SUCCESS;
+/* The numbers, from 1, of the last words that tell of success and of failure. */
+typedef struct {
+    size_t success, failure;
+} Closing;
+
+static void read_closing(Closing *closing, const ss_word *words, size_t count, size_t words_before) {
+    for (size_t i = 0; i < count; i++) {
+        /* Neither word counts in "errors: no errors". */
+        const bool is_label =
+            i + 2 < count && words[i + 2].hash == words[i].hash && ss_meaning(words + i + 1) & SS_NOTHING;
+        if (is_label || ss_meaning(words + i - 1) & (SS_NOTHING | SS_NOT)) continue;
+        if (ss_meaning(words + i) & SS_SUCCESS) closing->success = words_before + i + 1;
+        if (ss_meaning(words + i) & SS_FAILURE) closing->failure = words_before + i + 1;
+    }
+}
+
+/* Test runners and builds give their verdict last, but for a few lines of timings. */
+static bool ends_well(Closing closing, size_t words) {
+    return closing.success && closing.success + CLOSING_WORDS > words &&
+           (!closing.failure || closing.failure + OPENING_WORDS <= closing.success);
+}
+
+/* In a JSON object with a command, a remark on it does not make another call. Hashes the rest. */
+static uint64_t hash_without_remark(const char *text, size_t length, const ss_word *words, size_t count,
+                                    uint64_t whole) {
+    size_t start = 0, end = 0;
+    bool has_command = false;
+    for (const ss_word *word = words; word < words + count; word++) {
+        const size_t after = word->start + word->length;
+        if (after + 3 >= length || memcmp(text + after, "\":", 2) || text[word->start - 1] != '"') continue;
+        has_command |= word->length == 7 && !memcmp(text + word->start, "command", 7);
+        const size_t value = after + 2 + (text[after + 2] == ' ');
+        if (ss_meaning(word) & SS_REMARK && text[value] == '"') start = value;
+    }
+    if (!has_command || !start) return whole;
+    for (end = start + 1; end < length && text[end] != '"';) end += text[end] == '\\' ? 2 : 1;
+    return end < length ? mix(ss_hash(text, start), ss_hash(text + end, length - end)) : whole;
 }
 
 static bool is_number(const char *text, const ss_word *word) {
@@ -163,7 +205,7 @@ static size_t bytes_in_use(const ss_digest *digest) {
 
 size_t ss_make_digest(const char *text, size_t length, ss_digest *digest) {
     memset(digest, 0, HEADER);
-    digest->exact = hash_bytes((const uint8_t *)text, length);
+    const uint64_t whole = digest->exact = hash_bytes((const uint8_t *)text, length);
     const size_t read = SS_MIN(length, READ_LIMIT);
 
     Sample sample;
@@ -176,14 +218,15 @@ size_t ss_make_digest(const char *text, size_t length, ss_digest *digest) {
     words[-1] = (ss_word){0};
     uint64_t masked = 0, shape = 0;
     unsigned opening = 0;
-    bool well = false;
+    Closing closing = {0, 0};
     size_t total = 0, glyphs = 0, id_end = 0;
     for (size_t offset = 0; offset < read;) {
         const size_t count = ss_words(text, read, &offset, words);
         if (!total) opening = read_opening(text, read, words, count);
         if (!total) entities.flags |= read_command(words, count);
+        if (!total && text[0] == '{') digest->exact = hash_without_remark(text, length, words, count, whole);
         sample_shingles(&sample, words, count, total);
-        collect_terms(digest, taken, words, count);
+        collect_terms(digest, taken, text, words, count);
         ss_find_entities(&entities, text, read, words, count, !total);
         for (const ss_word *word = words; word < words + count; word++) {
             glyphs += !!(word->flags & SS_GLYPH);
@@ -199,16 +242,16 @@ size_t ss_make_digest(const char *text, size_t length, ss_digest *digest) {
             masked = masked * 0x9e3779b97f4a7c15u + word->hash;
             if (!digits) shape = shape * 0x9e3779b97f4a7c15u + word->hash;
         }
-        if (count >= OPENING_WORDS / 2 && offset + LAST_BYTES >= read) well = ends_well(words, count);
+        if (offset + LAST_BYTES >= read) read_closing(&closing, words, count, total);
         words[-1] = buffer[count];
         total += count;
     }
-    digest->meaning =
-        (uint8_t)((opening & ~(unsigned)SS_COMMON) | (well || opening & SS_SUCCESS ? SS_WENT_WELL : 0u));
+    const bool went_well = opening & SS_SUCCESS || ends_well(closing, total);
+    digest->meaning = (uint8_t)((opening & ~(unsigned)SS_COMMON) | (went_well ? SS_WENT_WELL : 0u));
     /* With no id to mask, use the exact hash. Words leave out punctuation, which can be all that differs,
        as in a game board or a progress bar. */
-    digest->masked = id_end && length == read ? mix(masked, 5) : digest->exact;
-    digest->shape = length == read ? mix(shape, 6) : digest->exact;
+    digest->masked = id_end && length == read ? mix(masked, 5) : whole;
+    digest->shape = length == read ? mix(shape, 6) : whole;
     digest->words = (uint32_t)(total - glyphs / 2);
     digest->shingle_count = (uint16_t)(length == read ? sample.count : 0);
     memcpy(digest->hashes + digest->term_count, sample.hashes, 4u * digest->shingle_count);

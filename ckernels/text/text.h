@@ -9,7 +9,7 @@
 
 /* Stored digests use this layout. Only the hashes in use are kept. */
 typedef struct {
-    uint64_t exact; /* Of the bytes. */
+    uint64_t exact; /* Of the bytes, but for a remark on a command. */
     uint64_t masked; /* The same for texts that differ only in ids and times. */
     uint64_t shape; /* The same for texts that differ only in words with digits. */
     uint32_t words;

@@ -139,3 +139,12 @@ def test_agents_that_debate_politely_are_no_loop(stage):
             with stage.agent(name) as agent:
                 agent.think(f"Great point, I agree. {stage.write.prose(12)}")
     stage.never_unstable()
+
+
+@pytest.mark.parametrize("seconds", [10, 70])
+@pytest.mark.parametrize(("command", "state"), [("make report", "unstable"), ("sleep 9; ls out", "stable")])
+def test_a_slow_call_is_a_wait_only_if_it_sleeps(stage, seconds, command, state):
+    with stage.agent(window=4) as agent:
+        for _ in range(8):
+            agent.call("bash", {"command": command}, "report.txt totals.txt", seconds=seconds)
+    assert stage.script.run["state"] == state

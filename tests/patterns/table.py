@@ -53,6 +53,40 @@ class Agent:
     def passes(self):
         self.call("bash", {"command": "make check"}, f"{self.text}\n48 passed")
 
+    def timed(self):
+        timings = "Start at 10:41:07\nDuration 2.1s (transform 0.4s, setup 0ms, collect 1.2s, tests 9ms)"
+        self.call("bash", {"command": "npm test"}, f"{self.text}\n48 passed\nErrors: no errors\n{timings}")
+
+    def lint(self):
+        self.call("bash", {"command": "make lint"}, "No problems in 12 files")
+
+    def stage(self):
+        self.call("bash", {"command": "git add ."}, "")
+
+    def press(self):
+        self.call("keyboard", {"key": "Tab"}, "OK")
+
+    def described(self):
+        self.call("bash", {"command": "ls out", "description": self.write.sentence()}, "a.txt b.txt")
+
+    def file(self):
+        self.call("create_ticket", {"description": self.write.sentence()}, "Ticket filed")
+
+    def plan(self):
+        self.call("write_todos", {"todos": self.write.sentence()}, f"The list is now: {self.write.prose(3)}")
+
+    def product(self):
+        self.call("get_product", {"sku": 12}, {"name": "oak building blocks", "price": 30})
+
+    def phase(self):
+        self.call("get_release", {"release": 12}, "The release is building images")
+
+    def misuse(self):
+        self.call("book", {"day": "soon"}, error="400 Bad Request: invalid date")
+
+    def book(self):
+        self.call("book", {"day": "2025-03-01"}, "Booked room 4")
+
     def retry(self):
         self.call("fetch", {"url": "totals"}, error="503 Service Unavailable")
 

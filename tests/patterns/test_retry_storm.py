@@ -40,3 +40,14 @@ def test_the_advice_follows_the_cause(step, cause, advice, error_type):
 @pytest.mark.parametrize(("then", "recovered"), [("say " * 5, False), ("read " * 3, True), ("fetched", True)])
 def test_an_agent_that_gives_up_has_not_recovered(then, recovered):
     assert play("retry " * 7 + then).recovered == recovered
+
+
+@pytest.mark.parametrize(("then", "recovered"), [("", False), ("read " * 3, True)])
+def test_time_alone_is_no_recovery(then, recovered):
+    assert play("retry " * 7 + "say " * 45 + then).recovered == recovered
+
+
+@pytest.mark.parametrize(("then", "recovered"), [("book", True), ("read", False), ("book misuse", False)])
+def test_corrected_arguments_end_a_storm(then, recovered):
+    verdict = play("misuse " * 7 + then)
+    assert (verdict.state, verdict.recovered) == ("unstable", recovered)

@@ -2,13 +2,11 @@
 
 import math
 from functools import lru_cache
-from operator import mul, sub
 from typing import Final, Protocol
 
 from msgspec import Struct
 
 from steadyspan.dialects.step import Step
-from steadyspan.kernels.stability import Progress
 from steadyspan.patterns import (
     budget_exhaustion,
     context_spiral,
@@ -21,7 +19,7 @@ from steadyspan.patterns import (
     thrashing,
     tool_loop,
 )
-from steadyspan.patterns.stretches import History, Stretch, Words
+from steadyspan.patterns.stretches import History, Words
 from steadyspan.verdict import STATES, Suspect, Verdict
 
 
@@ -92,13 +90,14 @@ def assess(history: History, step: Step, signals: int) -> int:
     for pattern in _woken_by(signals):
         pattern.observe(history, step, signals)
     readings, settings = history.readings, history.rules.settings
-    now, energy, worst, history.trouble = readings.round, 0.0, (0, 0, 0), None
-    progress = None
+    now, energy, worst, last, history.trouble = readings.round, 0.0, (0, 0, 0), history.trouble, None
+    if last and any(last.rule.costs) and now >= last.last_round + last.rule.lasts:
+        history.lapsed = last
     for stretch in history.stretches.values():
         rule = stretch.rule
         if (rule.attempts and not stretch.energy) or now >= stretch.last_round + rule.lasts:
             continue
-        if _has_gone_on(stretch, progress := progress or history.progress()):
+        if history.has_gone_on(stretch) or retry_storm.is_corrected(stretch, step, signals):
             stretch.energy = 0  # Until its next attempt.
             continue
         energy = max(energy, stretch.energy)
@@ -116,12 +115,6 @@ def assess(history: History, step: Step, signals: int) -> int:
 @lru_cache(maxsize=1024)
 def _woken_by(signals: int) -> list[Pattern]:
     return [pattern for pattern in PATTERNS.values() if pattern.SIGNALS & signals]
-
-
-def _has_gone_on(stretch: Stretch, progress: Progress) -> bool:
-    """A step counts only if it is of a kind that would cancel an attempt."""
-    rule = stretch.rule
-    return sum(map(mul, map(bool, rule.costs), map(sub, progress, stretch.progress))) >= rule.ends_after
 
 
 def diagnose(history: History, is_capped: bool = False) -> Finding:

@@ -3,7 +3,15 @@
 from typing import Final, NamedTuple
 
 from steadyspan.dialects.step import GENERIC_ERROR, Step
-from steadyspan.kernels.stability import FAILS, OLD_RESULT, REFUSED, SAME_CALL, SHOWS_NEWS
+from steadyspan.kernels.stability import (
+    FAILS,
+    FINDS_NOTHING,
+    OLD_RESULT,
+    REFUSED,
+    SAME_CALL,
+    SAME_RESULT,
+    SHOWS_NEWS,
+)
 from steadyspan.patterns.stretches import Costs, History, Rule, Stretch, Words
 from steadyspan.patterns.thrashing import CHECK_CAUSES
 
@@ -126,6 +134,13 @@ def observe(history: History, step: Step, signals: int) -> None:
         key = step.fingerprint or step.tool  # A step from an old state file has no fingerprint.
         stretch = history.attempt(SAME_ERROR, key, weight=weight, costs=_costs(step, signals))
         stretch.cause, stretch.fingerprint = step.cause, step.fingerprint
+
+
+def is_corrected(stretch: Stretch, step: Step, signals: int) -> bool:
+    """Whether a tool that kept refusing its arguments has now taken some, and given something new."""
+    is_misuse = stretch.rule is SAME_ERROR and stretch.cause == "invalid_input"
+    stalls = signals & (FAILS | SAME_RESULT | OLD_RESULT | FINDS_NOTHING)
+    return is_misuse and step.tool is not None and step.tool == stretch.tool and not stalls
 
 
 def _costs(step: Step, signals: int) -> Costs | None:

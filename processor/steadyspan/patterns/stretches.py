@@ -82,12 +82,13 @@ class Stretch(Struct, gc=False):
 class History(Monitor):
     """An agent's measurements, and its latest stretches."""
 
-    __slots__ = ("_room", "stretches", "trouble")
+    __slots__ = ("_room", "lapsed", "stretches", "trouble")
 
     def __init__(self, agent: str | None, rules: Rules, team: Team) -> None:
         Monitor.__init__(self, agent, rules, team)
         self.stretches: dict[tuple[Rule, object], Stretch] = {}  # The one with the latest attempt is last.
         self.trouble: Stretch | None = None  # The one that makes it `warning` or `unstable` now.
+        self.lapsed: Stretch | None = None  # The last trouble that only time ended.
         self._room = 0
 
     def attempt(
@@ -132,6 +133,14 @@ class History(Monitor):
         for key in [key for key, one in self.stretches.items() if one.rule is rule and one.call == call]:
             del self.stretches[key]
 
+    def has_gone_on(self, stretch: Stretch) -> bool:
+        """A step counts only if it is of a kind that would cancel an attempt."""
+        rule, steps = stretch.rule, map(sub, self.progress(), stretch.progress)
+        return sum(map(mul, map(bool, rule.costs), steps)) >= rule.ends_after
+
+    def has_recovered(self) -> bool:
+        return not self.readings.state and (self.lapsed is None or self.has_gone_on(self.lapsed))
+
     def _make_room(self) -> None:
         if len(self.stretches) >= MAX_STRETCHES:
             del self.stretches[next(iter(self.stretches))]
@@ -142,5 +151,5 @@ class History(Monitor):
     def fork(self, team: Team) -> Self:
         twin = super().fork(team)
         twin.stretches = {key: copy(stretch) for key, stretch in self.stretches.items()}
-        twin.trouble, twin._room = copy(self.trouble), self._room
+        twin.trouble, twin.lapsed, twin._room = copy(self.trouble), copy(self.lapsed), self._room
         return twin

@@ -51,3 +51,5 @@ def observe(history: History, step: Step, signals: int) -> None:
     if counts:
         stretch = history.attempt(rule, key)
         stretch.cause, stretch.fingerprint = step.cause, step.fingerprint
+    elif last:  # It is no attempt, but the evidence tells of every time.
+        last.count += 1

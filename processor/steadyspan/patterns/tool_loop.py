@@ -3,7 +3,15 @@
 from typing import Final
 
 from steadyspan.dialects.step import Step
-from steadyspan.kernels.stability import FAILS, FINDS_NOTHING, MAY_WAIT, OLD_RESULT, SAME_RESULT, SAME_SIZES
+from steadyspan.kernels.stability import (
+    CONFIRMS,
+    FAILS,
+    FINDS_NOTHING,
+    MAY_WAIT,
+    OLD_RESULT,
+    SAME_RESULT,
+    SAME_SIZES,
+)
 from steadyspan.patterns.stretches import History, Rule, Stretch, Words
 
 NAME = "tool_loop"
@@ -74,10 +82,22 @@ def observe(history: History, step: Step, signals: int) -> None:
         return
     if signals & MAY_WAIT and _waits(history, step):
         return
+    # An audit, or a row of key presses, gets empty answers too. After an error they are a hunt for a way out.
+    may_be_work = signals & FINDS_NOTHING and not _has_met_error(history)
     if signals & SAME_RESULT:
-        history.attempt(SAME_CALL, readings.exchange)
+        last = history.stretches.get((SAME_CALL, readings.exchange))
+        has_worked = last is not None and last.progress[:4] != history.progress()[:4]
+        history.attempt(SAME_CALL, readings.exchange, weight=0.25 if may_be_work else 1)
+        if signals & CONFIRMS and has_worked:
+            return  # Each piece of work may be followed by any number of the same checks.
     if signals & (OLD_RESULT | MAY_WAIT | FINDS_NOTHING):
-        history.attempt(NOTHING_NEW, onset=None if step.tool else readings.source)
+        onset = None if step.tool else readings.source
+        history.attempt(NOTHING_NEW, weight=0.5 if may_be_work else 1, onset=onset)
+
+
+def _has_met_error(history: History) -> bool:
+    now = history.readings.round
+    return any(one.cause and now < one.last_round + one.rule.lasts for one in history.stretches.values())
 
 
 def _waits(history: History, step: Step) -> bool:

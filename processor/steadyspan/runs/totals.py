@@ -65,7 +65,7 @@ class Totals(Struct, eq=False):
         self.troubled, self.recovered = None, self._has_recovered()
 
     def _has_recovered(self) -> bool:
-        return self.recovered if self.troubled is None else not self.troubled.readings.state
+        return self.recovered if self.troubled is None else self.troubled.has_recovered()
 
     def verdict(
         self, signals: int = 0, suspect: Suspect | None = None, now: Finding | None = None
