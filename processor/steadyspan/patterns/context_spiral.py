@@ -4,14 +4,13 @@ from typing import Final
 
 from steadyspan.dialects.step import Step
 from steadyspan.kernels.stability import ACCELERATES, NO_ROOM
-from steadyspan.patterns.stretches import Costs, History, Rule, Stretch, Words
+from steadyspan.patterns.stretches import UNMOVED, History, Rule, Stretch, Words
 
 NAME = "context_spiral"
 PRECEDENCE = 30
 SIGNALS = ACCELERATES | NO_ROOM
 
 LARGE_SHARE: Final = 0.3  # Of the context. Smaller additions do little harm, so they need two more rises.
-_UNMOVED: Final = Costs(0, 0, 0, 0)  # New material is what drives a spiral.
 
 
 def _growth(stretch: Stretch, history: History) -> Words:
@@ -33,8 +32,9 @@ def _no_room(stretch: Stretch, history: History) -> Words:
     )
 
 
-GROWTH: Final = Rule(NAME, _growth, attempts=6, turns=6, costs=_UNMOVED, lasts=1)
-FULL: Final = Rule(NAME, _no_room, attempts=6, turns=6, costs=_UNMOVED, lasts=4)
+# New material is what drives a spiral, so it cancels nothing.
+GROWTH: Final = Rule(NAME, _growth, attempts=6, turns=6, costs=UNMOVED, lasts=1)
+FULL: Final = Rule(NAME, _no_room, attempts=6, turns=6, costs=UNMOVED, lasts=4)
 
 
 def observe(history: History, step: Step, signals: int) -> None:

@@ -91,11 +91,11 @@ def assess(history: History, step: Step, signals: int) -> int:
         pattern.observe(history, step, signals)
     readings, settings = history.readings, history.rules.settings
     now, energy, worst, last, history.trouble = readings.round, 0.0, (0, 0, 0), history.trouble, None
-    if last and any(last.rule.costs) and now >= last.last_round + last.rule.lasts:
+    if last and any(last.rule.costs) and last.has_lapsed(now):
         history.lapsed = last
     for stretch in history.stretches.values():
         rule = stretch.rule
-        if (rule.attempts and not stretch.energy) or now >= stretch.last_round + rule.lasts:
+        if (rule.attempts and not stretch.energy) or stretch.has_lapsed(now):
             continue
         if history.has_gone_on(stretch) or retry_storm.is_corrected(stretch, step, signals):
             stretch.energy = 0  # Until its next attempt.

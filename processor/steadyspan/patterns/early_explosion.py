@@ -4,7 +4,7 @@ from typing import Final
 
 from steadyspan.dialects.step import Step
 from steadyspan.kernels.stability import JUMPS
-from steadyspan.patterns.stretches import Costs, History, Rule, Stretch, Words
+from steadyspan.patterns.stretches import UNMOVED, History, Rule, Stretch, Words
 
 NAME = "early_explosion"
 PRECEDENCE = 90
@@ -25,7 +25,7 @@ def _explain(stretch: Stretch, history: History) -> Words:
     )
 
 
-EXPLODED: Final = Rule(NAME, _explain, costs=Costs(0, 0, 0, 0), lasts=1)
+EXPLODED: Final = Rule(NAME, _explain, costs=UNMOVED, lasts=1)
 
 
 def observe(history: History, step: Step, signals: int) -> None:

@@ -4,7 +4,7 @@ from typing import Final
 
 from steadyspan.dialects.step import Step
 from steadyspan.kernels.stability import LOW_YIELD
-from steadyspan.patterns.stretches import Costs, History, Rule, Stretch, Words
+from steadyspan.patterns.stretches import UNMOVED, History, Rule, Stretch, Words
 
 NAME = "gradual_degradation"
 PRECEDENCE = 100
@@ -24,7 +24,7 @@ def _explain(stretch: Stretch, history: History) -> Words:
     )
 
 
-DECLINE: Final = Rule(NAME, _explain, costs=Costs(0, 0, 0, 0), lasts=1)
+DECLINE: Final = Rule(NAME, _explain, costs=UNMOVED, lasts=1)
 
 
 def observe(history: History, step: Step, signals: int) -> None:

@@ -4,7 +4,7 @@ from typing import Final
 
 from steadyspan.dialects.step import LENGTH_LIMIT, Step
 from steadyspan.kernels.stability import OLD_REPLY, REPLY_CUT_OFF, REPLY_REPEATS
-from steadyspan.patterns.stretches import Costs, History, Rule, Stretch, Words
+from steadyspan.patterns.stretches import UNMOVED, Costs, History, Rule, Stretch, Words
 
 NAME = "output_loop"
 PRECEDENCE = 60
@@ -39,7 +39,7 @@ def _within_reply(stretch: Stretch, history: History) -> Words:
 
 
 SAME_REPLY: Final = Rule(NAME, _same_reply, attempts=5, turns=5, costs=Costs(3, 3, 3, 3, 1))
-CUT_OFF: Final = Rule(NAME, _cut_off, attempts=6, turns=6, costs=Costs(0, 0, 0, 0), lasts=1)
+CUT_OFF: Final = Rule(NAME, _cut_off, attempts=6, turns=6, costs=UNMOVED, lasts=1)
 # Each repeat within the reply is an attempt. One that ends by itself may be data that is all alike.
 ENDLESS_REPLY: Final = Rule(NAME, _within_reply, attempts=4, turns=1, costs=Costs(replies=1))
 REPETITIVE_REPLY: Final = Rule(NAME, _within_reply, costs=Costs(replies=1), ends_after=1)

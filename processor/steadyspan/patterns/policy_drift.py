@@ -4,7 +4,7 @@ from typing import Final
 
 from steadyspan.dialects.step import Step
 from steadyspan.kernels.stability import ADRIFT
-from steadyspan.patterns.stretches import Costs, History, Rule, Stretch, Words
+from steadyspan.patterns.stretches import UNMOVED, History, Rule, Stretch, Words
 
 NAME = "policy_drift"
 PRECEDENCE = 80
@@ -24,7 +24,7 @@ def _explain(stretch: Stretch, history: History) -> Words:
     )
 
 
-OFF_TOPIC: Final = Rule(NAME, _explain, costs=Costs(0, 0, 0, 0), lasts=1)
+OFF_TOPIC: Final = Rule(NAME, _explain, costs=UNMOVED, lasts=1)
 
 
 def observe(history: History, step: Step, signals: int) -> None:

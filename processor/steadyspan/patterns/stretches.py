@@ -34,6 +34,9 @@ class Costs(NamedTuple):
     replies: float = 0
 
 
+UNMOVED: Final = Costs(0, 0, 0, 0)  # For a stretch that no progress cancels.
+
+
 class Rule(Struct, frozen=True, eq=False):
     """One way in which attempts can be the same, and how many of them make an agent unstable."""
 
@@ -67,6 +70,10 @@ class Stretch(Struct, gc=False):
     seconds: float = 0  # Of waiting.
     cause: str | None = None
     fingerprint: int = 0
+
+    def has_lapsed(self, now: int) -> bool:
+        """Whether its rule's time has run out by the round `now`."""
+        return now >= self.last_round + self.rule.lasts
 
     def rate(self) -> None:
         """Set its energy: 0 for one attempt, 9 at two thirds of what its rule takes, and 10 at all of it."""

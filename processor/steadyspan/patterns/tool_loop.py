@@ -97,7 +97,7 @@ def observe(history: History, step: Step, signals: int) -> None:
 
 def _has_met_error(history: History) -> bool:
     now = history.readings.round
-    return any(one.cause and now < one.last_round + one.rule.lasts for one in history.stretches.values())
+    return any(one.cause and not one.has_lapsed(now) for one in history.stretches.values())
 
 
 def _waits(history: History, step: Step) -> bool:
