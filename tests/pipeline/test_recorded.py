@@ -94,7 +94,8 @@ def piped(request, offline, tmp_path_factory):
             with ThreadPoolExecutor(8) as pool:
                 list(pool.map(send, part.files))
             until(lambda: part.spans.ids <= written.read().ids)
-            until(lambda: shown(Dashboard(prometheus, start, next_second()), expected) == expected, 30)
+            # Metrics wait a minute for a run that a later trace of its conversation may continue.
+            until(lambda: shown(Dashboard(prometheus, start, next_second()), expected) == expected, 150)
             return Dashboard(prometheus, start, next_second())
 
         dashboards = {name: pipe(part) for name, part in offline.items()}
