@@ -25,7 +25,7 @@ causes:
     examples: [Chromium is not installed, JAVA_HOME is not defined correctly]
     counterexamples: [order not found]
   - cause: permission
-    match: ['permission ?(?:error|_?denied)|access[ _]?denied|unauthori[sz]ed|unauthenticated|forbidden|authentication|eacces|eperm\b|operation not permitted|(?:invalid|incorrect|missing|expired|bad)[ _](?:x-)?(?:auth\b|api[ _-]?key|credentials|(?:access |auth )token)|token (?:has |is )?expired|security (?:violation|policy)|(?:insufficient|have|lacks?|no) (?:the )?(?:permission|privilege|scope|access)|blocked by|robots\.txt|user (?:denied|rejected|doesn''t want)|read-only file', '(?:^|(?:status|code|http|error)\W{1,3})40[13]\b']
+    match: ['permission ?(?:error|_?denied)|access[ _]?denied|unauthori[sz]ed|unauthenticated|forbidden|authentication|eacces|eperm\b|operation not permitted|(?:invalid|incorrect|missing|expired|bad)[ _](?:x-)?(?:auth\b|api[ _-]?key|credentials|(?:access |auth )token)|token (?:has |is )?expired|security (?:violation|policy)|(?:insufficient|have|lacks?|no) (?:the )?(?:permission|privilege|scope|access)|blocked by|robots\.txt|user (?:denied|rejected|doesn''t want)|read-only file|could not read (?:username|password)', '(?:^|(?:status|code|http|error)\W{1,3})40[13]\b']
     phrases: [permission denied, access denied, access is denied, not authorized, not authorised, authentication failed, authentication required, zugriff verweigert, keine berechtigung, accès refusé, permission refusée, acceso denegado, permiso denegado, acesso negado, permissão negada, accesso negato, permesso negato, доступ запрещён, доступ запрещен, отказано в доступе, нет прав, رفض الوصول, غير مصرح, पहुँच अस्वीकृत, अनुमति नहीं, 权限不足, 拒绝访问, 没有权限, 无权限, 權限不足, 拒絕存取, 権限がありません, アクセスが拒否, 권한이 없, 접근이 거부, ปฏิเสธการเข้าถึง, ไม่มีสิทธิ์]
     examples: ['Permission denied: ask an administrator', HTTP 403, AuthenticationError, 权限不足]
     counterexamples: [room 403 is taken]
@@ -50,13 +50,13 @@ causes:
     counterexamples: [no such table]
   - cause: not_found
     vague: true
-    match: ['not[ _]?found|no such|(?:does not|doesn''t|do not) exist|(?:could not|couldn''t|cannot|can''t|unable to|failed to) (?:find|locate)|\bno \w+(?: \w+)? (?:found|with|matches|named)|did not match any|(?:unknown|bad) (?:user|id|revision)\b|introuvable']
+    match: ['not[ _]?found|no such|(?:does not|doesn''t|do not) exist|(?:could not|couldn''t|cannot|can''t|unable to|failed to) (?:find|locate)|\bno \w+(?: \w+)? (?:found|with|matches|named)|(?:did|does) not match any|(?:unknown|bad) (?:user|id|revision)\b|introuvable']
     phrases: [not found, does not exist, doesn't exist, no such file, nicht gefunden, existiert nicht, est introuvable, fichier introuvable, non trouvé, n'existe pas, no encontrado, no encontrada, no se encontró, no existe, não encontrado, não encontrada, não existe, non trovato, non trovata, non esiste, не найден, не существует, غير موجود, لم يتم العثور, नहीं मिला, नहीं मिली, मौजूद नहीं, 不存在, 未找到, 找不到, 見つかりません, 存在しません, 찾을 수 없, 존재하지 않, ไม่พบ]
     examples: [Order not found, 文件不存在：/opt/a.yaml, Datei nicht gefunden]
     counterexamples: [Found 3 matches]
   - cause: invalid_input
     vague: true
-    match: ['invalid|malformed|validation|bad ?request|(?:is|are) required|required (?:\w+ )?(?:argument|parameter|field|propert)|missing|unrecogni[sz]ed|unknown (?:option|argument|parameter|field|flag|command)|unexpected\b|syntax|pars(?:e|ing)|unterminated|usage:|valueerror|typeerror|is a directory|not a directory|eisdir|out of range|must (?:either |be an? |be one of|be between|provide|specify|pass)|expected |not (?:a )?valid|is not an? |exceeds maximum|too (?:long|large)', '(?:^|(?:status|code|http|error)\W{1,3})(?:400|405|413|415|422)\b', 'ungültig|invalide|inválid|non valid|неверн|недопустим|غير صالح|अमान्य|无效|無效|無効|不正な|잘못된|ไม่ถูกต้อง']
+    match: ['invalid|malformed|validation|bad ?request|(?:is|are) required|required (?:\w+ )?(?:argument|parameter|field|propert)|missing|unrecogni[sz]ed|unknown (?:option|argument|parameter|field|flag|command)|unexpected\b|syntax|pars(?:e|ing)|unterminated|expecting (?:value|property name|\S+ delimiter)|usage:|valueerror|typeerror|is a directory|not a directory|eisdir|out of range|must (?:either |be an? |be one of|be between|provide|specify|pass)|expected |not (?:a )?valid|is not an? |exceeds maximum|too (?:long|large)', '(?:^|(?:status|code|http|error)\W{1,3})(?:400|405|413|415|422)\b', 'ungültig|invalide|inválid|non valid|неверн|недопустим|غير صالح|अमान्य|无效|無效|無効|不正な|잘못된|ไม่ถูกต้อง']
     phrases: [ungültige eingabe, paramètre invalide, parámetro inválido, parâmetro inválido, parametro non valido, неверный параметр, 参数无效, 参数错误]
     examples: ['Parameter `path` is required', 'ValueError: Received an empty action.', status 422]
     counterexamples: [Line must be suspended to resume]

@@ -62,3 +62,5 @@ reading_programs: [cat, sed, awk, head, tail, nl, less, more, ls, find, tree, wc
 searching_programs: [grep, egrep, fgrep, zgrep, rg, ag, ack, pgrep, which, diff, cmp, test, '[', '[[', command -v, lsof, git grep, git diff]
 # Programs that run the agent's own code, whose errors are not the tool's.
 running_programs: [python, python3, node, ruby, java, pytest, tsx, deno, Rscript]
+# Programs that run no code of the agent's, so that their failure is never a failed check.
+utility_programs: [git, gh, cp, mv, rm, rmdir, mkdir, ln, chmod, chown, touch, tar, unzip, curl, wget, scp, rsync, apt, apt-get, kill]

@@ -194,9 +194,8 @@ lines:
       - '^make(?:\[\d+\])?: \*\*\* .*+'
     examples: ["ls: cannot access 'a': No such file or directory", 'fatal: not a git repository', 'make: *** [all] Error 2']
     counterexamples: ['Error: none', '  raise Error: x']
-  # A row of a table. It is last, as the report of a failure may hold such a row too.
+  # A row of a table, which explains an exit code. It is last, as the report of a failure may hold such a row too.
   - outcome: pending
-    certain: true
     needs: [pending, queued, progress]
     match: ['^[\w*][^\t\n]{0,80}?(?:\t| {2,40}+)(?i:pending|queued|in[ _]progress)(?:(?:\t| {2,40}+)(?:\d|http|-).*+)?$']
     examples: ["lint\tpass\t12s\nunit (3.12)\tpending\t0\thttps://ci.example/1", 'deploy    in_progress']

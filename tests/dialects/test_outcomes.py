@@ -104,6 +104,18 @@ def pytest_output(name, got, seconds):
         (("wait_agent", "TimeoutError: no answer in 30 s"), "pending"),
         (("bash", "Command running in background with ID: b1"), "pending"),
         (shell("gh pr checks", "lint\tpass\t9s\nunit\tpending\t0\thttps://ci.example/1", 8), "pending"),
+        (shell("./orders list", "ID    STATUS\no1    shipped    3\no2    pending    4", 0), "ok"),
+        (("bash", "ID    STATUS\no1    shipped    3\no2    pending    4", {"command": "./orders"}), "ok"),
+        (
+            shell("git push", " ! [rejected] main (fetch first)\nerror: failed to push some refs", 1),
+            "rejected",
+        ),
+        (
+            shell("git pull", "Permission denied (publickey).\nfatal: Could not read from remote.", 128),
+            "permission",
+        ),
+        (shell("cp a b", "cp: cannot create 'b': No space left on device", 1), "other"),
+        (("run_python", "Error executing code: Expecting value: line 1 column 1 (char 0)"), "invalid_input"),
         (("get", None), None),
         (("run", "no\r\nExit code: 1\r\n"), "check_failed"),
         (("run", "Exit code: 1\r\nno"), "check_failed"),

@@ -6,9 +6,8 @@ import weakref
 
 import pytest
 
-from steadyspan.dialects.failure import Causes, cause_pattern
 from steadyspan.dialects.fingerprint import Masks
-from steadyspan.dialects.outcome_table import CauseRule, Mask, load_outcomes
+from steadyspan.dialects.outcome_table import Mask, load_outcomes
 from steadyspan.dialects.searching import Lines, compiled, remembered
 
 TABLE = load_outcomes(())
@@ -26,20 +25,15 @@ def examples(entries):
 
 @pytest.mark.parametrize(
     "expressions",
-    [*(entry.match for entry in TABLE.lines + TABLE.details), ["^FAIL|error"], [r"^.*\n"], ["^(?=E)"]],
+    [*(entry.match for entry in TABLE.lines + TABLE.details), ["^FAIL", "error"], [r"^.*\n"], ["^(?=E)"]],
 )
 def test_lines_are_found_as_by_a_full_search(expressions):
-    lines, pattern = Lines(expressions), compiled(expressions)
+    lines, pattern = (
+        Lines(expressions),
+        compiled([f"^.*?(?:{one})" if one[0] != "^" else one for one in expressions]),
+    )
     for text in mixtures(examples(TABLE.lines + TABLE.details)):
         assert [m.span() for m in lines.find(text)] == [m.span() for m in pattern.finditer(text)]
-
-
-def test_the_cause_is_that_of_the_first_rule_that_matches():
-    rules = [CauseRule(cause="rejected", match=("(?i:HELD)", r"e\d{3}x?", "(?:on )?ice")), *TABLE.causes]
-    causes, patterns = Causes(rules), [(rule.cause, cause_pattern(rule)) for rule in rules]
-    texts = ["held", "e123", "ice", *examples(rules), *(phrase for rule in rules for phrase in rule.phrases)]
-    for text in texts + mixtures(texts):
-        assert causes.find(text) == next((cause for cause, p in patterns if p.search(text.lower())), None)
 
 
 @pytest.mark.parametrize("own", [[], [Mask(name="city", match=("Paris", "ord"))]])

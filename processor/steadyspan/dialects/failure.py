@@ -8,7 +8,7 @@ from steadyspan.dialects.commands import Command
 from steadyspan.dialects.fingerprint import Masks, without_arguments
 from steadyspan.dialects.outcome_table import Cause, CauseRule, OutcomeTable, Rule, expressions
 from steadyspan.dialects.results import ends
-from steadyspan.dialects.searching import Lines, compiled, needed_texts, remembered
+from steadyspan.dialects.searching import Lines, compiled, remembered
 
 _MAX_MESSAGE: Final = 300
 _MAX_LINE: Final = 600
@@ -35,18 +35,22 @@ class Failure(NamedTuple):
     is_generic: bool  # The message cannot tell this failure from another.
 
 
+class Openings:
+    """Rules for the start of a text, compiled."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = [(rule, re.compile(rule.tools, re.IGNORECASE), compiled(rule.match)) for rule in rules]
+
+    def at_start(self, tool: str, text: str) -> Iterator[Rule]:
+        return (rule for rule, tools, start in self._rules if start.match(text) and tools.search(tool))
+
+
 class Rules:
-    """A list of rules, compiled."""
+    """Rules for the lines of a text, compiled."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = [(rule, re.compile(rule.tools, re.IGNORECASE), Lines(rule.match)) for rule in rules]
         self._words = tuple({word for rule in rules for word in rule.needs or ("",)})
-
-    def at_start(self, tool: str, text: str) -> Iterator[Rule]:
-        """The rules that match the start of a text."""
-        return (
-            rule for rule, tools, lines in self._rules if lines.pattern.match(text) and tools.search(tool)
-        )
 
     def anywhere(self, tool: str, text: str) -> Iterator[tuple[Rule, list[re.Match[str]]]]:
         """The rules that match in a text, with their matches."""
@@ -59,15 +63,10 @@ class Rules:
 
 
 class Causes:
-    """Finds a message's cause. A rule is tried only if the message has some text that it needs."""
+    """Finds a message's cause."""
 
     def __init__(self, rules: Sequence[CauseRule]) -> None:
         self._rules = [(rule, cause_pattern(rule)) for rule in rules]
-        self._needed_by: dict[str, list[int]] = {}
-        for number, (_, pattern) in enumerate(self._rules):
-            for text in needed_texts(pattern.pattern):
-                self._needed_by.setdefault(text, []).append(number)
-        self._ascii = tuple(filter(str.isascii, self._needed_by))
 
     def find(self, message: str, is_own_code: bool = False) -> Cause | None:
         lower = message[:_MAX_LINE].lower().replace("\u2019", "'")
@@ -75,9 +74,7 @@ class Causes:
             lower = _PATH.sub("_", lower)
         if is_own_code:
             lower = _QUOTED_NAME.sub("_", lower)
-        texts = filter(lower.__contains__, self._ascii if lower.isascii() else self._needed_by)
-        for number in sorted({number for text in texts for number in self._needed_by[text]}):
-            rule, pattern = self._rules[number]
+        for rule, pattern in self._rules:
             if not (is_own_code and rule.vague) and pattern.search(lower):
                 return rule.cause
         return None
@@ -88,12 +85,13 @@ class Explainer:
 
     def __init__(self, table: OutcomeTable) -> None:
         self.lines = Rules(table.lines)
-        self._stated = Rules([rule for rule in table.openings if rule.cause])
+        self._stated = Openings([rule for rule in table.openings if rule.cause])
         self._details = Lines(expressions(table.details))
         self._cause = remembered(Causes(table.causes).find)
         self._masks = Masks(table.masks)
         self._check_masks = Masks([mask for mask in table.masks if not mask.is_value])
         self._running_programs = frozenset(table.running_programs)
+        self._utility_programs = frozenset(table.utility_programs)
         self._is_generic = compiled(expressions(table.generic)).fullmatch
 
     def explain(self, tool: str, output: str, arguments: Any, is_command: bool, hint: str = "") -> Failure:
@@ -129,11 +127,16 @@ class Explainer:
                     rule.cause or self._cause(line) or "other", self._masked(line, arguments)
                 )
             if is_command:
-                return self._of_command(line, "", arguments, "")
+                return self._of_command(line, text, arguments, "")
         return None
 
     def _of_command(self, line: str, text: str, arguments: Any, hint: str) -> Failure:
-        is_own_code = not self._running_programs.isdisjoint(Command(arguments).last_pipeline())
+        programs = Command(arguments).last_pipeline()
+        if programs and programs[-1].partition(" ")[0] in self._utility_programs:
+            # No check ran, and the reason may be a few lines before or after the error.
+            cause = self._cause(f"{line} {text[-_MAX_MESSAGE:]} {hint}")
+            return self._failure(cause or "other", self._masked(line) or hint)
+        is_own_code = not self._running_programs.isdisjoint(programs)
         cause = self._cause(f"{line} {hint}", is_own_code) or self._cause(text[-_MAX_MESSAGE:], True)
         return self._failure(cause or ("check_failed" if line else "other"), self._masked(line) or hint)
 

@@ -6,18 +6,19 @@ from functools import cache, lru_cache
 from typing import Any, Final, Self
 
 from steadyspan.dialects.commands import Command
-from steadyspan.dialects.failure import Explainer, Failure, Rules
+from steadyspan.dialects.failure import Explainer, Failure, Openings, Rules
 from steadyspan.dialects.fingerprint import fingerprint, is_echo
 from steadyspan.dialects.outcome_table import OutcomeTable, Rule, expressions, load_outcomes
 from steadyspan.dialects.payload import Payload
 from steadyspan.dialects.results import HEAD, Envelopes, ends
 from steadyspan.dialects.searching import compiled
-from steadyspan.dialects.step import FAILED, GENERIC_ERROR, OK, PENDING, UNKNOWN, Step
+from steadyspan.dialects.step import FAILED, GENERIC_ERROR, NO_OUTPUT, OK, PENDING, UNKNOWN, Step
 
 _OUTCOMES: Final = {"ok": OK, "failed": FAILED, "pending": PENDING}
 _ORDINARY, _COMMAND, _READING, _WAITING = range(4)  # Kinds of tool.
 _SHORT: Final = 300  # A result of this length is the tool's own word, rather than something that it fetched.
 _FIRST_CLAUSE: Final = 100
+_LEAST_OUTPUT: Final = 4  # Less is a line break, or the echo of a key such as ^C.
 _SCANNED_HEAD, _SCANNED_TAIL = 1000, 1200
 _FOUND_NOTHING: Final = (1, 123)  # From grep and its like, and from xargs running them.
 _BROKEN_PIPE: Final = 141
@@ -33,7 +34,7 @@ class Classifier:
 
     def __init__(self, table: OutcomeTable) -> None:
         self._envelopes, self._explainer = Envelopes(table), Explainer(table)
-        self._openings, self._complaints = Rules(table.openings), Rules(table.complaints)
+        self._openings, self._complaints = Openings(table.openings), Openings(table.complaints)
         self._certain_lines = Rules([rule for rule in table.lines if rule.certain])
         self._unfailed_lines = Rules([rule for rule in table.lines if rule.outcome != "failed"])
         self._may_open = compiled(expressions(table.openings)).match
@@ -73,6 +74,8 @@ class Classifier:
         elif error and not output:
             output = self._envelopes.strip(error)[0]
 
+        if code is not None and len(output) < _LEAST_OUTPUT:
+            step.flags |= NO_OUTPUT
         opening = self._opening(tool, output, arguments, kind) if self._may_open(output, 0, HEAD) else None
         if opening and opening.outcome != "failed":
             step.outcome = _OUTCOMES[opening.outcome]
@@ -166,6 +169,8 @@ class Classifier:
         text = ends(output, _SCANNED_HEAD, _SCANNED_TAIL)
         rules = self._explainer.lines if code is None or command.hides_exit_code() else self._certain_lines
         for rule, found in rules.anywhere(tool, text):
+            if rule.outcome == "pending" and not rule.certain:
+                continue  # Without an exit code to explain, it may be any record's status.
             if rule.within is None or text.count("\n", found[-1].end()) <= rule.within:
                 return _OUTCOMES[rule.outcome]
         return OK

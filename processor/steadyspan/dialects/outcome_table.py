@@ -100,6 +100,7 @@ class OutcomeTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     reading_programs: tuple[str, ...] = ()
     searching_programs: tuple[str, ...] = ()
     running_programs: tuple[str, ...] = ()
+    utility_programs: tuple[str, ...] = ()
     exit_code_keys: tuple[str, ...] = ()
     status_keys: tuple[str, ...] = ()
     success_keys: tuple[str, ...] = ()

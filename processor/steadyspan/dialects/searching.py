@@ -1,32 +1,25 @@
 """Ways to search less, as `re` tries every expression at every place in a text."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
-from re import _parser  # type: ignore[attr-defined]
-from typing import Any, Final, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Final, TypeVar
 
 _MAX_REMEMBERED: Final = 128
 _Answer = TypeVar("_Answer")
 
 
 class Lines:
-    """Expressions that are searched for line by line, if all of them start with `^`."""
+    """Expressions that are tried at the start of each line. One without `^` may skip a part of the line."""
 
     def __init__(self, expressions: Sequence[str]) -> None:
-        self.pattern = compiled(expressions)
-        self._next_line = None
-        if _parser.parse(self.pattern.pattern)[0] == (_parser.AT, _parser.AT_BEGINNING):
-            self._next_line = compiled([rf"\n(?:{self.pattern.pattern})"]).search
+        self._first = compiled([one if one.startswith("^") else f".*?(?:{one})" for one in expressions])
+        self._next = compiled([rf"\n(?:{self._first.pattern})"])  # `re` can skip to this, but not to a `^`.
 
     def find(self, text: str) -> list[re.Match[str]]:
-        """What `finditer` gives. `re` can skip to a line break, but not to a `^`."""
-        if self._next_line is None:
-            return list(self.pattern.finditer(text))
-        match = self.pattern.match
+        match, next_line = self._first.match, self._next.search
         matches = [first] if (first := match(text)) else []
         start = max(first.end() - 1, 0) if first else 0
-        while (line := self._next_line(text, start)) and (found := match(text, line.start() + 1)):
+        while (line := next_line(text, start)) and (found := match(text, line.start() + 1)):
             matches.append(found)
             start = max(found.end() - 1, found.start())
         return matches
@@ -49,21 +42,3 @@ def remembered(search: Callable[..., _Answer]) -> Callable[..., _Answer]:
         return known[0]
 
     return recall
-
-
-def needed_texts(expression: str) -> set[str]:
-    """Plain texts, of which every match holds one. Empty text is among them if nothing better is known."""
-    return _needed(_parser.parse(expression))
-
-
-def _needed(parts: Any) -> set[str]:
-    return max(_choices(parts), key=lambda texts: min(map(len, texts)), default={""})
-
-
-def _choices(parts: Any) -> Iterator[set[str]]:
-    for kind, run in groupby(parts, lambda part: part[0]):
-        if kind is _parser.LITERAL:
-            yield {"".join(chr(code) for _, code in run)}
-        elif kind is _parser.BRANCH:
-            for _, (_, branches) in run:
-                yield {text for branch in branches for text in _needed(branch)}

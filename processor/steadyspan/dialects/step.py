@@ -21,8 +21,9 @@ CUT: Final = 16  # A call's arguments or result, or a turn's input, were cut sho
 MCP: Final = 32  # A protocol span, which may record the same call as the tool span above it.
 CONTROL_FLOW: Final = 64  # The span's error is a pause or a handoff, not a failure.
 TOKENS_LOST: Final = 128  # The span lacks a token count, and has dropped attributes at its limit.
-# The failure has no message that could tell it from another. The bits below it are the kernel's.
-GENERIC_ERROR: Final = 1 << 16
+# The bits from 16 up are the kernel's.
+GENERIC_ERROR: Final = 1 << 15  # The failure has no message that could tell it from another.
+NO_OUTPUT: Final = 1 << 14  # The result is only an envelope, as after `rm`.
 
 # Outcomes.
 UNKNOWN: Final = 0
