@@ -72,15 +72,14 @@ def guard(script):
 
 def record(guard, capture, agent, step, span):
     """Tell a guard of one step, with as much content as the instrumentation captures."""
-    common = {"agent": agent, "at": span.end_time / 1e9}
+    common = {"agent": agent, "at": span.end_time / 1e9, "duration": (span.end_time - span.start_time) / 1e9}
     error = step.error and type(step.error_type, (Exception,), {})("" if capture == "none" else step.error)
     if isinstance(step, Call):
         content = () if capture == "none" else (step.arguments, None if error else step.result)
-        duration = (span.end_time - span.start_time) / 1e9
-        return guard.record_tool(step.tool, *content, error=error, duration=duration, **common)
+        return guard.record_tool(step.tool, *content, error=error, **common)
     if capture == "full":
         for text in step.user_input:
-            guard.record_user(text, **common)
+            guard.record_user(text, agent=agent, at=common["at"])
     value = span.attributes.get
     return guard.record_turn(
         value("gen_ai.usage.input_tokens"),

@@ -1,5 +1,6 @@
 """Stops, nudges and decimates CrewAI agents. Needs the `crewai` extra."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -94,6 +95,7 @@ class _Hooks:
         self._news: list[tuple[Listener, Verdict]] = []
         self._nudge, self._history_budget = nudge, history_budget
         self._guards: dict[str | None, Guard] = {}  # By task id.
+        self._asked_at: dict[str | None, float] = {}  # When each task's model call began.
         self._nudges: list[dict[str, str]] = []  # That may still be in a history.
         self._awaited = 0  # Model calls whose events have not been read.
         self._lock = SafeLock()
@@ -123,6 +125,7 @@ class _Hooks:
         guard = self._guard(context)
         with self._lock:
             self._awaited += 1
+            self._asked_at[str(context.task.id) if context.task else None] = time.monotonic()
             if context.executor is None:
                 return  # A call outside an agent's loop, whose messages are not a history.
             if not context.iterations:
@@ -163,8 +166,10 @@ class _Hooks:
 
     def _record(self, llm: Any, event: Any) -> None:
         guard = self._guards.get(event.task_id) or self.watch.guard((None, None))
+        now = time.monotonic()
+        duration = now - self._asked_at.pop(event.task_id, now)
         if isinstance(event, LLMCallFailedEvent):
-            guard.record_turn(error=event.error or True, agent=event.agent_role)
+            guard.record_turn(error=event.error or True, agent=event.agent_role, duration=duration)
             return
         counts = {_BEDROCK_COUNTS.get(key, key): count for key, count in (event.usage or {}).items()}
         usage = UsageMetrics.from_provider_dict(counts) or UsageMetrics()
@@ -182,6 +187,7 @@ class _Hooks:
             cache_write_tokens=usage.cache_creation_tokens,
             finish_reason="length" if is_cut else event.finish_reason,
             messages=[event.messages] if isinstance(event.messages, str) else event.messages,
+            duration=duration,
         )
 
 

@@ -148,13 +148,16 @@ class Guard:
         messages: Sequence[Any] | None = None,
         error: Failure = None,
         compacted: bool = False,
+        duration: float = 0.0,
     ) -> State:
         """Record a model call, and return the agent's state after it.
 
         `text` is the reply. `messages` is the prompt, from which new user messages and tool results are
-        taken, in place of `record_user` and `record_tool`. `at` is when the call ended, in seconds.
+        taken, in place of `record_user` and `record_tool`. `at` is when the call ended, `duration` seconds
+        after it began.
         """
         agent, end_ns = _who_and_when(agent, at)
+        start_ns = _began(end_ns, duration)
         prompt, tree = [] if messages is None else steps.newest(messages), self._tree
         with tree.lock:
             readers = (None, agent or (self._run.at_work and self._run.at_work.agent))
@@ -173,7 +176,7 @@ class Guard:
             if self._unread:
                 self._unread = tuple([item for item in self._unread if item[0] not in readers])
             is_priced = tree.pay(step)
-            outcome = self._take(agent, step, end_ns, end_ns, has_history=messages is not None)
+            outcome = self._take(agent, step, start_ns, end_ns, has_history=messages is not None)
         state = tree.tell(*outcome)
         if not is_priced:
             wanted = f"a price for {step.model!r} in `prices`" if step.model else "`model=` on every turn"
@@ -198,7 +201,7 @@ class Guard:
         """
         agent, end_ns = _who_and_when(agent, at)
         step = steps.tool_step(self._tree.reader, name, arguments, result, error)
-        start_ns = end_ns - round(steps.checked_seconds("duration", duration) * 1e9)
+        start_ns = _began(end_ns, duration)
         with self._tree.lock:
             outcome = self._take(agent, step, start_ns, end_ns)
         return self._tree.tell(*outcome)
@@ -309,6 +312,10 @@ def checked_listener(name: str, listener: Listener | None) -> Listener | None:
     if listener is not None and (not callable(listener) or inspect.iscoroutinefunction(listener)):
         raise TypeError(f"{name} must be a plain function that takes the verdict")
     return listener
+
+
+def _began(end_ns: int, duration: float) -> int:
+    return end_ns - round(steps.checked_seconds("duration", duration) * 1e9) if duration != 0 else end_ns
 
 
 def _who_and_when(agent: str | None, at: float | None) -> tuple[str | None, int]:

@@ -105,7 +105,7 @@ class _Scope:
         if graph.caller is None:
             guard.new_invocation()
         graph.caller = node.caller = guard, self.agent
-        guard.record_turn(agent=self.agent, **self.call | reply)
+        guard.record_turn(agent=self.agent, duration=time.monotonic() - self.started, **self.call | reply)
 
     def record_tool(self, **outcome: Any) -> None:
         above = self
