@@ -203,15 +203,20 @@ def only_the_third_is_stuck(stage, agents):
 
 @pytest.mark.parametrize("one_run", [True, False], ids=["one run", "a run each"])
 def test_instances_of_one_agent_in_threads(stage, one_run):
-    shared, in_step = stage.write.prose(8), threading.Barrier(8, timeout=30)
+    """The threads take turns. They share a clock, so one that fell behind would seem to have lost steps."""
+    shared, batons = stage.write.prose(8), [threading.Semaphore(index == 0) for index in range(8)]
     root = stage.script.start("fan out") if one_run else None
 
     def instance(index):
+        own, following = batons[index], batons[(index + 1) % 8]
+        assert own.acquire(timeout=60)
         with stage.agent("worker", parent=root) as agent:
             for act in side_by_side(stage, index, shared):
-                in_step.wait()
                 act(agent)
+                following.release()
+                assert own.acquire(timeout=60)
             agent.think()
+        following.release()
         return agent
 
     with ThreadPoolExecutor(8) as pool:
