@@ -148,3 +148,38 @@ def test_a_slow_call_is_a_wait_only_if_it_sleeps(stage, seconds, command, state)
         for _ in range(8):
             agent.call("bash", {"command": command}, "report.txt totals.txt", seconds=seconds)
     assert stage.script.run["state"] == state
+
+
+def test_a_slow_model_is_no_patient_poller(stage):
+    with stage.agent(window=4) as agent:
+        for _ in range(8):
+            span = stage.script.start(
+                "chat gpt-4o", {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o"}
+            )
+            stage.script.wait(70)
+            agent.call("list_files", {"path": "out"}, "report.txt totals.txt", span=span)
+    assert stage.script.run["state"] == "unstable"
+
+
+def test_a_new_plan_between_repeats_is_no_progress(stage):
+    with stage.agent(window=4) as agent:
+        for _ in range(8):
+            agent.call("read_file", {"path": "notes.md"}, START_UP * 3)
+            agent.call("update_plan", {"plan": stage.write.prose(2)}, "Plan updated")
+    assert stage.script.run["state"] == "unstable"
+
+
+def test_a_command_with_no_output_is_no_check(stage):
+    script = stage.write.prose(8)
+    folder = "/home/dev/work/shop/services/billing"
+    trailer = f"[Current working directory: {folder}]\n[Python interpreter: {folder}/env/bin/python]"
+    with stage.agent(window=4) as agent:
+        for _ in range(8):
+            agent.call(
+                "bash", {"command": "rm try.py"}, f"[The command completed with exit code 0.]\n{trailer}"
+            )
+            agent.call(
+                "write_file", {"path": "try.py", "text": script + stage.write.prose(1)}, "File created"
+            )
+            agent.call("bash", {"command": "python try.py"}, stage.write.prose(6))
+    stage.never_unstable()

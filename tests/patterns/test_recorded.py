@@ -22,11 +22,11 @@ def through_the_guard(path):
     for span in sorted(spans.values(), key=lambda span: span.end_ns):
         value, parent = span.attributes.get, spans.get(span.parent_id)
         common = {"agent": parent and parent.attributes.get("gen_ai.agent.name"), "at": span.end_ns / 1e9}
+        common["duration"] = (span.end_ns - span.start_ns) / 1e9
         error = None if span.error is None else span.error or True
         if value("gen_ai.operation.name") == "execute_tool":
             content = value("gen_ai.tool.call.arguments"), value("gen_ai.tool.call.result")
-            duration = (span.end_ns - span.start_ns) / 1e9
-            guard.record_tool(value("gen_ai.tool.name"), *content, error=error, duration=duration, **common)
+            guard.record_tool(value("gen_ai.tool.name"), *content, error=error, **common)
         elif value("gen_ai.operation.name") == "chat":
             if span.parent_id not in begun:
                 begun.add(span.parent_id)
@@ -64,8 +64,18 @@ def test_every_scenario_gets_its_verdict(data, end):
     assert wrong == {}
 
 
-def contradictions(verdict, steps):
-    """What a verdict that is not stable says, and its run's steps do not bear out."""
+# Written apart from the classifier's tables, so that a wrong cause there shows here.
+MAY_PASS = re.compile(
+    r"429|50[0-4]|rate.limit|too many|quota|unavailable|connect|network|resolve|try again", re.I
+)
+
+
+def spent(steps):
+    return sum(one.step.input_tokens + one.step.output_tokens for one in steps)
+
+
+def contradictions(verdict, steps, results):
+    """What a verdict that is not stable says, and its run's steps and their raw results do not bear out."""
     suspect, steps = verdict.suspect, [step for step in steps if not step.is_duplicate]
     onset = next(n for n, step in enumerate(steps) if f"{step.record.span_id:016x}" == suspect.span_id)
     if steps[onset].attributes["steadyspan.turn"] != suspect.turn or steps[onset].step.tool != suspect.tool:
@@ -74,8 +84,19 @@ def contradictions(verdict, steps):
         (n for n in range(onset + 1) if steps[n].step.kind == MODEL and steps[n].agent == suspect.agent),
         default=0,
     )
-    if verdict.wasted_tokens > sum(one.step.input_tokens + one.step.output_tokens for one in steps[turn:]):
+    if verdict.wasted_tokens > spent(steps[turn:]):
         yield "more is wasted than was spent since the onset"
+    alarm = next(
+        n
+        for n, step in enumerate(steps)
+        if n >= onset
+        and step.agent == suspect.agent
+        and (step.attributes["steadyspan.state"], step.attributes.get("steadyspan.pattern"))
+        == (verdict.state, verdict.pattern)
+    )
+    until_alarm = [one for one in steps[onset : alarm + 1] if one.agent == suspect.agent]
+    if verdict.state == "unstable" and verdict.wasted_tokens < spent(until_alarm):
+        yield "less is wasted than was spent from the onset to the alarm"
 
     calls = [one.step for one in steps[onset:] if one.step.kind == TOOL]
     own = [call for call in calls if call.tool == suspect.tool]
@@ -91,12 +112,15 @@ def contradictions(verdict, steps):
     for phrase, most in limits.items():
         if (count := re.search(phrase, verdict.evidence)) and not 2 <= int(count[1]) <= most:
             yield f"the spans show {most}"
+    least = sum(any(one.step is call for call in alike) for one in until_alarm)
+    if (count := re.search(r"failed (\d+) times", verdict.evidence)) and int(count[1]) < least:
+        yield f"the spans show {least} by the time of the alarm"
     if verdict.pattern == "retry_storm" and suspect.tool:
         if {call.cause for call in alike} != {verdict.cause} and verdict.cause != alike[-1].cause:
             yield "the cause is not that of the failures"
         if verdict.state == "unstable" and len(alike) < 4:
             yield "fewer than four attempts failed"
-    if "backoff" in verdict.suggestion and verdict.cause not in ("rate_limit", "unavailable"):
+    if "backoff" in verdict.suggestion and not MAY_PASS.search(results[steps[onset].record.span_id]):
         yield "backoff is advised for an error that does not pass"
     is_own_fault = verdict.cause in ("invalid_input", "not_found", "check_failed", "rejected")
     if is_own_fault and suspect.error_type.startswith("environment."):
@@ -110,12 +134,16 @@ def contradictions(verdict, steps):
 def test_no_verdict_on_a_real_run_contradicts_its_own_spans(data):
     found, flagged = [], 0
     with Inputs([data / "runs", data / "recent"]) as inputs:
+        results = {
+            span.span_id: f"{span.error} {span.attributes.get('gen_ai.tool.call.result', '')[:1000]}"
+            for span in inputs.spans()
+        }
         for run, steps in load.runs(inputs, Settings()):
             if run.verdict.state != "stable" and not run.failed:
                 flagged += 1
                 found += [
                     f"{run.trace_id:032x}: {run.verdict.evidence} But {fault}."
-                    for fault in contradictions(run.verdict, steps)
+                    for fault in contradictions(run.verdict, steps, results)
                 ]
     assert flagged > 300
     assert found == []

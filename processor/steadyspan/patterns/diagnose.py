@@ -49,8 +49,8 @@ PATTERNS: Final = {pattern.NAME: pattern for pattern in sorted(_FILES, key=lambd
 
 MOST_ENERGY: Final = 20.0  # Or twice `unstable_energy`, if that is more.
 # Of the log odds of failure against log(1 + energy), from 9 up. bench/stuck.py fits them.
-CONFIDENCE_SLOPE: Final = 2.41
-CONFIDENCE_INTERCEPT: Final = -4.93
+CONFIDENCE_SLOPE: Final = 2.31
+CONFIDENCE_INTERCEPT: Final = -4.66
 
 
 class Finding(Struct, frozen=True, gc=False):
@@ -97,7 +97,7 @@ def assess(history: History, step: Step, signals: int) -> int:
         rule = stretch.rule
         if (rule.attempts and not stretch.energy) or stretch.has_lapsed(now):
             continue
-        if history.has_gone_on(stretch) or retry_storm.is_corrected(stretch, step, signals):
+        if history.has_gone_on(stretch) or (rule.is_ended_by and rule.is_ended_by(stretch, step, signals)):
             stretch.energy = 0  # Until its next attempt.
             continue
         energy = max(energy, stretch.energy)

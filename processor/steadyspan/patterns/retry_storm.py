@@ -114,8 +114,19 @@ def _refused(stretch: Stretch, history: History) -> Words:
     )
 
 
+def _is_corrected(stretch: Stretch, step: Step, signals: int) -> bool:
+    """Whether a tool that kept refusing its arguments has now taken some, and given something new."""
+    stalls = signals & (FAILS | SAME_RESULT | OLD_RESULT | FINDS_NOTHING)
+    return (
+        stretch.cause == "invalid_input"
+        and step.tool is not None
+        and step.tool == stretch.tool
+        and not stalls
+    )
+
+
 # An error that comes with each new item is friction, so each step of progress cancels an attempt.
-SAME_ERROR: Final = Rule(NAME, _explain, attempts=4, turns=6)
+SAME_ERROR: Final = Rule(NAME, _explain, attempts=4, turns=6, is_ended_by=_is_corrected)
 REFUSED_REPLY: Final = Rule(NAME, _refused, attempts=6, turns=6, costs=Costs(3, 3, 3, 3), ends_after=1)
 
 
@@ -134,13 +145,6 @@ def observe(history: History, step: Step, signals: int) -> None:
         key = step.fingerprint or step.tool  # A step from an old state file has no fingerprint.
         stretch = history.attempt(SAME_ERROR, key, weight=weight, costs=_costs(step, signals))
         stretch.cause, stretch.fingerprint = step.cause, step.fingerprint
-
-
-def is_corrected(stretch: Stretch, step: Step, signals: int) -> bool:
-    """Whether a tool that kept refusing its arguments has now taken some, and given something new."""
-    is_misuse = stretch.rule is SAME_ERROR and stretch.cause == "invalid_input"
-    stalls = signals & (FAILS | SAME_RESULT | OLD_RESULT | FINDS_NOTHING)
-    return is_misuse and step.tool is not None and step.tool == stretch.tool and not stalls
 
 
 def _costs(step: Step, signals: int) -> Costs | None:

@@ -7,6 +7,7 @@ from typing import Final, NamedTuple, Self
 
 from msgspec import Struct
 
+from steadyspan.dialects.step import Step
 from steadyspan.kernels.stability import Monitor, Position, Progress, Rules, Team
 
 MAX_STRETCHES: Final = 32  # For one agent.
@@ -47,7 +48,8 @@ class Rule(Struct, frozen=True, eq=False):
     costs: Costs = Costs()
     ends_after: int = 3  # Steps of progress since the last attempt, after which the agent has gone on.
     is_limit: bool = False  # The user has set it, so it is `unstable` whatever the energy.
-    lasts: int = 40  # Turns since the last attempt, after which the stretch is forgotten.
+    lasts: int = 40  # Turns since the last attempt. Without another in the last of them, it is forgotten.
+    is_ended_by: "Callable[[Stretch, Step, int], bool] | None" = None  # One step, with its signals.
 
 
 class Stretch(Struct, gc=False):

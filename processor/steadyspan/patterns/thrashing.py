@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from steadyspan.dialects.step import GENERIC_ERROR, Step
+from steadyspan.dialects.step import GENERIC_ERROR, NO_OUTPUT, Step
 from steadyspan.kernels.stability import CONFIRMS, FAILS, OTHER_WORDS, SAME_RESULT
 from steadyspan.patterns.stretches import Costs, History, Rule, Stretch, Words
 
@@ -34,7 +34,7 @@ SAME_OUTPUT: Final = Rule(NAME, _explain, attempts=3, turns=5, costs=Costs(0.15,
 
 
 def observe(history: History, step: Step, signals: int) -> None:
-    if not signals & (FAILS | CONFIRMS):
+    if not (signals & (FAILS | CONFIRMS) or step.flags & NO_OUTPUT):
         rule, key = SAME_OUTPUT, history.readings.exchange
     elif signals & FAILS and step.cause in CHECK_CAUSES and not step.flags & GENERIC_ERROR:
         rule, key = SAME_FAILURE, step.fingerprint

@@ -45,6 +45,8 @@ class Totals(Struct, eq=False):
         replaces = worst and self.worst is finding and (is_same_agent or finding.state > worst.state)
         if worst and replaces and finding.suspect != worst.suspect:
             self.wasted_tokens = stretch_tokens  # The waste begins at the onset that the verdict names.
+        elif self.worst is finding:  # Another stretch may have come between, and skipped some of its turns.
+            self.wasted_tokens = max(self.wasted_tokens, stretch_tokens)
 
     def note(self, finding: Finding, sequence: Sequence | None, recovered: bool = False) -> None:
         """Keep a finding if it is the worst so far."""
