@@ -83,7 +83,7 @@ SS_INLINE float shape_of(const ss_word *word, const char *text, size_t length) {
 }
 
 /* Words joined by `_` or `-` are one name, and names joined by `.` or `/` are also one path. */
-static void read_terms(Index *shared, const char *text, size_t length, float focus) {
+static void read_words(Index *shared, const char *text, size_t length, float focus) {
     Index index = *shared; /* A copy, which the compiler can keep in registers. */
     ss_word words[SS_WORDS_AT_ONCE];
     uint32_t name = 0, path = 0;
@@ -105,6 +105,44 @@ static void read_terms(Index *shared, const char *text, size_t length, float foc
         }
     }
     *shared = index;
+}
+
+/* The first byte of a common Han character, which takes three. */
+SS_INLINE bool starts_han(char byte) { return (uint8_t)byte - 0xe4u < 6; }
+
+static size_t find_han(const char *text, size_t length, size_t at) {
+    while (at + 8 <= length && !(load64(text + at) & 0x8080808080808080u)) at += 8;
+    while (at < length && !starts_han(text[at])) at++;
+    return at;
+}
+
+/* Han has no spaces, so its terms are pairs of characters: the first of a run, and one in eight of the rest.
+   The character decides which, so a repeat gives the same terms. Returns the end of the run. */
+static size_t read_han(Index *index, const char *text, size_t length, size_t at) {
+    for (bool goes_on = true; goes_on;) {
+        uint32_t chosen[SS_WORDS_AT_ONCE];
+        chosen[0] = (uint32_t)at;
+        size_t count = at < 3 || !starts_han(text[at - 3]);
+        for (; at + 6 <= length && starts_han(text[at + 3]) && count < SS_WORDS_AT_ONCE; at += 3) {
+            chosen[count] = (uint32_t)at;
+            count += !(text[at + 2] & 7);
+        }
+        goes_on = count == SS_WORDS_AT_ONCE;
+        for (size_t i = 0; i < count && chosen[i] + 6u <= length; i++) {
+            uint64_t pair = 0;
+            memcpy(&pair, text + chosen[i], 6);
+            mention(index, hash32(pair), PLAIN, 0);
+        }
+    }
+    return SS_MIN(at + 3, length);
+}
+
+static void read_terms(Index *index, const char *text, size_t length, float focus) {
+    for (size_t at = 0; at < length;) {
+        const size_t han = find_han(text, length, at);
+        read_words(index, text + at, han - at, focus);
+        at = han < length ? read_han(index, text, length, han) : length;
+    }
 }
 
 /* Newest first, so that it is the oldest terms that a full table leaves out. */

@@ -99,6 +99,14 @@ def test_an_old_identifier_outlasts_newer_repeats(shape, fact):
     assert kept[2 : 2 + len(turns[0])] == turns[0]
 
 
+def test_old_chinese_prose_outlasts_newer_repeats_however_they_begin():
+    fact = "客户要求把发票寄到上海的仓库，并且在周五以前退还多收的运费。"
+    busy = "系统仍然繁忙暂时无法处理您的请求请稍后再试或者联系值班人员"
+    turns = [openai({"first": fact}), *(openai({str(n): "对不起"[n % 3 :] + busy}) for n in range(30))]
+    messages = OPENING + flat(turns)
+    assert decimate(messages, cost(messages) // 4)[2:4] == turns[0]
+
+
 def test_of_two_old_files_the_one_being_worked_on_stays():
     files = {name: " ".join(f"{name}_{part}" for part in fresh(name, 50).split()) for name in ("aaa", "bbb")}
     for name, text in files.items():
