@@ -14,6 +14,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 
 from steadyspan.metrics.prices import Prices
 from steadyspan.metrics.runs import MAX_NAME_LENGTH, MAX_NAMES, MAX_SERIES, OTHER, RunMetrics
+from steadyspan.runs.calls import Calls
 from steadyspan.runs.report import RunReport, Usage
 from steadyspan.settings import Settings
 from steadyspan.verdict import Suspect, Verdict
@@ -44,6 +45,7 @@ RUN = RunReport(
     verdict=STORM,
     usage={(None, "gpt-4o", 0): Usage(9, 8000, 900), (None, "unheard-of", 0): Usage(1, 1000, 100)},
     agents={("router", "stable", "healthy"): 1, ("analyst", "unstable", "retry_storm"): 2},
+    calls=Calls({("run_sql", None): 10, ("run_sql", "unavailable"): 9}),
 )
 
 
@@ -200,6 +202,12 @@ def test_a_report_that_replaces_an_exported_one_adds_only_what_is_new(meters):
     names = ["runs", "agents", "tokens.input", "tokens.output", "tokens.wasted", "tokens.unpriced"]
     assert [meters.total(name) for name in names] == [1, 3, 9000, 1000, 2500, 1100]
     assert meters.total("cost.spent") == pytest.approx(Prices(Settings()).of_run(RUN)[0])
+
+
+def test_a_call_whose_tool_or_cause_changes_in_a_later_report_is_not_counted_again(meters):
+    meters.record(first := run(calls=Calls({("sql", None): 4, ("sql", "other"): 3})))
+    meters.record(RUN, [first])
+    assert (meters.total("calls"), meters.total("calls.failed")) == (10, 9)
 
 
 def test_recording_loads_no_prices_and_a_provider_may_come_later():

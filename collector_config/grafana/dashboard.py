@@ -15,7 +15,7 @@ LABELS = {
     "cause": "steadyspan_suspect_error_type",
     "state": "steadyspan_state",
 }
-IDENTITY = ", ".join([*LABELS.values(), "steadyspan_failed", "steadyspan_instance"])
+CALL_LABELS = {"service": "steadyspan_service", "tool": "gen_ai_tool_name", "cause": "steadyspan_error_cause"}
 FILTERS = ("service", "agent", "pattern", "tool")
 FLAGGED = 'steadyspan_state!="stable"'
 UNSTABLE = 'steadyspan_state="unstable"'
@@ -30,11 +30,14 @@ def total(metric: str, *only: str, by: tuple[str, ...] = (), window: str = "$__r
     never reset, so the growth is the latest value less the one before the window, if there was one. Going
     by our own labels alone, a series counts once even if it is scraped twice, or moves to another Collector.
     """
-    filters = [f'{LABELS[name]}=~"${name}"' for name in FILTERS if (metric, name) != ("agents", "tool")]
+    labels = CALL_LABELS if metric.startswith("calls") else LABELS
+    identity = ", ".join([*labels.values(), "steadyspan_failed", "steadyspan_instance"])
+    names = [name for name in FILTERS if name in labels and (metric, name) != ("agents", "tool")]
+    filters = [f'{labels[name]}=~"${name}"' for name in names]
     series = f"steadyspan_{metric}_total{{{', '.join([*filters, *only])}}}"
-    latest = f"max by ({IDENTITY}) (max_over_time({series}[{window}]))"
-    before = f"max by ({IDENTITY}) (max_over_time({series}[1h] offset {window}))"
-    return f"sum by ({', '.join(LABELS[name] for name in by)}) ({latest} - {before} or {latest})"
+    latest = f"max by ({identity}) (max_over_time({series}[{window}]))"
+    before = f"max by ({identity}) (max_over_time({series}[1h] offset {window}))"
+    return f"sum by ({', '.join(labels[name] for name in by)}) ({latest} - {before} or {latest})"
 
 
 def or_zero(expression: str) -> str:
@@ -87,7 +90,7 @@ def by_pattern_over_time(title: str, metric: str) -> timeseries.Panel:
 def ranking(title: str, description: str, columns: dict[str, tuple[str, str]]) -> table.Panel:
     """A table with a column for each label and each (query, unit), sorted by the first query."""
     panel = table.Panel().title(title).description(description).datasource(SOURCE).span(24).height(9)
-    names = {label: name for name, label in LABELS.items()}
+    names = {label: name for name, label in (*LABELS.items(), *CALL_LABELS.items())}
     for ref, (column, (expression, unit)) in zip("ABCD", columns.items(), strict=False):
         panel.with_target(
             prometheus.Dataquery().ref_id(ref).expr(expression).instant().format(PromQueryFormat.TABLE)
@@ -102,9 +105,9 @@ def ranking(title: str, description: str, columns: dict[str, tuple[str, str]]) -
     )
 
 
-def traces(title: str, *tags: str) -> dashboard.DashboardLink:
-    """A Jaeger search for the spans that carry a row's values."""
-    keys = {"pattern": "pattern", "tool": "suspect.tool", "cause": "suspect.error_type"}
+def traces(title: str, *tags: str, cause: str = "suspect.error_type") -> dashboard.DashboardLink:
+    """A Jaeger search for the spans that carry a row's values. `cause` is that column's attribute."""
+    keys = {"pattern": "pattern", "tool": "suspect.tool", "cause": cause}
     pairs = [f"%22steadyspan.{keys[tag]}%22:%22${{__data.fields.{tag}:percentencode}}%22" for tag in tags]
     search = {
         "service": "${__data.fields.service:percentencode}",
@@ -136,6 +139,16 @@ def failures() -> table.Panel:
     about = "Rows with the pattern `healthy` are unexplained: the run failed, and no instability was seen."
     panel = ranking("Failed runs by pattern and error type", about, columns)
     return panel.data_links([traces("Matching traces", "pattern", "cause")])
+
+
+def calls() -> table.Panel:
+    failed = total("calls_failed", by=("tool", "cause", "service")) + " > 0"
+    every = total("calls", by=("tool", "service"))
+    of_tool = f"({failed}) / ignoring ({CALL_LABELS['cause']}) group_left ({every} > 0)"
+    columns = {"Failed calls": (failed, "short"), "Share of the tool's calls": (of_tool, SHARE)}
+    about = "In all runs, stable ones too. The agent and pattern filters do not apply."
+    panel = ranking("Failed calls by tool and cause", about, columns)
+    return panel.data_links([traces("Traces with this cause", "cause", cause="error.cause")])
 
 
 def agents() -> table.Panel:
@@ -189,7 +202,7 @@ def build() -> model.Dashboard:
         dashboard.TextBoxVariable("jaeger").label("Jaeger URL").default_value("http://localhost:16686")
     )
     over_time = [by_pattern_over_time("Flagged runs", "runs"), by_pattern_over_time("Waste", "tokens_wasted")]
-    for panel_id, panel in enumerate([*numbers(), fixes(), *over_time, failures(), agents()], 1):
+    for panel_id, panel in enumerate([*numbers(), fixes(), calls(), *over_time, failures(), agents()], 1):
         board.with_panel(panel.id(panel_id))
     return board.build()
 

@@ -11,6 +11,11 @@ groups:
         expr: |
           max by (steadyspan_instance, steadyspan_service, gen_ai_agent_name, steadyspan_state, steadyspan_pattern,
                   steadyspan_suspect_tool, steadyspan_suspect_error_type, steadyspan_failed) (steadyspan_cost_wasted_total)
+      - record: steadyspan:calls:total
+        expr: max by (steadyspan_instance, steadyspan_service, gen_ai_tool_name) (steadyspan_calls_total)
+      - record: steadyspan:calls_failed:total
+        expr: |
+          max by (steadyspan_instance, steadyspan_service, gen_ai_tool_name, steadyspan_error_cause) (steadyspan_calls_failed_total)
 
       # increase() would miss each series' first value, and a new kind of failure is a new series. Ours never
       # reset, so the growth is the latest value less the one before the window, if there was one.
@@ -25,6 +30,18 @@ groups:
           sum by (steadyspan_service) (
             max_over_time(steadyspan:cost_wasted:total[1h]) - max_over_time(steadyspan:cost_wasted:total[1h] offset 1h)
             or max_over_time(steadyspan:cost_wasted:total[1h])
+          )
+      - record: steadyspan:calls:increase30m
+        expr: |
+          sum without (steadyspan_instance) (
+            max_over_time(steadyspan:calls:total[30m]) - max_over_time(steadyspan:calls:total[1h] offset 30m)
+            or max_over_time(steadyspan:calls:total[30m])
+          )
+      - record: steadyspan:calls_failed:increase30m
+        expr: |
+          sum without (steadyspan_instance) (
+            max_over_time(steadyspan:calls_failed:total[30m]) - max_over_time(steadyspan:calls_failed:total[1h] offset 30m)
+            or max_over_time(steadyspan:calls_failed:total[30m])
           )
 
       - alert: AgentRunsUnstable
@@ -47,6 +64,17 @@ groups:
           severity: ticket
         annotations:
           summary: '{{ $value }} runs of {{ $labels.steadyspan_service }} kept retrying {{ or $labels.steadyspan_suspect_tool "the model" }} in 30 minutes.'
+
+      # Tests and builds that fail are part of an agent's work.
+      - alert: AgentToolFailing
+        expr: |
+          (steadyspan:calls_failed:increase30m{steadyspan_error_cause!="check_failed"} >= 20)
+          / ignoring (steadyspan_error_cause) group_left steadyspan:calls:increase30m > 0.1
+        for: 5m
+        labels:
+          severity: ticket
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of the calls of {{ or $labels.gen_ai_tool_name "unnamed tools" }} in {{ $labels.steadyspan_service }} failed with {{ $labels.steadyspan_error_cause }} in 30 minutes.'
 
       - alert: AgentSpendWasted
         expr: steadyspan:cost_wasted:increase1h > 10

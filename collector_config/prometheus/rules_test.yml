@@ -73,3 +73,39 @@ tests:
         values: _x100 50x20
     alert_rule_test:
       - {eval_time: 110m, alertname: AgentRunsUnstable}
+
+  - name: a tool that starts to fail fires for its cause, summed over replicas, and then clears
+    interval: 1m
+    input_series:
+      - series: steadyspan_calls_total{steadyspan_service="shop", gen_ai_tool_name="pay", steadyspan_instance="a"}
+        values: 9000+2x200
+      - series: steadyspan_calls_total{steadyspan_service="shop", gen_ai_tool_name="pay", steadyspan_instance="b"}
+        values: 9000+2x200
+      - series: steadyspan_calls_failed_total{steadyspan_service="shop", gen_ai_tool_name="pay", steadyspan_error_cause="permission", steadyspan_instance="a"}
+        values: _x100 15x100
+      - series: steadyspan_calls_failed_total{steadyspan_service="shop", gen_ai_tool_name="pay", steadyspan_error_cause="permission", steadyspan_instance="b"}
+        values: _x100 15x100
+    alert_rule_test:
+      - {eval_time: 99m, alertname: AgentToolFailing}
+      - eval_time: 110m
+        alertname: AgentToolFailing
+        exp_alerts:
+          - exp_labels: {severity: ticket, steadyspan_service: shop, gen_ai_tool_name: pay, steadyspan_error_cause: permission}
+            exp_annotations: {summary: 25% of the calls of pay in shop failed with permission in 30 minutes.}
+      - {eval_time: 135m, alertname: AgentToolFailing}
+
+  - name: failing tests, a few failed calls, or a small share of many raise nothing
+    interval: 1m
+    input_series:
+      - series: steadyspan_calls_total{gen_ai_tool_name="bash"}
+        values: 1000x30
+      - series: steadyspan_calls_failed_total{gen_ai_tool_name="bash", steadyspan_error_cause="check_failed"}
+        values: 500x30
+      - series: steadyspan_calls_failed_total{gen_ai_tool_name="bash", steadyspan_error_cause="timeout"}
+        values: 50x30
+      - series: steadyspan_calls_total{gen_ai_tool_name="rare"}
+        values: 19x30
+      - series: steadyspan_calls_failed_total{gen_ai_tool_name="rare", steadyspan_error_cause="timeout"}
+        values: 19x30
+    alert_rule_test:
+      - {eval_time: 20m, alertname: AgentToolFailing}

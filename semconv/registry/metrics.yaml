@@ -33,6 +33,12 @@ attribute_groups:
       - ref: steadyspan.suspect.tool
       - ref: steadyspan.suspect.error_type
       - ref: steadyspan.failed
+  - id: steadyspan.metric.call
+    visibility: internal
+    attributes:
+      - ref: steadyspan.instance
+      - ref: steadyspan.service
+      - ref: gen_ai.tool.name
 
 metrics:
   - name: steadyspan.runs
@@ -83,6 +89,18 @@ metrics:
     stability: development
     brief: Agent invocations within runs.
     attributes: [ref_group: steadyspan.metric.agent]
+  - name: steadyspan.calls
+    instrument: counter
+    unit: "{call}"
+    stability: development
+    brief: Tool calls within runs, failed ones included.
+    attributes: [ref_group: steadyspan.metric.call]
+  - name: steadyspan.calls.failed
+    instrument: counter
+    unit: "{call}"
+    stability: development
+    brief: Tool calls that failed.
+    attributes: [ref_group: steadyspan.metric.call, ref: steadyspan.error.cause]
   - name: steadyspan.memory
     instrument: gauge
     unit: By

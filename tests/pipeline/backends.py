@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections import Counter
 from urllib.parse import quote
 
 import msgspec
@@ -15,10 +16,14 @@ PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"]}
 
 
 class SpanFile:
-    """Follows a growing file of OTLP/JSON lines. `verdicts` are the attributes of each run's root."""
+    """Follows a growing file of OTLP/JSON lines. `verdicts` are the attributes of each run's root.
+
+    `calls` counts tool spans by service, tool and cause. Under the cause None are all of a tool's.
+    """
 
     def __init__(self, path):
         self._path, self._offset, self.ids, self.verdicts = path, 0, set(), {}
+        self.calls = Counter()
 
     def read(self):
         with self._path.open("rb") as file:
@@ -28,6 +33,7 @@ class SpanFile:
                 for resource in msgspec.json.decode(line)["resourceSpans"]:
                     for span in (span for scope in resource["scopeSpans"] for span in scope["spans"]):
                         self._add(span)
+                        self._count(resource.get("resource", {}), span)
         return self
 
     def _add(self, span):
@@ -37,6 +43,14 @@ class SpanFile:
         }
         if ours.get("steadyspan.scope") == {"stringValue": "run"}:
             self.verdicts[key] = ours
+
+    def _count(self, *holders):
+        texts = {
+            a["key"]: a["value"].get("stringValue") for one in holders for a in one.get("attributes", [])
+        }
+        if tool := texts.get("gen_ai.tool.name"):
+            causes = {None, texts.get("steadyspan.error.cause")}
+            self.calls.update((texts.get("service.name"), tool, cause) for cause in causes)
 
 
 def get(url, **parameters):
@@ -65,10 +79,10 @@ class Dashboard:
     def total(self, title, column=0, **filters):
         return sum(value for _, value in self.ask(PANELS[title]["targets"][column], **filters))
 
-    def rows(self, title):
-        """The first query of a table, under the table's own column names."""
+    def rows(self, title, column=0):
+        """One query of a table, under the table's own column names."""
         names = PANELS[title]["transformations"][-1]["options"]["renameByName"]
-        found = self.ask(PANELS[title]["targets"][0])
+        found = self.ask(PANELS[title]["targets"][column])
         return [({names[key]: text for key, text in labels.items()}, value) for labels, value in found]
 
 

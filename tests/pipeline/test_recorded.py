@@ -152,13 +152,22 @@ def test_each_filter_offers_values_and_picks_their_runs(piped, offline, variable
         )
 
 
+def test_failed_calls_and_their_shares_are_those_of_the_spans(piped, offline):
+    """Every call in runs/ has a span."""
+    calls, dashboard = offline["runs"].spans.calls, piped.dashboards["runs"]
+    shares = dashboard.rows("Failed calls by tool and cause", column=1)
+    rows = dashboard.rows("Failed calls by tool and cause")
+    failed = {key: count for key, count in calls.items() if key[-1]}
+    assert {(row["service"], row["tool"], row["cause"]): count for row, count in rows} == failed != {}
+    assert {(row["service"], row["tool"], row["cause"]): share for row, share in shares} == pytest.approx(
+        {key: count / calls[*key[:2], None] for key, count in failed.items()}
+    )
+
+
 def test_the_alert_rules_see_the_real_series(piped):
-    api = piped.dashboards["runs"].api
+    api, wanted = piped.dashboards["runs"].api, {"AgentRetryStorm", "AgentToolFailing"}
     assert until(
-        lambda: any(
-            alert["labels"]["alertname"] == "AgentRetryStorm" for alert in get(f"{api}/alerts")["alerts"]
-        ),
-        30,
+        lambda: wanted <= {alert["labels"]["alertname"] for alert in get(f"{api}/alerts")["alerts"]}, 30
     )
     assert get(f"{api}/query", query="steadyspan:cost_wasted:increase1h > 0")["result"]
 
@@ -185,9 +194,16 @@ def test_jaeger_finds_exactly_the_traces_that_each_documented_filter_promises(pi
 
 
 @with_jaeger
-@pytest.mark.parametrize("title", ["What to fix first", "Failed runs by pattern and error type"])
-def test_the_links_of_each_row_lead_to_traces(piped, title):
-    rows = [row for row, _ in piped.dashboards["rest"].rows(title)]
+@pytest.mark.parametrize(
+    ("title", "part"),
+    [
+        ("What to fix first", "rest"),
+        ("Failed runs by pattern and error type", "rest"),
+        ("Failed calls by tool and cause", "runs"),
+    ],
+)
+def test_the_links_of_each_row_lead_to_traces(piped, title, part):
+    rows = [row for row, _ in piped.dashboards[part].rows(title)]
     for link in PANELS[title]["fieldConfig"]["defaults"]["links"]:
         linked = [row for row in rows if row.keys() >= set(re.findall(r"fields\.(\w+)", link["url"]))]
         assert linked

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
+from steadyspan.runs.calls import Calls
 from steadyspan.runs.report import Model, RunReport, Usage
 from steadyspan.verdict import State, Verdict
 
@@ -22,6 +23,7 @@ class _Packed(Struct, array_like=True):
     agents: list[tuple[tuple[str | None, State, str], int]]
     root_id: int | None = None
     failed: bool = False
+    calls: Calls = field(default_factory=Calls)
 
 
 _decode = msgspec.msgpack.Decoder(_Packed).decode
@@ -29,9 +31,8 @@ _decode = msgspec.msgpack.Decoder(_Packed).decode
 
 def pack(report: RunReport) -> bytes:
     times, counts = (report.start_ns, report.end_ns), ([*report.usage.items()], [*report.agents.items()])
-    packed = _Packed(
-        report.service, report.agent, *times, report.verdict, *counts, report.root_id, report.failed
-    )
+    root = report.root_id, report.failed
+    packed = _Packed(report.service, report.agent, *times, report.verdict, *counts, *root, report.calls)
     return msgspec.msgpack.encode(packed)
 
 

@@ -1,4 +1,4 @@
-"""Counts of runs, tokens and dollars as OpenTelemetry metrics, declared in semconv/registry/metrics.yaml.
+"""Counts of runs, calls, tokens and dollars as OpenTelemetry metrics. See semconv/registry/metrics.yaml.
 
 A run only adds to a few numbers here. Building attributes and pricing wait for the metric reader's thread.
 """
@@ -19,6 +19,7 @@ from opentelemetry import metrics, trace
 
 from steadyspan.locks import SafeLock
 from steadyspan.metrics.prices import Prices, tier, wasted_share
+from steadyspan.runs.calls import OTHER
 from steadyspan.runs.report import Model, RunReport, Usage
 from steadyspan.runs.totals import difference
 from steadyspan.settings import Settings
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 MAX_NAMES = 200  # Values of one label that come from spans.
 MAX_SERIES = 1000  # With the series that have lost their names, this stays under the SDK's limit of 2,000.
 MAX_NAME_LENGTH = 128
-OTHER = "_other"
 _MAX_UNPRICED = 10_000
 _WAITING_SHARE = 24  # Reports that wait may take this part of `max_memory_mib`, beside it.
 
@@ -45,6 +45,10 @@ _RUN_METRICS = {
 }
 _RUNS, _INPUT, _OUTPUT, _WASTED, _UNPRICED, _COST, _WASTED_COST = range(len(_RUN_METRICS))
 _AGENT_METRICS = {"steadyspan.agents": ("{agent}", "Agent invocations within runs.")}
+_CALL_METRICS = {
+    "steadyspan.calls": ("{call}", "Tool calls within runs, failed ones included."),
+    "steadyspan.calls.failed": ("{call}", "Tool calls that failed."),
+}
 
 _Labels: TypeAlias = tuple[str | bool | None, ...]
 _serial = itertools.count(1)
@@ -99,7 +103,11 @@ class RunMetrics:
         serial = next(_serial)
         scope = "steadyspan" if serial == 1 else f"steadyspan.{serial}"
         meter = self._meter = metrics.get_meter(scope, meter_provider=meter_provider)
-        for observe, declared in (self._observe_runs, _RUN_METRICS), (self._observe_agents, _AGENT_METRICS):
+        for observe, declared in (
+            (self._observe_runs, _RUN_METRICS),
+            (self._observe_agents, _AGENT_METRICS),
+            (self._observe_calls, _CALL_METRICS),
+        ):
             for column, (name, (unit, description)) in enumerate(declared.items()):
                 meter.create_observable_counter(name, [partial(observe, column)], unit, description)
 
@@ -115,6 +123,7 @@ class RunMetrics:
             (*what, "steadyspan.suspect.error_type", "steadyspan.failed"),
         )
         self._agents = _Series([0], who, what)
+        self._calls = _Series([0, 0], ("steadyspan.service", "gen_ai.tool.name"), ("steadyspan.error.cause",))
         # By series, model and tier: the series' totals, and the usage spent and wasted since the last export.
         self._unpriced: dict[tuple[int, Model, int], tuple[list[float], Usage, Usage]] = {}
         # Reports that a later one may yet replace, by their id: each with those of its run that have been
@@ -180,6 +189,8 @@ class RunMetrics:
         totals[_WASTED] += report.verdict.wasted_tokens
         for labels, invocations in report.agents.items():
             self._agents.at((service, *labels))[0] += invocations
+        for (tool, cause), calls in report.calls.counts.items():
+            self._calls.at((service, tool, cause))[cause is not None] += calls
         for model, usage in report.usage.items():
             key = (id(totals), model or (None, None, 0), tier(usage))
             if (waiting := self._unpriced.get(key)) is None:
@@ -213,6 +224,9 @@ class RunMetrics:
 
     def _observe_agents(self, column: int, _: metrics.CallbackOptions) -> Iterator[metrics.Observation]:
         return self._observe(self._agents, column)
+
+    def _observe_calls(self, column: int, _: metrics.CallbackOptions) -> Iterator[metrics.Observation]:
+        return self._observe(self._calls, column)
 
     def _observe(self, series: _Series, column: int) -> Iterator[metrics.Observation]:
         with self.lock:

@@ -2,11 +2,12 @@
 
 from typing import Any, Final, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from steadyspan.attribution.candidates import Candidates
 from steadyspan.dialects.step import Step
 from steadyspan.kernels.stability import name_bytes
+from steadyspan.runs.calls import Calls
 from steadyspan.verdict import State, Verdict
 
 # Some models cost more for a request above one of these sizes, so such requests are added up apart.
@@ -50,6 +51,7 @@ class RunReport(Struct, kw_only=True):
     verdict: Verdict
     usage: dict[Model | None, Usage]
     agents: dict[tuple[str | None, State, str], int]  # Invocations by agent name, state and pattern.
+    calls: Calls = field(default_factory=Calls)
     candidates: Candidates | None = None  # Only from files, where a label can say later that it failed.
     # If a later report may replace this one, metrics wait this long and then for their next export.
     wait_seconds: float | None = None
@@ -58,7 +60,8 @@ class RunReport(Struct, kw_only=True):
         """The bytes that it takes, at most."""
         models = sum(100 + name_bytes(key[0]) + name_bytes(key[1]) for key in self.usage if key)
         agents = sum(100 + name_bytes(agent) for agent, _, _ in self.agents)
-        return 600 + 3 * name_bytes(self.verdict.evidence) + name_bytes(self.service) + models + agents
+        texts = 3 * name_bytes(self.verdict.evidence) + name_bytes(self.service)
+        return 720 + texts + models + agents + self.calls.size()
 
 
 # A report, and the earlier ones of the same run that it replaces.

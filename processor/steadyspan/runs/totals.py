@@ -120,6 +120,7 @@ def merged_report(earlier: RunReport, later: RunReport) -> RunReport:
         verdict=merged_verdict(earlier.verdict, later.verdict, signals=PARTIAL, suspect=failed),
         usage=usage,
         agents=dict((Counter(earlier.agents) + Counter(later.agents)).most_common(MAX_NAMES)),
+        calls=earlier.calls.followed_by(later.calls),
     )
 
 
@@ -139,6 +140,7 @@ def difference(whole: RunReport, parts: list[RunReport]) -> RunReport:
         agents[key], seen[key[0]] = max(0, count - seen[key[0]]), max(0, seen[key[0]] - count)
     tokens: dict[str, Any] = {name: max(0, count) for name, count in counts.items()}
     usage = {model: spent for model, spent in usage.items() if min(structs.astuple(spent)) >= 0}
+    calls = whole.calls.beyond([part.calls for part in parts])
     return structs.replace(
-        whole, verdict=structs.replace(whole.verdict, **tokens), usage=usage, agents=agents
+        whole, verdict=structs.replace(whole.verdict, **tokens), usage=usage, agents=agents, calls=calls
     )
