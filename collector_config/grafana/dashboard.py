@@ -144,7 +144,7 @@ def failures() -> table.Panel:
 def calls() -> table.Panel:
     failed = total("calls_failed", by=("tool", "cause", "service")) + " > 0"
     every = total("calls", by=("tool", "service"))
-    of_tool = f"({failed}) / ignoring ({CALL_LABELS['cause']}) group_left ({every} > 0)"
+    of_tool = f"({failed}) / ignoring ({CALL_LABELS['cause']}) group_left () ({every} > 0)"
     columns = {"Failed calls": (failed, "short"), "Share of the tool's calls": (of_tool, SHARE)}
     about = "In all runs, stable ones too. The agent and pattern filters do not apply."
     panel = ranking("Failed calls by tool and cause", about, columns)
