@@ -7,7 +7,9 @@
 enum { KEPT_NEWEST = 4 };
 
 static double score_of(const ss_candidates *run, const ss_candidate *candidate) {
-    double score = run->weights[SS_FEATURE_COUNT] * log(SS_MIN(candidate->index, SS_LATE));
+    /* Earlier turns are likelier, but a tool that never works again is as telling late as early. */
+    const uint32_t position = candidate->features & BIT(STAYS_BROKEN) ? 1 : SS_MIN(candidate->index, SS_LATE);
+    double score = run->weights[SS_FEATURE_COUNT] * log(position);
     for (uint64_t features = candidate->features; features; features &= features - 1)
         score += run->weights[__builtin_ctzll(features)];
     return score;

@@ -24,7 +24,8 @@ typedef enum {
     SS_FEATURE_STAYS_BROKEN, /* No call of that tool has worked since. */
     SS_FEATURE_ERROR_RETURNS,
     SS_FEATURE_OUTAGE,
-    SS_FEATURE_MISUSE, /* The error blames the call, or quotes it. */
+    SS_FEATURE_OWN_FAULT, /* By its cause, the error is in what the agent wrote. */
+    SS_FEATURE_MISUSE, /* The same, or the error quotes the call. */
     SS_FEATURE_BAD_ARGUMENT, /* The error quotes an argument that has no source. */
     SS_FEATURE_MALFORMED,
     SS_FEATURE_STARTS_LOOP,

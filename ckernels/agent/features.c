@@ -108,7 +108,7 @@ static void note_error(ss_candidates *run, ss_candidate *candidate, uint32_t fin
     candidate->features &= ~BIT(STOPS_AFTER_ERROR);
     run->errors = 1;
     set_if(candidate, BIT(OUTAGE), flags & SS_OUTAGE);
-    set_if(candidate, BIT(MISUSE), flags & SS_MISUSE);
+    set_if(candidate, BIT(OWN_FAULT) | BIT(MISUSE), flags & SS_MISUSE);
 }
 
 /* A call that works clears earlier failures of the same tool if it shares three quarters of their

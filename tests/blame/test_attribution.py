@@ -259,6 +259,16 @@ def test_without_content_the_suspect_is_the_error_that_stayed():
     assert suspect_of(script.run)["span_id"] == span_id(culprit)
 
 
+def test_of_two_errors_that_stay_the_one_that_blames_the_call_comes_first():
+    script = Script("tools")
+    with failing(script) as agent:
+        look_up(agent)
+        agent.call("stock", {"order": 48213}, error="something went wrong")
+        agent.call("refund", {"order": 48213}, error="400 Bad Request: amount is required")
+        agent.call("read")
+    assert suspect_of(script.run)["tool"] == "refund"
+
+
 def test_with_nothing_to_go_on_the_type_is_unknown(tmp_path):
     script = Script("none")
     with failing(script) as agent:
