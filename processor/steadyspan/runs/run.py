@@ -10,6 +10,7 @@ from steadyspan.attribution.candidates import Candidates
 from steadyspan.dialects.step import FOLLOW_UP, MODEL, TOKENS_LOST, Step
 from steadyspan.kernels.stability import AMENDS, SAW_TOKENS, RuleBook, Rules, Team, name_bytes
 from steadyspan.patterns.diagnose import Finding, diagnose
+from steadyspan.runs.calls import Calls
 from steadyspan.runs.report import SIZE_BANDS, Model, Usage
 from steadyspan.runs.sequence import CLOCK_SKEW_NS, Sequence
 from steadyspan.runs.totals import MAX_NAMES, PARTIAL, Totals
@@ -41,14 +42,14 @@ class Run:
     """For one thread at a time. What it holds is counted on its team's meter until `release`."""
 
     __slots__ = (
-        "_branches", "_bytes", "_idle", "_lost_counts", "_rules", "agents", "candidates", "current", "end_ns",
-        "first_agent", "has_failed_step", "invocations", "is_ambiguous", "is_partial",
+        "_branches", "_bytes", "_idle", "_lost_counts", "_rules", "agents", "calls", "candidates", "current",
+        "end_ns", "first_agent", "has_failed_step", "invocations", "is_ambiguous", "is_partial",
         "team", "totals", "usage",
     )  # fmt: skip
 
     def __init__(self, rules: RuleBook, team: Team, candidates: Candidates | None) -> None:
         self.team, self.candidates = team, candidates
-        self.totals = Totals()
+        self.totals, self.calls = Totals(), Calls()
         self.usage: dict[Model | None, Usage] = {}
         self.agents: dict[tuple[str | None, State, str], int] = {}  # Counts the closed invocations.
         self.invocations: dict[Invocation, None] = {}  # Those at work, oldest first.
@@ -178,8 +179,13 @@ class Run:
         if step.kind == MODEL:
             self._spend(invocation, step, not flags & AMENDS)
             state = sequence.model_step(step, span_id, start_ns, end_ns, flags)
+            grown = self.calls.add_turn(step, sequence.inferred_after, self.totals.turns == 1)
+            sequence.inferred_after = None
         else:
             state = sequence.tool_step(step, span_id, start_ns, end_ns, flags)
+            grown = self.calls.add(step)
+        if grown:
+            self.hold(2 * grown)  # With a report's copy.
         if (candidates := self.candidates) is not None:
             turn = sequence.readings.turns or 1
             if grown := candidates.observe(step, span_id, invocation.span_id, invocation.agent, turn):
@@ -275,6 +281,7 @@ class Run:
         run = copy(self)
         run.team, run.totals, run.agents = team, moved(self.totals), self.agents.copy()
         run.usage = {model: copy(usage) for model, usage in self.usage.items()}
+        run.calls = self.calls.copy()
         run.candidates = self.candidates and self.candidates.copy()
         run.current, run.invocations = self.current and twins[self.current], {}
         run._idle, run._branches = {agent: twins[idle] for agent, idle in self._idle.items()}, {}

@@ -40,6 +40,7 @@ class Sequence(History):
         "_turn_ended_ns",
         "_wasted_until",
         "idle_since_ns",
+        "inferred_after",
         "instructions",
         "is_capped",
         "is_done",
@@ -53,6 +54,7 @@ class Sequence(History):
         self.is_done = False  # An agent span has shown that its last invocation is over.
         self.is_capped = False  # Some of its steps may be another agent's, so it is at most `warning`.
         self._wasted_until = self._turn_ended_ns = 0
+        self.inferred_after: int | None = None  # If it has just inferred calls, how many of them had spans.
 
     def model_step(self, step: Step, span_id: int, start_ns: int, end_ns: int, flags: int) -> int:
         """Take in a model call or, with the flag AMENDS, what a duplicate span adds to the last one."""
@@ -101,6 +103,7 @@ class Sequence(History):
         # The retry of a failed turn has the same input.
         already_read = readings.last_turn_calls if amends else readings.turn_failed
         if readings.turn_calls == readings.blind_calls and not already_read:
+            self.inferred_after = readings.blind_calls
             for call in calls:
                 self.tool_step(call, readings.here.span_id, end_ns, end_ns, INFERRED)
 
@@ -154,7 +157,7 @@ class Sequence(History):
         twin = super().fork(team)
         twin.task, twin.idle_since_ns, twin.is_done = self.task, self.idle_since_ns, self.is_done
         twin.is_capped, twin._wasted_until, twin._turn_ended_ns = self.is_capped, self._wasted_until, 0
-        twin.instructions = self.instructions
+        twin.instructions, twin.inferred_after = self.instructions, None
         return twin
 
 

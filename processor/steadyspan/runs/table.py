@@ -11,6 +11,7 @@ from msgspec import structs
 
 from steadyspan.attribution.candidates import Candidates
 from steadyspan.kernels.stability import Meter, Team, rule_book
+from steadyspan.runs.calls import Calls
 from steadyspan.runs.report import RunReport, Update
 from steadyspan.runs.run import Run
 from steadyspan.runs.sequence import NEW_JOB_NS
@@ -18,7 +19,7 @@ from steadyspan.settings import Settings
 from steadyspan.verdict import Suspect
 
 CONVERSATION_SECONDS: Final = 600  # A later trace can continue a run for this long.
-_RUN_BYTES: Final = 2000  # Its Python objects and its root's, as measured.
+_RUN_BYTES: Final = 2120  # Its Python objects and its root's, as measured.
 _EXPIRIES_AT_ONCE: Final = 4  # As each run begins. More than one, so that a backlog clears.
 
 
@@ -138,6 +139,7 @@ class RunTable:
         if run.reported and not self._reports_candidates:
             # The application may keep its root span for ever. Only what has not been reported needs names.
             run.usage, run.agents, run.reported = {}, {}, structs.replace(run.reported, usage={}, agents={})
+            run.calls, run.reported.calls = run.calls.without_counts(), Calls()
 
     def expire(self, at_most: float = math.inf) -> None:
         """Let go of runs that have been idle for too long."""
@@ -195,6 +197,7 @@ class RunTable:
             verdict=run.verdict(suspect),
             usage={model: copy(usage) for model, usage in run.usage.items()},
             agents=run.agents.copy(),
+            calls=run.calls.copy(),
             candidates=candidates if self._reports_candidates else None,
         )
         self.updates.append((report, (run.reported,) if run.reported else ()))
