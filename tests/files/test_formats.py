@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from files.traces import PATTERNS, bare_requests, request_of, rewritten, spans_of
 from steadyspan.analysis import load
-from steadyspan.inputs import files
+from steadyspan.inputs import format
 from steadyspan.inputs.convert import to_json, to_protobuf
 from steadyspan.inputs.files import Inputs, zstd
 from steadyspan.inputs.raw import BadRequest
@@ -86,10 +86,12 @@ def test_a_folder_is_searched_for_traces_and_nothing_else(requests, save, report
     save(b'Lines look like\n{"resourceSpans": []}\n', "README.md")
     save(b'{"pattern": "healthy"}', "expected.json")
     save(b"\x00\x00\x00\x18ftypmp42", "film.mp4")
+    save(b'{"display": "hello"}\n', "history.jsonl")
     save(b"broken", ".git/x.jsonl")
-    assert "holds no OTLP files" in run("report", tmp_path, status=1).stderr
+    assert "holds no trace files" in run("report", tmp_path, status=1).stderr
     nested = save(requests, "monday/traces.json")
     assert report(tmp_path, nested)["summary"]["runs"] == len(requests)
+    assert report(save(requests, ".agent/session").parent)["summary"]["runs"] == len(requests)
 
 
 def test_a_named_pipe_can_be_enriched(requests, run, tmp_path):
@@ -227,7 +229,7 @@ def test_a_file_that_was_cut_short_is_read_up_to_the_cut(name, requests, save, r
 
 @pytest.mark.parametrize("name", ["gzip", "one document", "Collector proto", "Collector JSON, zstd"])
 def test_a_request_over_the_limit_is_refused(name, requests, save, run, monkeypatch):
-    monkeypatch.setattr(files, "MAX_BATCH_BYTES", 20_000)
+    monkeypatch.setattr(format, "MAX_RECORD_BYTES", 20_000)
     assert "over the limit" in run("report", save(FORMATS[name](requests)), status=1).stderr
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Set
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import msgspec
 from msgspec import Raw, Struct
 
 from steadyspan.inputs.otlp_json import mask_surrogates, unmask_surrogates
+from steadyspan.inputs.otlp_writer import any_value
 from steadyspan.kernels.views import locator
 from steadyspan.verdict import Attributes
 
@@ -50,17 +51,7 @@ def encode_attributes(attributes: Attributes) -> bytes:
 
 @lru_cache(maxsize=4096, typed=True)  # Most values recur: states, turn numbers, an energy of 0.
 def _attribute(key: str, value: object) -> bytes:
-    return _encode({"key": key, "value": _value(value)})
-
-
-def _value(value: object) -> dict[str, Any]:
-    if isinstance(value, str):
-        return {"stringValue": value}
-    if isinstance(value, float):
-        return {"doubleValue": value}
-    if isinstance(value, tuple):
-        return {"arrayValue": {"values": [_value(item) for item in value]}}
-    return {"boolValue": value} if isinstance(value, bool) else {"intValue": str(value)}
+    return _encode({"key": key, "value": any_value(value)})
 
 
 def annotate(request: bytes, additions: Additions, ours: Set[str]) -> list[bytes | memoryview]:

@@ -5,7 +5,6 @@ same descriptors itself.
 """
 
 import base64
-import math
 import re
 from collections.abc import Callable
 from functools import cache
@@ -26,6 +25,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from steadyspan.inputs.fields import nest
 from steadyspan.inputs.otlp_json import as_bad_request, mended
+from steadyspan.inputs.otlp_writer import double
 from steadyspan.inputs.raw import BadRequest
 from steadyspan.inputs.signals import signal_of
 from steadyspan.kernels.wire import MAX_DEPTH, TooManyError
@@ -39,7 +39,6 @@ _REQUESTS = {
 _IDS = ("trace_id", "span_id", "parent_span_id")
 _LONG = (Field.CPPTYPE_INT64, Field.CPPTYPE_UINT64)
 _SHORT = (Field.CPPTYPE_INT32, Field.CPPTYPE_UINT32)
-_NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _AT_ONCE_BYTES = 2**20  # As Python objects, JSON can take a hundred times its size.
 # Each object takes time and memory, so a request may have this many, or one for each so many bytes.
 # Real ones are never that dense: even an integer in an array takes 17 bytes.
@@ -159,12 +158,8 @@ def _writer(field: Any) -> tuple[str, _Convert | None]:
     elif field.cpp_type in _LONG:
         convert = str
     elif field.cpp_type == Field.CPPTYPE_DOUBLE:
-        convert = _double
+        convert = double
     return field.json_name, _for_each(field, convert)
-
-
-def _double(value: float) -> float | str:
-    return value if math.isfinite(value) else _NOT_FINITE[str(value)]
 
 
 def _keywords(descriptor: Any, document: dict[str, Any]) -> dict[str, Any]:

@@ -1,89 +1,31 @@
-"""Finds OTLP files, undoes their compression and cuts them into export requests."""
+"""Finds the files that a command was given, and reads each in its format."""
 
 import codecs
-import gzip
 import io
 import os
-import re
 import shutil
 import sys
 import tempfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
+from typing import Self, TypeVar
 
-from isal import igzip, isal_zlib
-
-from steadyspan.inputs import otlp_json, otlp_protobuf
+from steadyspan.inputs import otlp_files
+from steadyspan.inputs.batch import STDIN, Batch, name_of
+from steadyspan.inputs.compression import DAMAGE, ENCODINGS, Stream, decompressed, encoding_of, unpack, zstd
+from steadyspan.inputs.format import HEAD_BYTES, BadRecord, Request
+from steadyspan.inputs.formats import format_of
 from steadyspan.inputs.raw import BadRequest, RawSpan
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+__all__ = ["ENCODINGS", "STDIN", "Batch", "InputError", "Inputs", "encoding_of", "unpack", "zstd"]
 
-__all__ = ["MAX_BATCH_BYTES", "STDIN", "Batch", "InputError", "Inputs", "zstd"]
-
-MAX_BATCH_BYTES = 200 * 2**20
-STDIN = Path("-")
-ENCODINGS: dict[str, Callable[[Any], Any]] = {"gzip": igzip.open, "zstd": zstd.open}
-
-_Stream: TypeAlias = "io.BufferedReader[Any]"
 _T = TypeVar("_T")
 _CHUNK = 2**20
-_FIRST_BYTES = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}  # No OTLP request or state file starts with these.
-_DAMAGE = (OSError, EOFError, zlib.error, zstd.ZstdError)
-_TOO_LARGE = f"one request is over the limit of {MAX_BATCH_BYTES >> 20} MiB: split it into several"
-# A length, then the start of a zstd frame, a protobuf request or a JSON one; or a length too low for text.
-_FRAMED = re.compile(rb'\x00|[\x01-\x08]...(?:\x28\xb5|\n|\{")', re.DOTALL)
-_OTLP_FIELD = re.compile(rb'"resource(?:Spans|Logs|Metrics)"')
-_ONE_LINE_REQUEST = re.compile(rb"\{ ?" + _OTLP_FIELD.pattern)
 
 
 class InputError(ValueError):
     """Input cannot be used. The message names the place and the cause."""
-
-
-class Batch(NamedTuple):
-    """One export request, as yet unread."""
-
-    file: Path
-    line: int  # Where it starts; in a length-prefixed file, its position.
-    data: bytes
-    framed: bool = False
-
-    @property
-    def place(self) -> str:
-        return f"{_name(self.file)}: batch {self.line}" if self.framed else f"{_name(self.file)}:{self.line}"
-
-    @property
-    def key(self) -> bytes:
-        """Identifies the batch from one reading to the next."""
-        return b"%b:%d" % (bytes(self.file), self.line)
-
-    def spans(self) -> Iterable[RawSpan]:
-        """Raises `BadRequest`, now or as they are read."""
-        data, is_json = self._unpacked()
-        return otlp_json.read_spans(data) if is_json else otlp_protobuf.read_spans(data)
-
-    def json(self) -> bytes:
-        """The request as OTLP/JSON. Raises `BadRequest`."""
-        data, is_json = self._unpacked()
-        if is_json:
-            return data
-        from steadyspan.inputs.convert import to_json  # Protobuf is slow to load.
-
-        return to_json(data)
-
-    def _unpacked(self) -> tuple[bytes, bool]:
-        data = self.data
-        if self.framed and (encoding := encoding_of(data)):
-            data = unpack(data, encoding, MAX_BATCH_BYTES + 1)
-            if len(data) > MAX_BATCH_BYTES:
-                raise BadRequest(_TOO_LARGE)
-        return data, not self.framed or data.startswith(b"{")
 
 
 def _refuse(problem: str) -> None:
@@ -112,7 +54,7 @@ class Inputs:
         self._cleanup = ExitStack()
 
     def __str__(self) -> str:
-        return ", ".join(map(_name, self.named))
+        return ", ".join(map(name_of, self.named))
 
     def __enter__(self) -> Self:
         return self
@@ -152,17 +94,20 @@ class Inputs:
         for file, size in zip(self.files, sizes, strict=True):
             after = ""
             try:
+                read = (format_of(_head(self._source(file))) or otlp_files.FORMAT).read
                 with _open(self._source(file)) as raw:
-                    stream = _decompressed(raw)
-                    for batch in (_frames if _FRAMED.match(stream.peek()) else _lines)(file, stream):
-                        if len(batch.data) > MAX_BATCH_BYTES:
-                            report(f"{batch.place}: {_TOO_LARGE}. The rest of the file was not read")
-                            break
-                        yield batch
-                        after = f" after {'batch' if batch.framed else 'line'} {batch.line}"
+                    for number, part in enumerate(read(file, decompressed(raw))):
+                        if isinstance(part, BadRecord):
+                            report(f"{name_of(file)}:{part.line}: {part.reason}")
+                        elif isinstance(part, Request):
+                            yield Batch(file, number, *part)
+                            after = f" after {'batch' if part.framed else 'line'} {part.line}"
+                        elif part:
+                            yield Batch(file, number, made=part)
+                            after = " to its end"
                         self.on_progress(stage, (done + min(raw.tell(), size)) / total)
-            except (*_DAMAGE, BadRequest) as error:
-                report(f"{_name(file)}: cannot be read{after}: {getattr(error, 'strerror', None) or error}")
+            except (*DAMAGE, BadRequest) as error:
+                report(f"{name_of(file)}: cannot be read{after}: {getattr(error, 'strerror', None) or error}")
             done += size
         self.on_problem = lambda problem: None
 
@@ -179,14 +124,22 @@ class Inputs:
         return self._copies[file]
 
 
-def _open(source: Path | int) -> _Stream:
+def _open(source: Path | int) -> Stream:
     raw = io.FileIO(source, closefd=isinstance(source, Path))
     raw.seek(0)
     return io.BufferedReader(raw, _CHUNK)
 
 
-def _name(file: Path) -> str:
-    return "standard input" if file == STDIN else str(file)
+def _head(source: Path | int) -> bytes:
+    """What formats are told from. Damage within it is left for the reader to meet."""
+    head = b""
+    with _open(source) as raw:
+        stream = decompressed(raw)
+        stream.peek()
+        with suppress(*DAMAGE):
+            while more := stream.read1(HEAD_BYTES - len(head)):
+                head += more
+    return head.removeprefix(codecs.BOM_UTF8).lstrip()
 
 
 def _find(path: Path) -> list[Path]:
@@ -197,111 +150,16 @@ def _find(path: Path) -> list[Path]:
     visible = (
         file for file in path.rglob("*") if not any(p.startswith(".") for p in file.relative_to(path).parts)
     )
-    if files := [file for file in sorted(visible) if file.is_file() and _holds_otlp(file)]:
+    if files := [file for file in sorted(visible) if file.is_file() and _holds_traces(file)]:
         return files
-    raise InputError(f"{path}: the folder holds no OTLP files")
+    raise InputError(f"{path}: the folder holds no trace files")
 
 
-def _holds_otlp(file: Path) -> bool:
+def _holds_traces(file: Path) -> bool:
     """Folders also hold labels, notes and reports. A damaged file counts, so that it is reported."""
-    if {".jsonl", ".ndjson"} & {suffix.lower() for suffix in file.suffixes}:
-        return True
     try:
-        with _open(file) as raw:
-            head = _decompressed(raw).peek()
-    except _DAMAGE:
+        head = _head(file)
+    except DAMAGE:
         return True
-    if _FRAMED.match(head):
-        return head[4:].startswith((*_FIRST_BYTES, b"\n", b"{"))
-    return head.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") and bool(_OTLP_FIELD.search(head))
-
-
-class _Eager(io.RawIOBase):
-    """Hands on what is decompressed as it comes, so that a cut file yields everything before the cut."""
-
-    def __init__(self, stream: io.BufferedIOBase) -> None:
-        self._stream = stream
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        return self._stream.readinto1(buffer)
-
-
-def encoding_of(data: bytes) -> str:
-    """Empty if the data is not compressed."""
-    return _FIRST_BYTES.get(data[:2], "")
-
-
-def unpack(data: bytes, encoding: str, max_bytes: int = -1) -> bytes:
-    """Decompress, and stop at `max_bytes`. Raises `BadRequest`."""
-    try:
-        with ENCODINGS[encoding](io.BytesIO(data)) as stream:
-            return bytes(stream.read(max_bytes))
-    except (*_DAMAGE, isal_zlib.error):  # type: ignore[misc]  # Its stub says that it is no class.
-        raise BadRequest(f"the data is damaged, or not valid {encoding}") from None
-
-
-def _decompressed(raw: _Stream) -> _Stream:
-    if not (encoding := encoding_of(raw.peek())):
-        return raw
-    # isal is faster than gzip, but drops up to 128 KB before the end of a file that was cut short.
-    return io.BufferedReader(_Eager(gzip.open(raw) if encoding == "gzip" else zstd.open(raw)), 2**17)
-
-
-def _frames(file: Path, stream: _Stream) -> Iterator[Batch]:
-    """The Collector's file exporter puts a big-endian length before each protobuf or compressed batch."""
-    position = 0
-    while prefix := stream.read(4):
-        position += 1
-        length = int.from_bytes(prefix)
-        if length > MAX_BATCH_BYTES:
-            raise BadRequest(_TOO_LARGE)
-        data = stream.read(length)
-        if len(prefix) < 4 or len(data) < length:
-            raise BadRequest("the file ends in the middle of a batch")
-        if data:
-            yield Batch(file, position, data, framed=True)
-
-
-def _lines(file: Path, stream: _Stream) -> Iterator[Batch]:
-    """Requests on a line each, or spread over several."""
-    if stream.peek().startswith((b"\xff\xfe{\x00", b"\xfe\xff\x00{")):
-        raise BadRequest("the text is UTF-16: save it as UTF-8")
-    document, start = bytearray(), 0
-    for number, line in enumerate(iter(lambda: _line(stream), None), 1):
-        if not line:
-            continue
-        # Inside a document, `{` never follows `}`. A line that was cut short ends where a request begins.
-        if (
-            document
-            and line.startswith(b"{")
-            and (document.endswith(b"}\n") or _ONE_LINE_REQUEST.match(line))
-        ):
-            yield Batch(file, start, _drain(document))
-        if not document:
-            if line.endswith(b"}") or not line.startswith((b"{", b"[")):
-                yield Batch(file, number, line)
-                continue
-            start = number
-        document += line
-        document += b"\n"
-        if len(document) > MAX_BATCH_BYTES + 1:
-            break
-    if document:
-        yield Batch(file, start, _drain(document))
-
-
-def _drain(document: bytearray) -> bytes:
-    document.pop()
-    data = bytes(document)
-    document.clear()
-    return data
-
-
-def _line(stream: _Stream) -> bytes | None:
-    line = stream.readline(MAX_BATCH_BYTES + 1)
-    if len(line) > MAX_BATCH_BYTES:
-        raise BadRequest(f"{_TOO_LARGE}. The rest of the file was not read")
-    return line.removeprefix(codecs.BOM_UTF8).strip() if line else None
+    is_lines = {".jsonl", ".ndjson"} & {suffix.lower() for suffix in file.suffixes}
+    return bool(format_of(head) or (is_lines and not head.startswith((b"{", b"["))))

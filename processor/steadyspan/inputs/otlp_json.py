@@ -187,12 +187,12 @@ def mended(text: bytes) -> bytearray:
 
 
 @contextmanager
-def as_bad_request() -> Iterator[None]:
+def as_bad_request(kind: str = "OTLP/JSON") -> Iterator[None]:
     """Turns every way in which decoding can fail into a `BadRequest`."""
     try:
         yield
     except msgspec.ValidationError as error:
-        raise BadRequest(f"not OTLP/JSON: {error}") from None
+        raise BadRequest(f"not {kind}: {error}") from None
     except msgspec.DecodeError as error:
         raise BadRequest(f"not valid JSON: {str(error).removeprefix('JSON is malformed: ')}") from None
     except UnicodeError:

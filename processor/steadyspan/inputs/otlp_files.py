@@ -1,0 +1,78 @@
+"""Cuts the files that the Collector and the SDKs write into OTLP export requests."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from steadyspan.inputs import format
+from steadyspan.inputs.compression import Stream, encoding_of
+from steadyspan.inputs.format import Format, Request
+from steadyspan.inputs.lines import lines
+from steadyspan.inputs.raw import BadRequest
+
+# A length, then the start of a zstd frame, a protobuf request or a JSON one; or a length too low for text.
+_FRAMED = re.compile(rb'\x00|[\x01-\x08]...(?:\x28\xb5|\n|\{")', re.DOTALL)
+_OTLP_FIELD = re.compile(rb'"resource(?:Spans|Logs|Metrics)"')
+_ONE_LINE_REQUEST = re.compile(rb"\{ ?" + _OTLP_FIELD.pattern)
+
+
+def _recognises(head: bytes) -> bool:
+    if _FRAMED.match(head):
+        return head[4:].startswith((b"\n", b"{")) or bool(encoding_of(head[4:]))
+    return head.startswith(b"{") and bool(_OTLP_FIELD.search(head))
+
+
+def _read(file: Path, stream: Stream) -> Iterator[Request]:
+    return _frames(stream) if _FRAMED.match(stream.peek()) else _documents(stream)
+
+
+def _frames(stream: Stream) -> Iterator[Request]:
+    """The Collector's file exporter puts a big-endian length before each protobuf or compressed batch."""
+    position = 0
+    while prefix := stream.read(4):
+        position += 1
+        length = int.from_bytes(prefix)
+        if length > format.MAX_RECORD_BYTES:
+            raise BadRequest(format.too_large())
+        data = stream.read(length)
+        if len(prefix) < 4 or len(data) < length:
+            raise BadRequest("the file ends in the middle of a batch")
+        if data:
+            yield Request(position, data, framed=True)
+
+
+def _documents(stream: Stream) -> Iterator[Request]:
+    """Requests on a line each, or spread over several."""
+    if stream.peek().startswith((b"\xff\xfe{\x00", b"\xfe\xff\x00{")):
+        raise BadRequest("the text is UTF-16: save it as UTF-8")
+    document, start = bytearray(), 0
+    for number, line in lines(stream):
+        line = line.strip()
+        # Inside a document, `{` never follows `}`. A line that was cut short ends where a request begins.
+        if (
+            document
+            and line.startswith(b"{")
+            and (document.endswith(b"}\n") or _ONE_LINE_REQUEST.match(line))
+        ):
+            yield Request(start, _drain(document))
+        if not document:
+            if line.endswith(b"}") or not line.startswith((b"{", b"[")):
+                yield Request(number, line)
+                continue
+            start = number
+        document += line
+        document += b"\n"
+        if len(document) > format.MAX_RECORD_BYTES + 1:
+            raise BadRequest(f"{format.too_large()}. The rest of the file was not read")
+    if document:
+        yield Request(start, _drain(document))
+
+
+def _drain(document: bytearray) -> bytes:
+    document.pop()
+    data = bytes(document)
+    document.clear()
+    return data
+
+
+FORMAT = Format("OTLP", _recognises, _read)
