@@ -7,6 +7,11 @@ kinds:
   text_completion: model
   execute_tool: tool
   invoke_agent: agent
+  embeddings: other
+  retrieval: other
+  fetch_response: other
+  create_agent: other
+  invoke_workflow: other
 # Spans from before `gen_ai.operation.name` was required.
 markers: [gen_ai.usage.input_tokens, gen_ai.usage.prompt_tokens, gen_ai.request.model, gen_ai.tool.name]
 rules:
@@ -19,6 +24,15 @@ rules:
   - {when: unmarked, has: gen_ai.request.model, kind: model}
   - {when: unmarked, has: gen_ai.usage.input_tokens, kind: model}
   - {when: unmarked, has: gen_ai.usage.prompt_tokens, kind: model}
+  # Many libraries have their own word for a model call, such as `call_llm`.
+  - {when: unknown, span: '(?i:.*(embed|rerank|image).*)', kind: other}
+  - {when: unknown, has: gen_ai.tool.name, kind: other}
+  - {when: unknown, has: gen_ai.usage.output_tokens, kind: model}
+  - {when: unknown, has: gen_ai.usage.completion_tokens, kind: model}
+# Clients such as Bedrock's record these like any other call.
+other_models:
+  - (.*[^a-z])?(embed|embeddings?|rerank|reranker|moderation|whisper|tts)([^a-z].*)?
+  - (.*[^a-z])?(image-generator|gpt-image|dall-e|imagen|nova-canvas|nova-reel|stable-(diffusion|image)|sd3)([^a-z].*)?
 fields:
   input_tokens: [gen_ai.usage.input_tokens, gen_ai.usage.prompt_tokens, gen_ai.aggregated_usage.input_tokens]
   output_tokens: [gen_ai.usage.output_tokens, gen_ai.usage.completion_tokens, gen_ai.aggregated_usage.output_tokens]

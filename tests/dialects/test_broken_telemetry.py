@@ -108,7 +108,7 @@ def test_token_counts_of_any_type(app, given, counted):
     assert (app.run["tokens.input"], app.run["tokens.output"]) == (counted, 10)
 
 
-@pytest.mark.parametrize("name", ["create_agent", "fetch_response", "embeddings", "some_future_operation"])
+@pytest.mark.parametrize("name", ["create_agent", "fetch_response", "embeddings", "invoke_workflow"])
 def test_other_operations_are_not_turns(app, name):
     with app.span("invoke_agent"), app.span(name, TOTAL):
         pass

@@ -1,9 +1,10 @@
 """Reads a span by one table."""
 
 import re
+import string
 import zlib
 from collections.abc import Iterator
-from functools import partial
+from functools import lru_cache, partial
 from itertools import filterfalse
 from typing import Any, Final
 
@@ -26,6 +27,7 @@ from steadyspan.dialects.step import (
     MCP,
     MODEL,
     OTHER,
+    PRESUMED,
     TOKENS_LOST,
     TOOL,
     Step,
@@ -38,11 +40,12 @@ from steadyspan.kernels.text import utf8
 MAX_TOKENS: Final = 100_000_000
 KINDS: Final = {"model": MODEL, "tool": TOOL, "agent": AGENT, "other": OTHER}
 
-_FAILED: Final = ("error", "failure")
+_FAILED: Final = ("error", "ERROR", "failure")
 _NO_PAYLOAD: Final[Payload] = None, False, False, None
 _LENGTH_LIMITS: Final = frozenset(
     {100, 128, 200, 250, 255, 256, 300, 500, 512, 1000, 1024, 2000, 2048, 4000, 4095, 4096}
 )
+_PADDING: Final = string.whitespace + '"'
 _LEADING_WORD = re.compile(r"[\w.]*")
 
 
@@ -54,6 +57,8 @@ class Dialect:
         self._any_case = {value.lower(): kind for value, kind in table.kinds.items()}
         self._payloads = payloads([UNWRAPPERS[name] for name in table.unwrap], table.placeholders)
         self._is_handoff = any_of(table.handoffs).fullmatch
+        other_models = any_of(table.other_models)
+        self._is_other_model = lru_cache(256)(lambda model: bool(other_models.fullmatch(model.lower())))
 
     def role(self, name: str, attributes: Values, parent: str, plan: Plan) -> Step:
         """What kind of step an open span is, and whose. `parent` is its parent's name."""
@@ -64,16 +69,21 @@ class Dialect:
         kind, agent, tool = "unmarked", None, None
         for key in plan.kind_keys:
             if isinstance(value := get(key), str):
-                kind = self.table.kinds.get(value) or self._any_case.get(value.strip().lower(), "other")
+                kind = self.table.kinds.get(value) or self._any_case.get(
+                    value.strip(_PADDING).lower(), "unknown"
+                )
                 break
+        flags = 0
         for rule, pattern in plan.rules.get(kind, ()):
             if rule.open and (parent is None or rule.parent not in (None, parent)):
                 continue
             if match := pattern.fullmatch(name):
                 named = match.groupdict()
+                flags = PRESUMED if rule.when == "unknown" and rule.kind == "model" else 0
                 kind, agent, tool = rule.kind, named.get("agent"), named.get("tool")
                 break
         step, at = Step(KINDS.get(kind, OTHER)), plan.places
+        step.flags = flags
         if "conversation" in at:
             step.conversation = short_name(get(at["conversation"]))
         if step.kind == OTHER:
@@ -102,6 +112,8 @@ class Dialect:
             setattr(step, field, token_count(get(place)))
         for field, place in plan.names if step.kind != OTHER else ():
             setattr(step, field, short_name(get(place)))
+        if step.model and step.kind == MODEL and self._is_other_model(step.model):
+            return Step(OTHER, conversation=step.conversation)
         if step.cache_read_tokens or step.cache_write_tokens:
             total = token_count(get(at["total_tokens"])) if "total_tokens" in at else 0
             count_cache(step, total, self.table.input_excludes_cache)
@@ -126,6 +138,7 @@ class Dialect:
                 step.flags |= CONTROL_FLOW
                 return step
             if is_marked or result[1]:
+                error = ("error_message" in at and self._first_told(get(at["error_message"]))) or error
                 # A status message can run on into a stack trace, which is alike for unlike errors.
                 message = (error or "").partition("Traceback (most recent call last)")[0].rstrip()
                 raised = exception.get("exception.message")

@@ -40,6 +40,7 @@ def make_plan(table: Table, present: frozenset[str], has_events: bool) -> Plan:
     for rule in table.rules:
         if rule.lacks not in present and (not rule.has or rule.has in present):
             rules.setdefault(rule.when, []).append((rule, re.compile(rule.span or "(?s).*")))
+    rules["unknown"] = rules.get("other", []) + rules.get("unknown", [])
     live = {
         field: [
             source
@@ -51,7 +52,7 @@ def make_plan(table: Table, present: frozenset[str], has_events: bool) -> Plan:
     }
     inputs, outputs = live.pop("input", []), live.pop("output", [])
     places: dict[Field, Place] = {
-        field: sources if sources[0].event or sources[0].path else sources[0].key
+        field: sources[0].key if sources[0].is_plain() else sources
         for field, sources in live.items()
         if sources
     }
@@ -65,12 +66,19 @@ def value_at(attributes: Values, events: Events, place: Place) -> Any:
     """The value at a key, or at the first source that has one."""
     if isinstance(place, str):
         return attributes.get(place)
+    text = parsed = None
     for source in place:
-        value = _stored(source, attributes, events)
-        if value is not None and source.path:
-            value = history.follow(parse(value), source.path)
-        if value is not None:
-            return value
+        value = stored = _stored(source, attributes, events)
+        if stored is not None and (source.path or source.quoted):
+            if stored is not text:  # Several sources may be paths into one value.
+                text, parsed = stored, parse(stored)
+            value = history.follow(parsed, source.path) if source.path else parsed or stored
+        if value is None:
+            continue
+        for other in source.plus:
+            more = history.follow(parsed, other) if source.path else attributes.get(other)
+            value = value + more if type(value) is type(more) is int else value
+        return value
     return None
 
 

@@ -21,6 +21,7 @@ CUT: Final = 16  # A call's arguments or result, or a turn's input, were cut sho
 MCP: Final = 32  # A protocol span, which may record the same call as the tool span above it.
 CONTROL_FLOW: Final = 64  # The span's error is a pause or a handoff, not a failure.
 TOKENS_LOST: Final = 128  # The span lacks a token count, and has dropped attributes at its limit.
+PRESUMED: Final = 256  # Only its usage suggests that it is a model call.
 # The failure has no message that could tell it from another. The bits below it are the kernel's.
 GENERIC_ERROR: Final = 1 << 16
 

@@ -19,7 +19,7 @@ Field = Literal[
     "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "model", "response_id",
     "finish_reason", "compacted", "input", "output", "agent", "tool", "delegate", "arguments", "result",
     "status", "error_type", "mcp", "node", "parent_node", "total_tokens", "provider", "server",
-    "conversation", "exit_code", "instructions",
+    "conversation", "exit_code", "instructions", "error_message",
 ]  # fmt: skip
 Gap = Literal["tokens", "content", "tools", "tool_content", "limit", "cut", "errors", "root"]
 
@@ -34,6 +34,8 @@ class Source(Struct, frozen=True, forbid_unknown_fields=True):
     key: str = ""
     event: str | None = None  # Look in the last event of this name, not in the span's attributes.
     path: str = ""  # Dotted steps into a JSON value.
+    quoted: bool = False  # The value is a JSON string, quotes included.
+    plus: tuple[str, ...] = ()  # Counts to add to this one: more paths if it has a path, or else more keys.
     needs: str | None = None  # Trust the source only if the span has this key too.
     layout: Literal["json", "text", "flattened", "events"] = "json"  # How messages are stored.
 
@@ -42,6 +44,10 @@ class Source(Struct, frozen=True, forbid_unknown_fields=True):
             raise ValueError("a source needs a `key`")
         if self.layout == "flattened" and "*" not in self.key:
             raise ValueError("a flattened `key` needs a `*` where the message's number goes")
+
+    def is_plain(self) -> bool:
+        """Whether the value is just the attribute at `key`."""
+        return not (self.event or self.path or self.quoted or self.plus)
 
     def in_events(self) -> bool:
         return self.event is not None or self.layout == "events"
@@ -56,7 +62,7 @@ class Source(Struct, frozen=True, forbid_unknown_fields=True):
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     """An exception to what the kind key says. Groups named `agent` and `tool` in `span` give names."""
 
-    when: Kind | Literal["unmarked"]
+    when: Kind | Literal["unmarked", "unknown"]
     kind: Kind
     span: str | None = None
     has: str | None = None
@@ -85,12 +91,13 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     unwrap: tuple[str, ...] = ()
     placeholders: tuple[str, ...] = ()
     handoffs: tuple[str, ...] = ()
+    other_models: tuple[str, ...] = ()
     control_flow: tuple[str, ...] = ()
     length_limits: tuple[str, ...] = ()
     advice: dict[Gap, str] = {}
 
     def __post_init__(self) -> None:
-        check_patterns(self.placeholders + self.handoffs)
+        check_patterns(self.placeholders + self.handoffs + self.other_models)
         for field in self.fields.keys() - {"input", "output"}:
             if any(source.layout != "json" for source in self.sources(field)):
                 raise ValueError(f"`fields.{field}`: only `input` and `output` have a `layout`")
@@ -103,9 +110,11 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def attribute_keys(self) -> frozenset[str]:
         """The attribute keys whose presence can change how a span is read."""
-        found = (key for field in self.fields for source in self.sources(field) for key in source.telltales())
+        sources = [source for field in self.fields for source in self.sources(field)]
+        found = (key for source in sources for key in source.telltales())
+        added = (key for source in sources if not source.path for key in source.plus)
         tested = (key for rule in self.rules for key in (rule.has, rule.lacks) if key)
-        return frozenset({*self.kind_keys, *self.markers, *found, *tested})
+        return frozenset({*self.kind_keys, *self.markers, *found, *added, *tested})
 
 
 @cache

@@ -1,6 +1,6 @@
 """The engine: it finds each ended span's run and invocation, and says which attributes the span gets."""
 
-from steadyspan.dialects.step import AGENT, CONTROL_FLOW, MCP, MODEL, OUTCOMES, TOOL, Step
+from steadyspan.dialects.step import AGENT, CONTROL_FLOW, MCP, MODEL, OTHER, OUTCOMES, PRESUMED, TOOL, Step
 from steadyspan.kernels.stability import AMENDS, DELEGATES, SAW_TOKENS
 from steadyspan.patterns.diagnose import Finding, diagnose
 from steadyspan.runs.duplicates import additions, is_same_call, merge
@@ -18,6 +18,8 @@ class Engine(RunTable):
     def judge(self, node: Node, failed: bool, end_ns: int) -> Attributes | None:
         """The attributes for a span that has just ended, or None if it is no part of an agent's work."""
         parent, step, attributes = node.parent, node.step, None
+        if step is not None and step.flags & PRESUMED and (node.inner or node.delegates):
+            step = node.step = Step(OTHER, conversation=step.conversation)  # It only sums up the calls in it.
         if step is None:
             pass
         elif step.kind in (MODEL, TOOL):
