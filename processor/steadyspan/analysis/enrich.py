@@ -33,6 +33,8 @@ def enrich(inputs: Inputs, settings: Settings, output: Path) -> None:
         _judge(traces, settings)
         execute = traces.database.execute
         for batch in inputs.batches("Writing", on_damage):
+            if batch.made is not None and batch.file in replaced:
+                raise InputError(f"{output} is not OTLP, and may hold more than spans: choose another name")
             if execute("SELECT 1 FROM readable WHERE batch = ?", (batch.key,)).fetchone():
                 rows = execute("SELECT trace, spans FROM added WHERE batch = ?", (batch.key,))
                 stream.writelines(

@@ -13,8 +13,9 @@ from steadyspan.settings import Settings
 def command(files: tuple[Path, ...], output: Path, settings: Settings) -> None:
     """Copy traces, adding steadyspan's attributes.
 
-    FILE is an OTLP file, a folder of them, or - for standard input. The output is OTLP/JSON, one request a
-    line, compressed if its name ends in .gz or .zst. It may be one of the inputs.
+    FILE is a file of traces in any format that steadyspan reads, a folder of them, or - for standard input.
+    The output is OTLP/JSON, one request a line, compressed if its name ends in .gz or .zst. It may replace an
+    input that is OTLP.
     """
     from steadyspan.analysis.enrich import enrich
 

@@ -80,7 +80,7 @@ def prepare_to_write(output: Path, settings: Settings, may_replace: str | None =
 def reading(paths: Sequence[Path]) -> Iterator[Inputs]:
     """The inputs, with a progress bar. Bad lines are printed at once, and fail the command at its end."""
     if not paths and sys.stdin.isatty():
-        raise click.UsageError("Name a file or folder of OTLP traces, or pipe one in.")
+        raise click.UsageError("Name a file or folder of traces, or pipe one in.")
     problems = 0
 
     def on_problem(problem: str) -> None:
@@ -100,6 +100,7 @@ def reading(paths: Sequence[Path]) -> Iterator[Inputs]:
     click.get_current_context().call_on_close(fail)
     try:
         with Inputs(paths or [STDIN], on_problem, bar.update) as inputs:
+            inputs.refuse_if_unreadable()
             yield inputs
     except sqlite3.OperationalError as error:
         raise click.ClickException(f"cannot write temporary data: {error}. {MAKE_ROOM}") from None

@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -14,14 +15,17 @@ from typing import Self, TypeVar
 from steadyspan.inputs import otlp_files
 from steadyspan.inputs.batch import STDIN, Batch, name_of
 from steadyspan.inputs.compression import DAMAGE, ENCODINGS, Stream, decompressed, encoding_of, unpack, zstd
-from steadyspan.inputs.format import HEAD_BYTES, BadRecord, Request
-from steadyspan.inputs.formats import format_of
+from steadyspan.inputs.exports import parquet
+from steadyspan.inputs.format import HEAD_BYTES, MAX_RECORD_BYTES, BadRecord, Format, Request
+from steadyspan.inputs.formats import format_of, readable
 from steadyspan.inputs.raw import BadRequest, RawSpan
+from steadyspan.inputs.unknown import describe
 
 __all__ = ["ENCODINGS", "STDIN", "Batch", "InputError", "Inputs", "encoding_of", "unpack", "zstd"]
 
 _T = TypeVar("_T")
 _CHUNK = 2**20
+_STRAY_LINES = re.compile(rb"\A(?:[^\[{\n].*\n|\n)*+")
 
 
 class InputError(ValueError):
@@ -51,6 +55,7 @@ class Inputs:
         found = (file for path in self.named for file in _find(path))
         self.files = list({file.resolve(): file for file in found}.values())
         self._copies: dict[Path, int] = {}
+        self._first_unknown: Path | None = None
         self._cleanup = ExitStack()
 
     def __str__(self) -> str:
@@ -94,7 +99,7 @@ class Inputs:
         for file, size in zip(self.files, sizes, strict=True):
             after = ""
             try:
-                read = (format_of(_head(self._source(file))) or otlp_files.FORMAT).read
+                read = self._format(file).read
                 with _open(self._source(file)) as raw:
                     for number, part in enumerate(read(file, decompressed(raw))):
                         if isinstance(part, BadRecord):
@@ -110,6 +115,36 @@ class Inputs:
                 report(f"{name_of(file)}: cannot be read{after}: {getattr(error, 'strerror', None) or error}")
             done += size
         self.on_problem = lambda problem: None
+
+    def refuse_if_unreadable(self) -> None:
+        """Raises `InputError` if no file is of a known format. An empty report would only mislead."""
+        problems = []
+        for file in self.files:
+            try:
+                self._format(file)
+                return
+            except DAMAGE:
+                return  # Reading it will say so.
+            except BadRequest as error:
+                problems.append(f"{name_of(file)}: cannot be read: {error}")
+        *earlier, last = problems
+        for problem in earlier:
+            self.on_problem(problem)
+        raise InputError(last)
+
+    def _format(self, file: Path) -> Format:
+        """Raises `BadRequest`, which says what the file seems to be."""
+        source = self._source(file)
+        head = _head(source)
+        # A file may begin with a stray line, or with the end of one that was cut.
+        if found := format_of(head) or format_of(_STRAY_LINES.sub(b"", _head(source, skip_line=True), 1)):
+            return found
+        if not head.replace(b"{}", b"").strip():  # An empty request is `{}`.
+            return otlp_files.FORMAT
+        self._first_unknown = self._first_unknown or file
+        raise BadRequest(
+            f"it seems to be {describe(head)}. {readable() * (file == self._first_unknown)}".strip()
+        )
 
     def _source(self, file: Path) -> Path | int:
         """The file, or the descriptor of a temporary copy if it is a pipe, which can be read only once."""
@@ -130,16 +165,22 @@ def _open(source: Path | int) -> Stream:
     return io.BufferedReader(raw, _CHUNK)
 
 
-def _head(source: Path | int) -> bytes:
+def _head(source: Path | int, skip_line: bool = False) -> bytes:
     """What formats are told from. Damage within it is left for the reader to meet."""
     head = b""
     with _open(source) as raw:
+        if raw.peek().startswith(parquet.MAGIC):
+            return parquet.head_of(raw)
         stream = decompressed(raw)
         stream.peek()
         with suppress(*DAMAGE):
+            for _ in range(MAX_RECORD_BYTES // _CHUNK if skip_line else 0):
+                if stream.readline(_CHUNK)[-1:] in b"\n":
+                    break
             while more := stream.read1(HEAD_BYTES - len(head)):
                 head += more
-    return head.removeprefix(codecs.BOM_UTF8).lstrip()
+    # A protobuf request begins with the byte for a new line.
+    return head if otlp_files.BARE_PROTOBUF.recognises(head) else head.removeprefix(codecs.BOM_UTF8).lstrip()
 
 
 def _find(path: Path) -> list[Path]:
@@ -152,7 +193,7 @@ def _find(path: Path) -> list[Path]:
     )
     if files := [file for file in sorted(visible) if file.is_file() and _holds_traces(file)]:
         return files
-    raise InputError(f"{path}: the folder holds no trace files")
+    raise InputError(f"{path}: the folder holds no trace files. {readable()}")
 
 
 def _holds_traces(file: Path) -> bool:

@@ -12,8 +12,11 @@ from steadyspan.inputs.raw import BadRequest
 
 # A length, then the start of a zstd frame, a protobuf request or a JSON one; or a length too low for text.
 _FRAMED = re.compile(rb'\x00|[\x01-\x08]...(?:\x28\xb5|\n|\{")', re.DOTALL)
+_LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 _OTLP_FIELD = re.compile(rb'"resource(?:Spans|Logs|Metrics)"')
 _ONE_LINE_REQUEST = re.compile(rb"\{ ?" + _OTLP_FIELD.pattern)
+# A resource with its first attribute's key, or with none; and then its spans.
+_BARE = re.compile(rb"\n%b(?:\n%b\n%b\n.[ -~]+\x12|(?:\n\x00)?\x12%b[\n\x12])" % ((_LENGTH,) * 4), re.DOTALL)
 
 
 def _recognises(head: bytes) -> bool:
@@ -24,6 +27,14 @@ def _recognises(head: bytes) -> bool:
 
 def _read(file: Path, stream: Stream) -> Iterator[Request]:
     return _frames(stream) if _FRAMED.match(stream.peek()) else _documents(stream)
+
+
+def _read_bare(file: Path, stream: Stream) -> Iterator[Request]:
+    """One protobuf request, as it would be posted."""
+    data = stream.read(format.MAX_RECORD_BYTES + 1)
+    if len(data) > format.MAX_RECORD_BYTES:
+        raise BadRequest(format.too_large())
+    yield Request(1, data, framed=True)
 
 
 def _frames(stream: Stream) -> Iterator[Request]:
@@ -43,8 +54,6 @@ def _frames(stream: Stream) -> Iterator[Request]:
 
 def _documents(stream: Stream) -> Iterator[Request]:
     """Requests on a line each, or spread over several."""
-    if stream.peek().startswith((b"\xff\xfe{\x00", b"\xfe\xff\x00{")):
-        raise BadRequest("the text is UTF-16: save it as UTF-8")
     document, start = bytearray(), 0
     for number, line in lines(stream):
         line = line.strip()
@@ -76,3 +85,4 @@ def _drain(document: bytearray) -> bytes:
 
 
 FORMAT = Format("OTLP", _recognises, _read)
+BARE_PROTOBUF = Format("OTLP", lambda head: bool(_BARE.match(head)), _read_bare)

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from itertools import groupby
+from itertools import groupby, repeat
 from typing import Any
 
 import msgspec
 
-from steadyspan.inputs.raw import RawSpan
+from steadyspan.inputs.raw import FullSpan, RawSpan
 
-_INTERNAL, _ERROR = 1, 2
+_INTERNAL, _OK, _ERROR = 1, 1, 2
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 
 
@@ -18,8 +18,8 @@ def request(spans: Iterable[RawSpan]) -> bytes:
         {
             "resource": {"attributes": _pairs(resource)},
             "scopeSpans": [
-                {"scope": {"name": scope}, "spans": list(map(_span, scoped))}
-                for scope, scoped in groupby(group, lambda span: span.scope)
+                {"scope": scope, "spans": list(map(_span, scoped))}
+                for scope, scoped in groupby(group, _scope)
             ],
         }
         for resource, group in groupby(spans, _resource)
@@ -31,7 +31,12 @@ def _resource(span: RawSpan) -> dict[str, Any]:
     return {"service.name": span.service} | (span.resource or {})
 
 
+def _scope(span: RawSpan) -> dict[str, Any]:
+    return _set({"name": span.scope, "version": isinstance(span, FullSpan) and span.scope_version})
+
+
 def _span(span: RawSpan) -> dict[str, Any]:
+    times = span.event_times if isinstance(span, FullSpan) else ()
     fields = {
         "traceId": span.trace_id.hex(),
         "spanId": f"{span.span_id:016x}",
@@ -44,11 +49,32 @@ def _span(span: RawSpan) -> dict[str, Any]:
         "attributes": _pairs(span.attributes),
         "droppedAttributesCount": span.dropped_attributes,
         "events": [
-            {"timeUnixNano": str(span.end_ns), "name": name, "attributes": _pairs(attributes)}
-            for name, attributes in span.events
+            {"timeUnixNano": str(time or span.end_ns), "name": name, "attributes": _pairs(attributes)}
+            for (name, attributes), time in zip(span.events, times or repeat(0), strict=False)
         ],
         "status": span.error is not None and {"code": _ERROR, "message": span.error},
     }
+    if isinstance(span, FullSpan):
+        fields |= {
+            "flags": 0,  # Only its kind suggested that its parent is remote.
+            "kind": span.kind or _INTERNAL,
+            "traceState": span.trace_state,
+            "droppedEventsCount": span.dropped_events,
+            "links": [
+                {
+                    "traceId": to.trace_id.hex(),
+                    "spanId": f"{to.span_id:016x}",
+                    "attributes": _pairs(to.attributes),
+                }
+                for to in span.links
+            ],
+            "droppedLinksCount": span.dropped_links,
+            "status": {"code": _OK} if span.ok else fields["status"],
+        }
+    return _set(fields)
+
+
+def _set(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
 
 

@@ -33,3 +33,22 @@ class RawSpan(Struct, array_like=True, gc=False):
     @property
     def is_local_root(self) -> bool:
         return self.remote or not self.parent_id
+
+
+class Link(Struct, gc=False):
+    trace_id: bytes
+    span_id: int
+    attributes: Mapping[str, Any] = {}
+
+
+class FullSpan(RawSpan, gc=False):
+    """A span from another format than OTLP, with the fields that only `enrich` needs, to write it out."""
+
+    kind: int = 0  # As OTLP numbers them.
+    ok: bool = False  # Its status is OK, rather than unset.
+    event_times: Sequence[int] = ()
+    links: Sequence[Link] = ()
+    scope_version: str = ""
+    trace_state: str = ""
+    dropped_events: int = 0
+    dropped_links: int = 0

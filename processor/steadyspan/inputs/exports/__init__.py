@@ -1,0 +1,13 @@
+"""Reads what tracing backends export. Each has a file here, and `export.py` has what they share."""
+
+from steadyspan.inputs.exports import console, jaeger, langfuse, langsmith, mlflow, parquet, phoenix, zipkin
+from steadyspan.inputs.format import Format
+
+# Those that store any JSON as it is come first, as their records may hold another's keys.
+_EXPORTS = (langsmith.EXPORT, langfuse.EXPORT, mlflow.EXPORT, phoenix.EXPORT, jaeger.EXPORT, zipkin.EXPORT)
+
+FORMATS: tuple[Format, ...] = (
+    *(Format(export.name, export.recognises, export.read) for export in _EXPORTS),
+    *(parquet.format_for(export) for export in _EXPORTS if export.column),
+    *console.FORMATS,
+)
