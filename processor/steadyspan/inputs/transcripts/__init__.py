@@ -1,5 +1,28 @@
 """Reads the session files of coding agents, and other records of a conversation that hold no spans."""
 
-from steadyspan.inputs.format import Format
+from collections.abc import Iterable
+from pathlib import Path
 
-FORMATS: tuple[Format, ...] = ()
+from steadyspan.inputs.format import Format
+from steadyspan.inputs.transcripts import atif, claude_code, codex, copilot_cli, gemini_cli, messages
+
+FORMATS: tuple[Format, ...] = (
+    claude_code.FORMAT,
+    codex.FORMAT,
+    copilot_cli.FORMAT,
+    gemini_cli.FORMAT,
+    atif.FORMAT,
+    messages.FORMAT,
+)
+
+_FINDERS = claude_code.sub_agent_files, gemini_cli.sub_agent_files, atif.referred_files
+
+
+def without_included(files: Iterable[Path]) -> list[Path]:
+    """The files, but for those that are read as a part of another of them, such as a sub-agent's."""
+    kept = {file.resolve(): file for file in files}
+    for place, file in list(kept.items()):
+        for find in _FINDERS if place in kept and file.is_file() else ():
+            for other in find(file):
+                kept.pop(other.resolve(), None)
+    return list(kept.values())

@@ -1,0 +1,160 @@
+"""Claude Code's sessions: ~/.claude/projects/PROJECT/SESSION.jsonl, and SESSION/subagents/ beside it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from steadyspan.inputs.compression import Stream
+from steadyspan.inputs.format import Format, Part
+from steadyspan.inputs.lines import rows
+from steadyspan.inputs.transcripts.reading import has_row
+from steadyspan.inputs.transcripts.session import Agent, Session, included
+from steadyspan.inputs.transcripts.spans import time_ns
+from steadyspan.inputs.transcripts.vendors import Message, result_text, take_reply, take_results
+
+_KIND = "a row of a Claude Code session"
+
+
+class _Attachment(Struct):
+    type: str = ""
+    prompt: Any = None
+
+
+class _Row(Struct, rename="camel"):
+    type: str = ""
+    subtype: str | None = None
+    uuid: str = ""
+    parent_uuid: str | None = None
+    timestamp: str | None = None
+    session_id: str | None = None
+    request_session_id: str | None = None  # In a fork, the session in which this reply was made.
+    is_sidechain: bool | None = None
+    agent_id: str | None = None
+    attribution_agent: str | None = None
+    is_meta: bool | None = None
+    is_api_error_message: bool | None = None
+    api_block_index: int | None = None
+    message: Raw = Raw(b"{}")
+    attachment: _Attachment | None = None
+    error: Any = None
+
+
+class _Meta(Struct, rename="camel"):
+    agent_type: str | None = None
+    tool_use_id: str | None = None
+    spawn_depth: int = 0
+
+
+_decode_row = msgspec.json.Decoder(_Row, strict=False).decode
+_decode_message = msgspec.json.Decoder(Message, strict=False).decode
+_NO_MESSAGE = Message()
+
+
+def _decode(line: bytes) -> tuple[_Row, Message]:
+    """Other rows hold copies of whole requests, which are not worth decoding."""
+    row = _decode_row(line)
+    return row, _decode_message(row.message) if row.type in ("user", "assistant") else _NO_MESSAGE
+
+
+def sub_agent_files(file: Path) -> list[Path]:
+    folder = file.parent / file.name.partition(".jsonl")[0] / "subagents"
+    return sorted(folder.rglob("agent-*.jsonl*")) if folder.is_dir() else []
+
+
+def _meta(file: Path) -> _Meta:
+    """Without it, a sub-agent only lacks its name and its tool call."""
+    try:
+        return msgspec.json.decode(file.with_name(f"{_stem(file)}.meta.json").read_bytes(), type=_Meta)
+    except (OSError, ValueError, RecursionError):
+        return _Meta()
+
+
+def _stem(file: Path) -> str:
+    return file.name.partition(".")[0]
+
+
+class _Reader:
+    def __init__(self, file: Path) -> None:
+        self.session = Session("claude-code", "anthropic")
+        self._files = {other: _meta(other) for other in sub_agent_files(file)}
+        self._by_call = {meta.tool_use_id: other for other, meta in self._files.items() if meta.tool_use_id}
+        self._by_file: dict[Path, Agent] = {}
+        self._inline: dict[str | None, Agent] = {}  # By agent id or, in early versions, by row.
+        self._agent = self.session.main  # Whose file is being read.
+
+    def parts(self, stream: Stream) -> Iterator[Part]:
+        yield from self._play(stream)
+        self.session.main.close()
+        for file, meta in sorted(self._files.items(), key=lambda item: item[1].spawn_depth):
+            self._agent = self._by_file.get(file) or self.session.sub_agent(meta.agent_type)
+            yield from included(file, self._play)
+            self._agent.close()
+
+    def _play(self, stream: Stream) -> Iterator[Part]:
+        return self.session.play(rows(stream, _decode, _KIND), self._take)
+
+    def _take(self, decoded: tuple[_Row, Message]) -> None:
+        (row, message), agent = decoded, self._agent
+        if row.is_sidechain and agent is self.session.main:
+            agent = self._inline_agent(row)
+        if row.type == "attachment":
+            if row.attachment and row.attachment.type == "queued_command":  # Typed while the agent worked.
+                agent.note(time_ns(row.timestamp), result_text(row.attachment.prompt))
+        elif row.type in ("user", "assistant", "system") and (not row.uuid or self.session.is_new(row.uuid)):
+            self.session.id = row.session_id or self.session.id
+            key, ns = row.uuid or f"{row.session_id} {row.timestamp} {agent.clock}", time_ns(row.timestamp)
+            if row.type == "assistant":
+                self._reply(agent, key, ns, row, message)
+            elif row.subtype == "compact_boundary":
+                agent.compact()
+            elif row.subtype == "api_error":
+                agent.fail(key, ns, _error_text(row.error))
+            elif row.type == "user" and not take_results(agent, ns, message):
+                agent.hear(key, ns, message.text(), can_request=not row.is_meta)
+
+    def _reply(self, agent: Agent, key: str, ns: int, row: _Row, message: Message) -> None:
+        if row.request_session_id not in (None, row.session_id):
+            agent.withdraw()
+        elif row.is_api_error_message:
+            agent.fail(key, ns, message.text())
+        elif message.model != "<synthetic>":
+            # A reply has a row for each of its blocks.
+            if (
+                (last := agent.turn)
+                and message.id
+                and last.response_id == message.id
+                and row.api_block_index != 0
+            ):
+                key = last.key
+            turn = agent.reply(key, ns)
+            turn.response_id = message.id
+            take_reply(agent, turn, message)
+            for block in message.blocks() if self._by_call else ():
+                if file := self._by_call.pop(block.id or "", None):
+                    self._by_file[file] = agent.delegate(block.id, self._files[file].agent_type)
+
+    def _inline_agent(self, row: _Row) -> Agent:
+        agent = self._inline.get(row.agent_id or row.parent_uuid) or self.session.sub_agent(None)
+        agent.name = row.attribution_agent or agent.name
+        self._inline[row.agent_id or row.uuid] = agent
+        return agent
+
+
+def _error_text(error: Any) -> str:
+    return result_text(error.get("formatted") or error if isinstance(error, dict) else error)
+
+
+def _recognises(head: bytes) -> bool:
+    # A long first request can fill the head before any row with a parent comes.
+    return has_row(head, b"parentUuid", b"type") or has_row(head, b"queue-operation", b"sessionId")
+
+
+def _read(file: Path, stream: Stream) -> Iterator[Part]:
+    reader = _Reader(file)
+    return reader.session.finish(reader.parts(stream))
+
+
+FORMAT = Format("Claude Code", _recognises, _read)

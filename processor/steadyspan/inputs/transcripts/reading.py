@@ -1,0 +1,76 @@
+"""Tells transcripts from their first bytes, and reads those that are whole JSON documents."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from hashlib import blake2b
+from itertools import chain
+from typing import TypeVar
+
+from msgspec import Raw
+
+from steadyspan.inputs import format
+from steadyspan.inputs.compression import Stream
+from steadyspan.inputs.format import BadRecord
+from steadyspan.inputs.lines import decoded, lines
+from steadyspan.inputs.raw import BadRequest
+
+_T = TypeVar("_T")
+_TOKEN = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"?(\s*:)?|[{}]')
+
+
+def has_row(head: bytes, *words: bytes) -> bool:
+    """Whether the first line with the first of these JSON strings begins an object, and has the others."""
+    if (at := head.find(b'"%b"' % words[0])) < 0:
+        return False
+    line = head[head.rfind(b"\n", 0, at) + 1 :].partition(b"\n")[0]
+    return line.lstrip().startswith(b'{"') and all(b'"%b"' % word in line for word in words[1:])
+
+
+def first_keys(head: bytes) -> set[bytes]:
+    """The keys of the object with which a file begins, in any number of arrays, as far as `head` has them."""
+    keys, depth = set[bytes](), 0
+    for token in _TOKEN.finditer(head) if head.lstrip(b"[ \t\r\n").startswith(b"{") else ():
+        if token[1] is None:
+            if not (depth := depth + (1 if token[0] == b"{" else -1)):
+                break
+        elif depth == 1 and token[2]:
+            keys.add(token[1])
+    return keys
+
+
+def documents(
+    stream: Stream, decode: Callable[[bytes], _T], kind: str
+) -> Iterator[tuple[int, _T] | BadRecord]:
+    """The one document of a file, or one for each line, with the line on which it begins."""
+    texts = lines(stream)
+    if (first := next(texts, None)) is None:
+        return
+    if first[1].rstrip().endswith((b"{", b"[", b",")):
+        first = first[0], first[1] + stream.read(format.MAX_RECORD_BYTES)
+        if len(first[1]) > format.MAX_RECORD_BYTES:
+            raise BadRequest(format.too_large())
+    for number, text in chain([first], texts):
+        try:
+            yield number, decoded(text, decode, kind)
+        except BadRequest as error:
+            if text.endswith(b"\n") or number == first[0]:  # A later one may still be being written.
+                yield BadRecord(number, str(error))
+
+
+def elements(
+    line: int, texts: Iterable[Raw], decode: Callable[[bytes], _T], noun: str
+) -> Iterator[_T | BadRecord]:
+    """The elements of an array in the document that begins on `line`. A bad one costs only itself."""
+    for number, text in enumerate(texts, 1):
+        try:
+            yield decoded(bytes(text), decode, f"a {noun}")
+        except BadRequest as error:
+            yield BadRecord(line, f"{noun} {number}: {error}")
+
+
+def key_of(texts: Iterable[Raw]) -> str:
+    """Stands for an array that has no id, however its text is laid out."""
+    digest = blake2b(digest_size=16)
+    for text in texts:
+        digest.update(bytes(text).translate(None, b" \t\r\n"))
+    return digest.hexdigest()
