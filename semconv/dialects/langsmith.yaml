@@ -5,7 +5,7 @@ scopes: [langsmith]
 kind_keys: [langsmith.run_type]
 kinds: {llm: model, tool: tool, chain: other, retriever: other, embedding: other, prompt: other, parser: other}
 rules:
-  # The reader gives this key to a chain that has no parent.
+  # The reader gives this key to a chain that has no parent, or that bears its LangChain agent's name.
   - {when: other, has: langsmith.agent, span: '(invoke_agent )?(?P<agent>.+)', kind: agent}
 fields:
   input_tokens: [{key: &output output.value, path: usage.prompt_tokens}, {key: *output, path: llm_output.token_usage.prompt_tokens}]

@@ -19,6 +19,7 @@ from steadyspan.inputs.exports import parquet
 from steadyspan.inputs.format import HEAD_BYTES, MAX_RECORD_BYTES, BadRecord, Format, Request
 from steadyspan.inputs.formats import format_of, readable
 from steadyspan.inputs.raw import BadRequest, RawSpan
+from steadyspan.inputs.transcripts import without_included
 from steadyspan.inputs.unknown import describe
 
 __all__ = ["ENCODINGS", "STDIN", "Batch", "InputError", "Inputs", "encoding_of", "unpack", "zstd"]
@@ -53,7 +54,7 @@ class Inputs:
         self.on_progress = on_progress
         self.named = [Path(path) for path in paths]
         found = (file for path in self.named for file in _find(path))
-        self.files = list({file.resolve(): file for file in found}.values())
+        self.files = without_included(found)
         self._copies: dict[Path, int] = {}
         self._first_unknown: Path | None = None
         self._cleanup = ExitStack()

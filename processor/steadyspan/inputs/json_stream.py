@@ -63,22 +63,26 @@ def objects(stream: Stream) -> Iterator[Found]:
         yield BadRecord(text.line(), "not valid JSON: the file ends in the middle of a list")
 
 
-def objects_among_text(stream: Stream, opening: re.Pattern[str]) -> Iterator[Found]:
-    """Each object that begins with `opening`, in a program's output."""
-    text = _Text(stream)
-    while text.find(opening):
+def objects_among_text(stream: Stream, opening: str, inside: str) -> Iterator[Found]:
+    """Each object that begins with `opening`, in a program's output. `inside` is found only in such objects."""
+    text, either, is_reported = _Text(stream), re.compile(f"{opening}|{inside}"), False
+    while text.find(either):
         line = text.line()
         try:
+            if not text.startswith("{"):
+                raise _Invalid("the start of this record is damaged")
             yield line, text.value()
+            is_reported = False
         except _Invalid as error:
-            yield BadRecord(line, str(error))
-            text.at += 1
+            if text.startswith("{") or not is_reported:
+                yield BadRecord(line, str(error))
+            text.at, is_reported = text.at + 1, True
 
 
 def _next_object(indent: str | None, key: str | None) -> re.Pattern[str]:
-    """Where to go on after damage: at an object that is indented as this one is, or else begins as it does."""
+    """Where to go on after damage: at an object that is indented no deeper, or else begins alike."""
     if indent is not None:
-        return re.compile(rf"\n{indent[:100]}[\[{{]")
+        return re.compile(rf"\n[ \t]{{0,{len(indent)}}}[\[{{]")
     return re.compile(r"\n[\[{]" + (rf"|\{{\s*{re.escape(key)}" if key else ""))
 
 

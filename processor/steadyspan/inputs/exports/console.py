@@ -15,6 +15,7 @@ from steadyspan.inputs.json_stream import objects_among_text
 from steadyspan.inputs.raw import FullSpan
 
 _OPENING = r'\{\s*"name": ?"(?:[^"\\\n]|\\.)*+",\s*"context": ?\{\s*"trace_id": ?"0x'
+_KIND = r'"kind"\s*:\s*"SpanKind\.'
 _STATE = re.compile(r"key=(.*?), value=(.*?)\}")
 
 
@@ -81,12 +82,12 @@ def _span(record: Record) -> FullSpan:
 
 
 def _read_printed(file: Path, stream: Stream) -> Iterator[Part]:
-    return _EXPORT.parts(objects_among_text(stream, re.compile(_OPENING)))
+    return _EXPORT.parts(objects_among_text(stream, _OPENING, _KIND))
 
 
 _EXPORT = Export(
     "the Python SDK's console exporter",
-    (rb'"trace_id"\s*:\s*"0x', rb'"kind"\s*:\s*"SpanKind\.'),
+    (rb'"trace_id"\s*:\s*"0x', _KIND.encode()),
     _span,
     lambda value: unwrapped(value, "context"),
 )

@@ -52,7 +52,7 @@ def _span(record: Record) -> FullSpan:
     elif run.run_type == "tool" and (outputs := from_json(outputs)) and list(outputs) == ["output"]:
         outputs = outputs["output"]
     own = {"id": str(run.id), "run_type": run.run_type, "metadata": metadata, "extra": extra}
-    if run.run_type == "chain" and not run.parent_run_id:
+    if run.run_type == "chain" and (not run.parent_run_id or run.name == metadata.get("lc_agent_name")):
         own["agent"] = run.name
     content = {"input.value": inputs, "output.value": outputs}
     events = [dict(event) for event in from_json(run.events) or ()]
