@@ -13,8 +13,11 @@ kinds:
   create_agent: other
   invoke_workflow: other
 # Spans from before `gen_ai.operation.name` was required.
-markers: [gen_ai.usage.input_tokens, gen_ai.usage.prompt_tokens, gen_ai.request.model, gen_ai.tool.name]
+markers: [gen_ai.usage.input_tokens, gen_ai.usage.prompt_tokens, gen_ai.request.model, gen_ai.tool.name, gen_ai.tool.call.id]
 rules:
+  # LiteLLM writes each call onto whatever span is open, in any scope. These names are those of one call.
+  - {when: model, has: litellm.call_id, span: &not_a_call '(?!litellm|Received Proxy|chat\b|generate_content\b|call_llm).*', kind: overwritten}
+  - {when: unknown, has: litellm.call_id, span: *not_a_call, kind: overwritten}
   - {when: agent, span: 'invoke_agent (?P<agent>.+)', lacks: gen_ai.request.model, kind: agent}
   - {when: tool, span: 'execute_tool (?P<tool>.+)', lacks: gen_ai.tool.name, kind: tool}
   - {when: unmarked, open: true, span: 'invoke_agent( (?P<agent>.+))?', kind: agent}
@@ -97,4 +100,5 @@ advice:
   limit: Set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000.
   cut: Unset or raise OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT.
   errors: Call span.record_exception(error) on the span that fails, or give its status a message.
+  overwritten: Set USE_OTEL_LITELLM_REQUEST_SPAN=true, so that LiteLLM gives each call a span of its own.
   root: 'Put one span around the whole loop: with tracer.start_as_current_span("my-agent").'

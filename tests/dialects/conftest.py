@@ -13,7 +13,9 @@ def read():
     reader = Reader(Settings())
 
     def read(attributes, *, name="span", scope="app", events=(), error=None):
-        return reader.read(RawSpan(name, scope, attributes, events, error))
+        if step := reader.read(RawSpan(name, scope, attributes, events, error)):
+            step.instrumentor = 0  # So that steps from different scopes can be compared.
+        return step
 
     return read
 

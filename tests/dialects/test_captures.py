@@ -8,9 +8,11 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from gateway.test_recorded_runs import requests_in, single_spans, through
 from steadyspan import Settings, StabilityProcessor
 from steadyspan.analysis import load
 from steadyspan.inputs.files import Inputs
+from steadyspan.inputs.signals import signal_of
 
 
 def from_file(path):
@@ -45,6 +47,16 @@ def through_the_sdk(path):
     assert processor.errors == 0
     finished = [span.attributes for span in exporter.get_finished_spans()]
     return [attributes for attributes in finished if attributes.get("steadyspan.scope") == "run"]
+
+
+def through_the_gateway(path, size=10**6):
+    requests = [request for request in requests_in(path) if signal_of(request) == "traces"]
+    gateway, _ = through([span for request in requests for span in single_spans(request)], size)
+    return [run.verdict.to_attributes() for run in gateway.runs]
+
+
+def span_by_span(path):
+    return through_the_gateway(path, 1)
 
 
 def faults(name, expected, runs):
@@ -88,6 +100,40 @@ def test_every_capture_gets_its_scripted_verdict(data, judge):
     ]
     assert captures
     assert not found, "\n".join(found)
+
+
+STACKS = [
+    "anthropic", "anthropic-openinference", "anthropic-openllmetry", "celery", "claude-code",
+    "claude-code-default", "conversation", "copilot-cli", "gemini-cli", "langfuse", "litellm", "llamaindex",
+    "mlflow", "openai-previous-response", "opencode",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("judge", [from_file, through_the_gateway, span_by_span])
+@pytest.mark.parametrize("stack", STACKS)
+def test_every_stack_gets_its_scripted_verdict(data, stack, judge):
+    scripted = json.loads((data / "stacks" / "expected.json").read_text())
+    names = [name for name in scripted if name.startswith(f"{stack}/")]
+    assert names
+    for name in names:
+        expected, runs = scripted[name], judge(data / "stacks" / name)
+        totals = [
+            sum(run[f"steadyspan.{key}"] for run in runs)
+            for key in ("turns", "tokens.input", "tokens.output")
+        ]
+        assert len(runs) == expected["runs"], name
+        assert totals == [expected[key] or 0 for key in ("turns", "input_tokens", "output_tokens")], name
+        unstable = [run for run in runs if run["steadyspan.state"] == "unstable"]
+        found = [(run["steadyspan.pattern"], run["steadyspan.suspect.tool"]) for run in unstable]
+        assert found == [(expected["pattern"], tool) for tool in expected["tools"] if expected["visible"]], (
+            name
+        )
+
+
+@pytest.mark.parametrize("judge", [from_file, through_the_gateway, span_by_span, through_the_sdk])
+def test_a_run_whose_calls_litellm_wrote_over_one_another_is_partial(data, judge):
+    (run,) = judge(data / "stacks" / "litellm-default" / "storm.jsonl.zst")
+    assert "partial" in run["steadyspan.signals"]
 
 
 def test_a_capture_that_lost_token_counts_is_partial(data):

@@ -3,14 +3,12 @@
 import re
 import string
 import zlib
-from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import filterfalse
 from typing import Any, Final
 
 from steadyspan.dialects.envelopes import UNWRAPPERS
-from steadyspan.dialects.history import Message
-from steadyspan.dialects.messages import Tail, reply
+from steadyspan.dialects.messages import Block, Exchange, Tail, read_call, reply
 from steadyspan.dialects.names import agent_in_span, function_name, host_name, short_name, tool_name
 from steadyspan.dialects.outcome import Classifier
 from steadyspan.dialects.payload import MALFORMED, SEQUENCES, Payload, Payloads, any_of, parse
@@ -21,25 +19,32 @@ from steadyspan.dialects.step import (
     COMPACTED,
     CONTROL_FLOW,
     CUT,
+    DETACHED,
+    FAILURE,
     FOLLOW_UP,
     HANDOFF,
     LENGTH_LIMIT,
     MCP,
     MODEL,
     OTHER,
+    OVERWRITTEN,
     PRESUMED,
     TOKENS_LOST,
     TOOL,
     Step,
 )
-from steadyspan.dialects.table import Table
+from steadyspan.dialects.table import Rule, Table
 from steadyspan.inputs.raw import Events, RawSpan
 from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.kernels.text import utf8
 
 MAX_TOKENS: Final = 100_000_000
-KINDS: Final = {"model": MODEL, "tool": TOOL, "agent": AGENT, "other": OTHER}
+MAX_ASKED_CALLS: Final = 16  # Of one reply, that are kept for the next turn.
 
+# A failure is read as a tool call, and only then becomes no step.
+_KINDS: Final = {"model": MODEL, "overwritten": MODEL, "tool": TOOL, "failure": TOOL, "agent": AGENT}
+_FLAGS_OF_KIND: Final = {"overwritten": OVERWRITTEN, "failure": FAILURE}
+_NOISE_AT_ENDS: Final = 200  # Characters.
 _FAILED: Final = ("error", "ERROR", "failure")
 _NO_PAYLOAD: Final[Payload] = None, False, False, None
 _LENGTH_LIMITS: Final = frozenset(
@@ -57,37 +62,42 @@ class Dialect:
         self._any_case = {value.lower(): kind for value, kind in table.kinds.items()}
         self._payloads = payloads([UNWRAPPERS[name] for name in table.unwrap], table.placeholders)
         self._is_handoff = any_of(table.handoffs).fullmatch
+        self._noise = any_of(table.noise) if table.noise else None
+        self._flags = DETACHED if table.trace_per_call else 0
         other_models = any_of(table.other_models)
         self._is_other_model = lru_cache(256)(lambda model: bool(other_models.fullmatch(model.lower())))
 
     def role(self, name: str, attributes: Values, parent: str, plan: Plan) -> Step:
         """What kind of step an open span is, and whose. `parent` is its parent's name."""
-        return self._role(name, parent, plan, partial(value_at, attributes, ()))[0]
+        step = self._role(name, parent, plan, partial(value_at, attributes, ()))[0]
+        return Step(OTHER, conversation=step.conversation) if step.flags & FAILURE else step
 
-    def _role(self, name: str, parent: str | None, plan: Plan, get: Getter) -> tuple[Step, Any]:
-        """Also gives the whole text from which a tool's name was taken."""
-        kind, agent, tool = "unmarked", None, None
+    def _role(self, name: str, parent: str | None, plan: Plan, get: Getter) -> tuple[Step, Any, Rule | None]:
+        """Also gives the whole text from which a tool's name was taken, and the rule that held."""
+        kind, agent, tool, held, flags = "unmarked", None, None, None, self._flags
         for key in plan.kind_keys:
             if isinstance(value := get(key), str):
                 kind = self.table.kinds.get(value) or self._any_case.get(
                     value.strip(_PADDING).lower(), "unknown"
                 )
                 break
-        flags = 0
         for rule, pattern in plan.rules.get(kind, ()):
             if rule.open and (parent is None or rule.parent not in (None, parent)):
                 continue
+            if rule.equals and str(get(rule.has)).lower() != rule.equals:
+                continue
             if match := pattern.fullmatch(name):
-                named = match.groupdict()
-                flags = PRESUMED if rule.when == "unknown" and rule.kind == "model" else 0
+                named, held = match.groupdict(), rule
+                is_presumed = rule.when == "unknown" and rule.kind == "model"
+                flags |= PRESUMED if is_presumed else _FLAGS_OF_KIND.get(rule.kind, 0)
                 kind, agent, tool = rule.kind, named.get("agent"), named.get("tool")
                 break
-        step, at = Step(KINDS.get(kind, OTHER)), plan.places
+        step, at = Step(_KINDS.get(kind, OTHER)), plan.places
         step.flags = flags
         if "conversation" in at:
             step.conversation = short_name(get(at["conversation"]))
         if step.kind == OTHER:
-            return step, None
+            return step, None, held
         if "agent" in at:
             step.agent = short_name(get(at["agent"]))
         if agent and not step.agent:
@@ -101,13 +111,15 @@ class Dialect:
                 step.flags |= MCP
             if step.tool and self._is_handoff(step.tool):
                 step.flags |= HANDOFF
-        return step, tool
+        return step, tool, held
 
     def read(self, span: RawSpan, plan: Plan, classifier: Classifier) -> Step:
         """Everything that the span shows."""
         attributes, events, error, at = span.attributes, span.events, span.error, plan.places
         get: Getter = attributes.get if plan.plain else partial(value_at, attributes, events)
-        step, called = self._role(span.name, None, plan, get)
+        step, called, rule = self._role(span.name, None, plan, get)
+        if rule is not None and rule.kind == "failure":
+            error = error or rule.error
         for field, place in plan.counts if step.kind in (MODEL, AGENT) else ():
             setattr(step, field, token_count(get(place)))
         for field, place in plan.names if step.kind != OTHER else ():
@@ -121,6 +133,7 @@ class Dialect:
             step.provider = f"{step.provider or ''}@{host}"
         asked, result = None, _NO_PAYLOAD
         if step.kind == MODEL:
+            step.instrumentor = plan.instrumentor
             self._turn(step, plan, get, attributes, events, classifier)
             if span.dropped_attributes and error is None and not (step.input_tokens and step.output_tokens):
                 step.flags |= TOKENS_LOST
@@ -129,6 +142,8 @@ class Dialect:
             asked, result = self._exchange(
                 step, called, arguments, get(at["result"]) if "result" in at else None
             )
+        if "cut" in at and get(at["cut"]):
+            step.flags |= CUT
         error_type = get(at["error_type"]) if "error_type" in at else None
         is_marked = error is not None or error_type or ("status" in at and get(at["status"]) in _FAILED)
         told, hint = None, ""
@@ -153,6 +168,8 @@ class Dialect:
         if step.kind == TOOL:
             code = exit_code(get(at["exit_code"])) if "exit_code" in at else None
             classifier.tool_call(step, asked, result, told, hint, code)
+            if step.flags & FAILURE:
+                step.kind = OTHER
         elif told is not None and step.kind == MODEL:
             classifier.model_call(step, told, hint)
         return step
@@ -163,9 +180,14 @@ class Dialect:
         at = plan.places
         if "compacted" in at and get(at["compacted"]) in (True, "true"):
             step.flags |= COMPACTED
+        may_chain = False
         for source in plan.inputs:
             try:
-                if self._read_input(step, messages_at(source, attributes, events, "user"), classifier):
+                tail = Tail(messages_at(source, attributes, events, "user"), self._payloads)
+                if tail.found:
+                    self._read_input(step, tail, classifier)
+                    # Where the server keeps the history, an input never holds a reply.
+                    may_chain = not tail.follow_up
                     break
             except MALFORMED as error:
                 raise_if_interrupt(error)
@@ -178,7 +200,9 @@ class Dialect:
         for source in plan.outputs:
             try:
                 messages = messages_at(source, attributes, events, "assistant")
-                step.output, compacted, reason = reply(messages, self._payloads)
+                step.output, compacted, reason, calls = reply(messages, self._payloads)
+                if may_chain and calls:
+                    step.asked_calls = tuple(map(self._asked_call, calls[:MAX_ASKED_CALLS]))
             except MALFORMED as error:
                 raise_if_interrupt(error)
                 continue
@@ -201,26 +225,39 @@ class Dialect:
                 flags |= COMPACTED
         return flags
 
-    def _read_input(self, step: Step, messages: Iterator[Message], classifier: Classifier) -> bool:
-        tail = Tail(messages, self._payloads)
+    def _read_input(self, step: Step, tail: Tail, classifier: Classifier) -> None:
         step.user_input = tail.user_input
         if tail.instructions and not tail.follow_up:
             step.instructions = zlib.crc32(utf8(str(tail.instructions)))
         if tail.note:
             step.complaint = classifier.complaint(tail.note)
-        step.flags |= (FOLLOW_UP if tail.follow_up else 0) | (COMPACTED if tail.compacted else 0)
+        step.flags |= (FOLLOW_UP if tail.follow_up or tail.results else 0) | (
+            COMPACTED if tail.compacted else 0
+        )
         if tail.results:
             step.inferred_calls = tuple(
-                [self._inferred_call(classifier, step.agent, *exchange) for exchange in tail.exchanges()]
+                [self._inferred_call(classifier, step.agent, exchange) for exchange in tail.exchanges()]
             )
-        return tail.found
 
-    def _inferred_call(
-        self, classifier: Classifier, agent: str | None, name: Any, arguments: Any, result: Any, marked: bool
-    ) -> Step:
-        call = Step(TOOL, agent=agent, tool=function_name(name))
+    def _named_call(self, name: Any) -> Step:
+        call = Step(TOOL, tool=function_name(name))
         if call.tool and self._is_handoff(call.tool):
             call.flags = HANDOFF
+        return call
+
+    def _asked_call(self, block: Block) -> Step:
+        call_id, name, arguments = read_call(block)
+        call = self._named_call(name)
+        call.call_id = _id_hash(call_id)
+        self._exchange(call, name, arguments, None)
+        return call
+
+    def _inferred_call(self, classifier: Classifier, agent: str | None, exchange: Exchange) -> Step:
+        call_id, name, arguments, result, marked = exchange
+        call = self._named_call(name)
+        call.agent = agent
+        if arguments is None:
+            call.call_id = _id_hash(call_id)
         asked, answer = self._exchange(call, name, arguments, result)
         if answer[1] or marked:
             call.error = self._payloads.digest(self._first_told(answer[0]))
@@ -236,6 +273,8 @@ class Dialect:
             asked = f"{called} {asked or ''}"
         answer, _, result_cut, _ = opened = payloads.open(result)
         step.arguments = None if asked is None else payloads.digest(asked)
+        if self._noise and answer:
+            answer = _without(self._noise, answer)
         step.result = None if answer is None else payloads.digest(answer)
         if arguments_cut or result_cut or _is_cut(arguments) or _is_cut(result):
             step.flags |= CUT
@@ -250,6 +289,18 @@ class Dialect:
         """The first text that says something."""
         told = (text for text in texts if text and isinstance(text, str))
         return next(filterfalse(self._payloads.is_placeholder, told), "")
+
+
+def _id_hash(call_id: Any) -> int:
+    return 0 if call_id is None else zlib.crc32(utf8(str(call_id)))
+
+
+def _without(noise: re.Pattern[str], text: str) -> str:
+    """Noise is in a result's header or trailer, so the middle of a long one is not searched."""
+    if len(text) <= 2 * _NOISE_AT_ENDS:
+        return noise.sub("", text)
+    head, middle, tail = text[:_NOISE_AT_ENDS], text[_NOISE_AT_ENDS:-_NOISE_AT_ENDS], text[-_NOISE_AT_ENDS:]
+    return noise.sub("", head) + middle + noise.sub("", tail)
 
 
 def _is_cut(value: Any) -> bool:

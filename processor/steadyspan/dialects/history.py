@@ -29,8 +29,9 @@ def from_json(value: Any, path: str = "") -> Iterator[Message]:
         if not value.rstrip().endswith(("]", "}")):
             return  # Cut short, so its last messages are not the newest.
         end = len(value)
-        # Gemini's request, the one enclosing object that is not OpenAI's, calls the assistant "model".
-        role = "model" if path == "contents" else "assistant"
+        # Gemini calls the assistant "model". Its parts have no type.
+        is_gemini = path == "contents" or value.startswith('[{"role":"user","parts":[{"text"')
+        role = "model" if is_gemini else "assistant"
         while found := _last_turn(value, end, role, enclosed=bool(path)):
             end, messages = found
             seen += len(messages)

@@ -1,13 +1,15 @@
 """What a message means, whichever vendor's shape it has, and what is new in a model call's messages."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, Final, TypeAlias
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Final, TypeAlias, TypeVar
 
 from steadyspan.dialects.history import Message
 from steadyspan.dialects.payload import SEQUENCES, Payloads, media_of
 from steadyspan.kernels.text import Digest
 
 Block: TypeAlias = dict[str, Any]
+Exchange: TypeAlias = tuple[Any, Any, Any, Any, bool]  # A call's id, name, arguments, result and error flag.
+_Call = TypeVar("_Call")
 
 # Kinds of message. An item has no role: it is a part of a reply that the Responses API lists on its own.
 SYSTEM, USER, REPLY, ITEM, RESULT, OTHER = range(6)
@@ -25,8 +27,10 @@ _RESULT_TYPES = frozenset({"tool_call_response", "tool-result", "tool_result", "
 _KEYED_TYPES = {
     "text": "text",
     "function_call": "tool_call",
+    "functionCall": "tool_call",
     "toolUse": "tool_call",
     "function_response": "tool_call_response",
+    "functionResponse": "tool_call_response",
     "toolResult": "tool_call_response",
 }
 OWN_ID_KEYS = ("call_id", "id")
@@ -136,17 +140,15 @@ class Tail:
         self.user_input = _joined(texts, payloads) if texts else None
         self.note = texts[0] if texts else None  # What the user input begins with.
 
-    def exchanges(self) -> Iterator[tuple[Any, Any, Any, bool]]:
-        """Name, arguments, result and error flag of each tool call that was answered."""
+    def exchanges(self) -> Iterator[Exchange]:
+        """Each tool call that was answered."""
         calls = [read_call(call) for call in self.calls]
-        by_id = {call[0]: call for call in calls}
-        for index, result in enumerate(self.results):
-            if (call_id := first_of(result, _ID_KEYS)) is not None:
-                call = by_id.get(call_id)
-            else:
-                call = calls[index] if len(calls) == len(self.results) else None
+        ids = [first_of(result, _ID_KEYS) for result in self.results]
+        found = paired(ids, [call[0] for call in calls], calls)
+        for call_id, call, result in zip(ids, found, self.results, strict=True):
             _, name, arguments = call or (None, None, None)
             yield (
+                call_id,
                 name or first_of(result, _NAME_KEYS),
                 arguments,
                 first_of(result, _RESULT_KEYS),
@@ -154,19 +156,31 @@ class Tail:
             )
 
 
-def reply(newest_first: Iterable[Message], payloads: Payloads) -> tuple[Digest | None, bool, Any]:
-    """The digest of the model's output, whether it compacted the history, and why it stopped."""
+def paired(result_ids: list[Any], call_ids: list[Any], calls: Sequence[_Call]) -> Sequence[_Call | None]:
+    """The call that each result answers: by id or else, as ids may be missing or of two kinds, by order."""
+    by_id = dict(zip(call_ids, calls, strict=True))
+    found = [by_id.get(call_id) if call_id else None for call_id in result_ids]
+    return calls if len(calls) == len(found) and not any(found) else found
+
+
+def reply(
+    newest_first: Iterable[Message], payloads: Payloads
+) -> tuple[Digest | None, bool, Any, list[Block]]:
+    """The digest of the model's output, whether it compacted the history, why it stopped, and its calls."""
     texts: list[str | None] = []
+    asked: list[Block] = []
     found, compacted, finish_reason = False, False, None
     for message in newest_first:
         found = found or "role" in message or "parts" in message or "content" in message
         finish_reason = finish_reason or message.get("finish_reason")
-        for block_type, block in read_message(message)[1][::-1]:
+        _, blocks, calls, _ = read_message(message)
+        asked[:0] = calls
+        for block_type, block in blocks[::-1]:
             if block_type == "compaction":
                 compacted = True
             else:
                 texts[:0] = _texts(block_type, block, payloads)
-    return _joined(texts, payloads) if found else None, compacted, finish_reason
+    return _joined(texts, payloads) if found or asked else None, compacted, finish_reason, asked
 
 
 def _texts(kind: Any, part: Block, payloads: Payloads) -> tuple[str | None, ...]:

@@ -1,6 +1,7 @@
 """The read plan: where a table's fields are in spans of one shape."""
 
 import re
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Final, TypeAlias
 
@@ -11,6 +12,7 @@ from steadyspan.dialects.history import Message
 from steadyspan.dialects.payload import parse
 from steadyspan.dialects.table import Field, Rule, Source, Table
 from steadyspan.inputs.raw import Events
+from steadyspan.kernels.text import utf8
 
 Values: TypeAlias = Mapping[str, Any]
 Place: TypeAlias = str | list[Source]  # A plain attribute's key, or the sources to try.
@@ -32,9 +34,10 @@ class Plan(Struct):
     outputs: list[Source]
     counts: list[tuple[Field, Place]]  # These two go into a Step under their own names.
     names: list[tuple[Field, Place]]
+    instrumentor: int
 
 
-def make_plan(table: Table, present: frozenset[str], has_events: bool) -> Plan:
+def make_plan(table: Table, scope: str, present: frozenset[str], has_events: bool) -> Plan:
     """A table lists many sources, and a span with the keys `present` can have few of them."""
     rules: dict[str, list[tuple[Rule, re.Pattern[str]]]] = {}
     for rule in table.rules:
@@ -59,7 +62,7 @@ def make_plan(table: Table, present: frozenset[str], has_events: bool) -> Plan:
     plain = all(isinstance(place, str) for place in places.values())
     counts, names = ([(f, places[f]) for f in fields if f in places] for fields in (_COUNTS, _NAMES))
     kind_keys = [key for key in table.kind_keys if key in present]
-    return Plan(kind_keys, rules, places, plain, inputs, outputs, counts, names)
+    return Plan(kind_keys, rules, places, plain, inputs, outputs, counts, names, zlib.crc32(utf8(scope)))
 
 
 def value_at(attributes: Values, events: Events, place: Place) -> Any:

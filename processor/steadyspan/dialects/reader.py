@@ -91,7 +91,7 @@ class Reader:
             if len(self._plans) >= _MAX_PLANS:
                 self._plans = {}
             dialect = self._choose(scope, shape[1])
-            known = self._plans[shape] = dialect, make_plan(dialect.table, shape[1], has_events)
+            known = self._plans[shape] = dialect, make_plan(dialect.table, scope, shape[1], has_events)
         return known
 
     def _choose(self, scope: str, keys: frozenset[str]) -> Dialect:

@@ -22,6 +22,9 @@ MCP: Final = 32  # A protocol span, which may record the same call as the tool s
 CONTROL_FLOW: Final = 64  # The span's error is a pause or a handoff, not a failure.
 TOKENS_LOST: Final = 128  # The span lacks a token count, and has dropped attributes at its limit.
 PRESUMED: Final = 256  # Only its usage suggests that it is a model call.
+FAILURE: Final = 512  # The span is no call, but says how the tool call above it failed.
+OVERWRITTEN: Final = 1024  # Any number of model calls were written to this span, and only the last is left.
+DETACHED: Final = 2048  # Its instrumentation starts a new trace for each call.
 # The failure has no message that could tell it from another. The bits below it are the kernel's.
 GENERIC_ERROR: Final = 1 << 16
 
@@ -64,6 +67,10 @@ class Step(Struct, gc=False, array_like=True, omit_defaults=True):
     complaint: tuple[str, int] | None = (
         None  # The cause and fingerprint, if the user input reads as an error.
     )
+    # The tool calls that the reply asks for, if the next input may hold their results without them.
+    asked_calls: "tuple[Step, ...]" = ()
+    call_id: int = 0  # A hash of the id that joins one of those to an inferred call that has no name.
+    instrumentor: int = 0  # For a model call, a hash of its instrumentation scope.
 
     def has_failed(self) -> bool:
         """A step from the state file of an earlier release has no outcome, but only its error."""

@@ -19,9 +19,9 @@ Field = Literal[
     "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "model", "response_id",
     "finish_reason", "compacted", "input", "output", "agent", "tool", "delegate", "arguments", "result",
     "status", "error_type", "mcp", "node", "parent_node", "total_tokens", "provider", "server",
-    "conversation", "exit_code", "instructions", "error_message",
+    "conversation", "exit_code", "instructions", "error_message", "cut",
 ]  # fmt: skip
-Gap = Literal["tokens", "content", "tools", "tool_content", "limit", "cut", "errors", "root"]
+Gap = Literal["tokens", "content", "tools", "tool_content", "limit", "cut", "errors", "root", "overwritten"]
 
 MAX_TABLE_BYTES = 1 << 18
 
@@ -63,17 +63,21 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     """An exception to what the kind key says. Groups named `agent` and `tool` in `span` give names."""
 
     when: Kind | Literal["unmarked", "unknown"]
-    kind: Kind
+    kind: Kind | Literal["failure", "overwritten"]
     span: str | None = None
     has: str | None = None
     lacks: str | None = None
     open: bool = False  # It holds only until the span ends.
     parent: str | None = None  # The name of an open span's parent.
+    equals: str | None = None  # The value of the attribute that it `has`, in lower case.
+    error: str = ""  # For a `failure` whose span has no message.
 
     def __post_init__(self) -> None:
         check_patterns([self.span or ""])
         if self.parent and not self.open:
             raise ValueError("a rule with `parent` needs `open: true`")
+        if self.equals and not self.has:
+            raise ValueError("a rule with `equals` needs `has`")
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -88,6 +92,8 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rules: tuple[Rule, ...] = ()
     fields: dict[Field, tuple[str | Source, ...]] = {}
     input_excludes_cache: bool = False
+    trace_per_call: bool = False
+    noise: tuple[str, ...] = ()
     unwrap: tuple[str, ...] = ()
     placeholders: tuple[str, ...] = ()
     handoffs: tuple[str, ...] = ()
@@ -97,7 +103,7 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     advice: dict[Gap, str] = {}
 
     def __post_init__(self) -> None:
-        check_patterns(self.placeholders + self.handoffs + self.other_models)
+        check_patterns(self.placeholders + self.handoffs + self.other_models + self.noise)
         for field in self.fields.keys() - {"input", "output"}:
             if any(source.layout != "json" for source in self.sources(field)):
                 raise ValueError(f"`fields.{field}`: only `input` and `output` have a `layout`")

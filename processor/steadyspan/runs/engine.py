@@ -1,6 +1,20 @@
 """The engine: it finds each ended span's run and invocation, and says which attributes the span gets."""
 
-from steadyspan.dialects.step import AGENT, CONTROL_FLOW, MCP, MODEL, OTHER, OUTCOMES, PRESUMED, TOOL, Step
+from steadyspan.dialects.step import (
+    AGENT,
+    CONTROL_FLOW,
+    DETACHED,
+    FAILURE,
+    FOLLOW_UP,
+    MCP,
+    MODEL,
+    OTHER,
+    OUTCOMES,
+    OVERWRITTEN,
+    PRESUMED,
+    TOOL,
+    Step,
+)
 from steadyspan.kernels.stability import AMENDS, DELEGATES, SAW_TOKENS
 from steadyspan.patterns.diagnose import Finding, diagnose
 from steadyspan.runs.duplicates import additions, is_same_call, merge
@@ -26,6 +40,8 @@ class Engine(RunTable):
             attributes = self._step(node, step, end_ns)
             if parent is not None and not node.is_needed:
                 return attributes
+        elif step.flags & FAILURE:
+            node.inner = step
         else:
             failed = failed and not step.flags & CONTROL_FLOW
             if step.kind == AGENT or (node.invocations and not node.is_missing):
@@ -59,13 +75,19 @@ class Engine(RunTable):
         elif inner is not None and step.kind == TOOL:
             node.step = step = merge(step, inner)
             # The inner span has been counted only if it came before this one was known.
-            inner = inner if node.is_missing else None
+            inner = inner if node.is_missing and inner.kind == TOOL else None
+        if step.kind == MODEL:
+            if inner is None and node.start_ns < above.call_ended_ns and above is not node:
+                inner = above.take_twin(step, node.start_ns)
+            above.call_ended_ns = end_ns
         node.is_duplicate = inner is not None
 
         run, invocation = above.run, above.invocation
         if not (run and invocation and invocation.sequence and step.agent in (None, invocation.agent)):
             run, invocation = self._find_invocation(node, step)
         self.touch(run)
+        if step.flags & OVERWRITTEN:
+            run.is_partial = True
         if step.kind == MODEL or above.is_missing:
             above.inner = step
 
@@ -87,7 +109,7 @@ class Engine(RunTable):
         root = span.root()
         sequence = node.invocation.sequence if node.is_duplicate and node.invocation else None
         if root.run is None:
-            sequence = self._begin_run(root, node, step, agent)
+            sequence = self._begin_run(root, span, node, step, agent)
         run = self._run(root)
         held = span.invocations = span.invocations or []
         at_work = {invocation.agent: invocation for invocation in held if invocation.sequence}
@@ -128,13 +150,19 @@ class Engine(RunTable):
                         return waiting.sequence
         return None
 
-    def _begin_run(self, root: Node, node: Node, step: Step, agent: str | None) -> Sequence | None:
+    def _begin_run(
+        self, root: Node, span: Node, node: Node, step: Step, agent: str | None
+    ) -> Sequence | None:
         """Give a root its run, at its first step. If that continues an earlier trace, also the sequence."""
         roles = (above.role() for above in node.upwards())
         conversation = next((role.conversation for role in roles if role and role.conversation), None)
         last, sequence = self.conversations.get(conversation or ""), None
         if last and node.start_ns - last.end_ns < CONVERSATION_SECONDS * 1e9:
-            sequence = last.resumed(agent, step, node.start_ns, is_bare=node is root)
+            if not step.flags & DETACHED:
+                sequence = last.resumed(agent, step, node.start_ns, is_bare=node is root)
+            elif not (step.flags & FOLLOW_UP and step.user_input):  # Only a new request ends such a run.
+                _attach(last, root)
+                return last.sequence_of(agent) if span is root or span.is_missing else None
         _attach(last if last and sequence else self._new_run(root, conversation), root)
         return sequence
 

@@ -3,6 +3,7 @@
 import zlib
 from typing import Final, Self
 
+from steadyspan.dialects.messages import paired
 from steadyspan.dialects.step import CUT, FOLLOW_UP, GENERIC_ERROR, MODEL, OK, PENDING, Step
 from steadyspan.kernels.stability import (
     AMENDS,
@@ -37,6 +38,10 @@ class Sequence(History):
     """Feeds an agent's steps to the kernels. Each step gives the state after it, from 0 to 2."""
 
     __slots__ = (
+        "_asked",
+        "_call_began_ns",
+        "_late_calls",
+        "_turn_began_ns",
         "_turn_ended_ns",
         "_wasted_until",
         "idle_since_ns",
@@ -52,7 +57,9 @@ class Sequence(History):
         self.idle_since_ns = 0  # When its last invocation ended.
         self.is_done = False  # An agent span has shown that its last invocation is over.
         self.is_capped = False  # Some of its steps may be another agent's, so it is at most `warning`.
-        self._wasted_until = self._turn_ended_ns = 0
+        self._wasted_until = self._turn_began_ns = self._turn_ended_ns = self._call_began_ns = 0
+        self._asked: tuple[Step, ...] = ()  # The last reply's tool calls, if the next input may lack them.
+        self._late_calls = (0, 0)  # A turn, and how many calls of the one before it were counted in it.
 
     def model_step(self, step: Step, span_id: int, start_ns: int, end_ns: int, flags: int) -> int:
         """Take in a model call or, with the flag AMENDS, what a duplicate span adds to the last one."""
@@ -62,8 +69,12 @@ class Sequence(History):
             self._turn_ended_ns = end_ns
             if end_ns - start_ns > _USUAL_TURN_NS:  # A slow model's time is no pause between polls.
                 self.skip_time((end_ns - start_ns - _USUAL_TURN_NS) / 1e9)
-        if step.inferred_calls and (flags or not self._is_resent(step)):
-            self._infer(step.inferred_calls, end_ns, flags == AMENDS)
+        if calls := step.inferred_calls:
+            is_chained = self._asked and self._complete(calls)
+            if flags or is_chained or not self._is_resent(step):
+                self._infer(calls, end_ns, flags == AMENDS)
+        if step.output is not None:
+            self._asked, self._turn_began_ns = step.asked_calls, start_ns
         if step.error is not None:
             flags |= HAS_FAILED | _FLAGS_OF_CAUSE.get(step.cause, 0)
         if step.complaint:
@@ -77,6 +88,8 @@ class Sequence(History):
     def tool_step(self, step: Step, span_id: int, start_ns: int, end_ns: int, flags: int) -> int:
         """Take in a tool call."""
         (number, hints), result = identify(step.tool), step.result
+        if result is not None and not flags & INFERRED:
+            self._call_began_ns = start_ns
         if number not in self.tools:
             self.name_tool(number, step.tool)
         if step.outcome != OK and step.has_failed():
@@ -85,10 +98,20 @@ class Sequence(History):
         if step.outcome == PENDING or step.tool in self.rules.settings.polling_tools:
             flags |= POLLS
         signals = self.call(
-            span_id, number, step.flags | hints | flags, start_ns / 1e9, end_ns / 1e9,
+            span_id, number, step.flags & ~GENERIC_ERROR | hints | flags, start_ns / 1e9, end_ns / 1e9,
             step.arguments or b"", result or b"",
         )  # fmt: skip
         return signals and assess(self, step, signals)
+
+    def _complete(self, results: tuple[Step, ...]) -> bool:
+        """Give results that came without their calls the names and arguments that the last reply had."""
+        asked, is_chained = self._asked, False
+        calls = paired([result.call_id for result in results], [call.call_id for call in asked], asked)
+        for result, call in zip(results, calls, strict=True):
+            if call is not None and result.call_id:
+                result.tool, result.arguments, is_chained = call.tool, call.arguments, True
+                result.flags |= call.flags
+        return is_chained
 
     def _is_resent(self, step: Step) -> bool:
         """A context that has grown before, and is now just the last one's size, is that request again."""
@@ -99,8 +122,14 @@ class Sequence(History):
         """Calls that have no span, or a span without content, show in the next input."""
         readings = self.readings
         # The retry of a failed turn has the same input.
-        already_read = readings.last_turn_calls if amends else readings.turn_failed
+        # While a reply is streamed, a call can end before the turn that asked for it.
+        already_read: int = readings.turn_failed or 0 < self._turn_began_ns < self._call_began_ns
+        if amends:
+            turn, count = self._late_calls
+            already_read = readings.last_turn_calls - (count if turn == readings.turns - 1 else 0)
         if readings.turn_calls == readings.blind_calls and not already_read:
+            if amends:
+                self._late_calls = readings.turns, len(calls)
             for call in calls:
                 self.tool_step(call, readings.here.span_id, end_ns, end_ns, INFERRED)
 
@@ -154,7 +183,8 @@ class Sequence(History):
         twin = super().fork(team)
         twin.task, twin.idle_since_ns, twin.is_done = self.task, self.idle_since_ns, self.is_done
         twin.is_capped, twin._wasted_until, twin._turn_ended_ns = self.is_capped, self._wasted_until, 0
-        twin.instructions = self.instructions
+        twin._turn_began_ns = twin._call_began_ns = 0
+        twin.instructions, twin._asked, twin._late_calls = self.instructions, self._asked, self._late_calls
         return twin
 
 

@@ -1,13 +1,16 @@
 """Where a span sits among its ancestors, and so whose work it is."""
 
 from collections.abc import Iterator
+from typing import Final
 
 from msgspec import Struct
 
-from steadyspan.dialects.step import AGENT, TOOL, Step
-from steadyspan.runs.duplicates import is_same_call
+from steadyspan.dialects.step import AGENT, MODEL, TOOL, Step
+from steadyspan.runs.duplicates import is_same_call, is_twin
 from steadyspan.runs.run import Invocation
 from steadyspan.runs.table import TracedRun
+
+_MAX_OVERLAPPING: Final = 8
 
 
 class Node(Struct, eq=False):
@@ -35,6 +38,8 @@ class Node(Struct, eq=False):
     inner: Step | None = None  # The last call below it that it may be a duplicate of.
     delegates: bool = False  # A model was called below it.
     has_usage_below: bool = False
+    call_ended_ns: int = 0  # When the last model call among its children ended.
+    overlapping: list[tuple[int, Step]] | None = None  # Such calls that others overlapped, with their ends.
 
     def role(self) -> Step | None:
         """What the span is known to be while its descendants end."""
@@ -68,7 +73,7 @@ class Node(Struct, eq=False):
             if role is not None and role.kind == AGENT:
                 return node, named or role.agent
             if role is not None and role.kind == TOOL:
-                return node, named or role.delegate
+                return node, role.delegate or named
             if node.parent is None or node.is_missing or (named and bears_name(node.name, named)):
                 return node, named
             node = node.parent
@@ -81,6 +86,16 @@ class Node(Struct, eq=False):
             if role is not None and role.kind in (TOOL, AGENT):
                 return node if is_same_call(call, role) else None
             node = node.parent
+        return None
+
+    def take_twin(self, call: Step, start_ns: int) -> Step | None:
+        """The child that has recorded this model call already, as when two instrumentors wrap one client."""
+        earlier = self.overlapping or []
+        if self.inner is not None and self.inner.kind == MODEL:
+            earlier = self.overlapping = [(self.call_ended_ns, self.inner), *earlier[: _MAX_OVERLAPPING - 1]]
+        for index, (end_ns, step) in enumerate(earlier):
+            if start_ns < end_ns and is_twin(step, call):
+                return earlier.pop(index)[1]
         return None
 
 

@@ -1,0 +1,8 @@
+name: opencode
+extends: vercel
+scopes: [opencode]
+fields:
+  # The rest of a result is for the display, and the model never sees it.
+  result: [{key: ai.toolCall.result, path: output}]
+  exit_code: [{key: ai.toolCall.result, path: metadata.exit}]
+noise: ['(?<=<task id=")\w+']
