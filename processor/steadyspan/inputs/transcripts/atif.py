@@ -13,7 +13,7 @@ from msgspec import Raw, Struct, field
 from steadyspan.inputs import format
 from steadyspan.inputs.compression import Stream
 from steadyspan.inputs.format import BadRecord, Format, Part
-from steadyspan.inputs.transcripts.reading import documents, elements, first_keys, key_of
+from steadyspan.inputs.transcripts.reading import documents, elements, has_keys, key_of
 from steadyspan.inputs.transcripts.session import Agent, Session, included
 from steadyspan.inputs.transcripts.spans import Usage, time_ns
 from steadyspan.inputs.transcripts.vendors import result_text
@@ -199,8 +199,9 @@ def _answer(agent: Agent, ns: int, step: _Step, result: _Result) -> None:
 
 
 def _recognises(head: bytes) -> bool:
-    keys = first_keys(head) if b'"ATIF-v' in head or b'"step_id"' in head else set()
-    return len(keys & {b"schema_version", b"agent", b"steps"}) >= 2
+    if b'"ATIF-v' in head:
+        return has_keys(head, b"schema_version")
+    return b'"step_id"' in head and has_keys(head, b"agent", b"steps")  # The version has a default.
 
 
 def _read(file: Path, stream: Stream) -> Iterator[Part]:

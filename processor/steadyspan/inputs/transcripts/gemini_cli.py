@@ -12,7 +12,7 @@ from msgspec import Raw, Struct, field
 
 from steadyspan.inputs.compression import Stream
 from steadyspan.inputs.format import BadRecord, Format, Part
-from steadyspan.inputs.transcripts.reading import documents, elements, first_keys, has_row
+from steadyspan.inputs.transcripts.reading import documents, elements, has_keys, has_row
 from steadyspan.inputs.transcripts.session import Agent, Session, included
 from steadyspan.inputs.transcripts.spans import Usage, time_ns
 from steadyspan.inputs.transcripts.vendors import result_text
@@ -164,7 +164,7 @@ def _answer(agent: Agent, call_id: str | None, ns: int, response: Any, has_faile
 
 
 def _recognises(head: bytes) -> bool:
-    is_session = b'"projectHash"' in head and {b"projectHash", b"sessionId"} <= first_keys(head)
+    is_session = has_keys(head, b"projectHash", b"sessionId")
     return is_session or has_row(head, b"gemini", b"id", b"type", b"timestamp", b"thoughts")
 
 

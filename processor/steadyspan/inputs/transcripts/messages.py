@@ -15,7 +15,7 @@ from steadyspan.inputs import format
 from steadyspan.inputs.compression import Stream
 from steadyspan.inputs.format import BadRecord, Format, Part
 from steadyspan.inputs.raw import BadRequest
-from steadyspan.inputs.transcripts.reading import documents, elements, first_keys, key_of
+from steadyspan.inputs.transcripts.reading import documents, elements, has_keys, key_of
 from steadyspan.inputs.transcripts.session import Session
 from steadyspan.inputs.transcripts.vendors import Item, result_text, take_item, take_output, take_results
 
@@ -74,7 +74,7 @@ def _conversations(text: bytes) -> list[_Conversation] | Raw:
         model = value.model if isinstance(value.model, str) else None
         return Raw(text) if value.messages is None else [_Conversation(value.messages, model)]
     first = bytes(value[0]) if value else b""
-    if not first.startswith(b"[") and b"messages" not in first_keys(first):
+    if not first.startswith(b"[") and not has_keys(first, b"messages"):
         return [_Conversation(value)]
     found = (_conversations(bytes(element)) for element in value)
     return [conversation for some in found if isinstance(some, list) for conversation in some]
@@ -133,8 +133,9 @@ def _read(file: Path, stream: Stream) -> Iterator[Part]:
 
 
 def _recognises(head: bytes) -> bool:
-    keys = first_keys(head) if b'"role"' in head and b'"content"' in head else set()
-    return b"messages" in keys or {b"role", b"content"} <= keys
+    if b'"role"' not in head or b'"content"' not in head:
+        return False
+    return has_keys(head, b"messages") or has_keys(head, b"role", b"content")
 
 
 FORMAT = Format("OpenAI or Anthropic messages", _recognises, _read)

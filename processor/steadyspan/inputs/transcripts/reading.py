@@ -15,6 +15,7 @@ from steadyspan.inputs.lines import decoded, lines
 from steadyspan.inputs.raw import BadRequest
 
 _T = TypeVar("_T")
+_OBJECT = re.compile(rb"[\[\s]*+\{")
 _TOKEN = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"?(\s*:)?|[{}]')
 
 
@@ -22,20 +23,24 @@ def has_row(head: bytes, *words: bytes) -> bool:
     """Whether the first line with the first of these JSON strings begins an object, and has the others."""
     if (at := head.find(b'"%b"' % words[0])) < 0:
         return False
-    line = head[head.rfind(b"\n", 0, at) + 1 :].partition(b"\n")[0]
+    end = head.find(b"\n", at)
+    line = head[head.rfind(b"\n", 0, at) + 1 : end if end > 0 else None]
     return line.lstrip().startswith(b'{"') and all(b'"%b"' % word in line for word in words[1:])
 
 
-def first_keys(head: bytes) -> set[bytes]:
-    """The keys of the object with which a file begins, in any number of arrays, as far as `head` has them."""
-    keys, depth = set[bytes](), 0
-    for token in _TOKEN.finditer(head) if head.lstrip(b"[ \t\r\n").startswith(b"{") else ():
+def has_keys(head: bytes, *keys: bytes) -> bool:
+    """Whether the object with which a file begins, in any number of arrays, has these keys within `head`."""
+    if not _OBJECT.match(head) or not all(b'"%b"' % key in head for key in keys):
+        return False
+    missing, depth = set(keys), 0
+    for token in _TOKEN.finditer(head):
         if token[1] is None:
-            if not (depth := depth + (1 if token[0] == b"{" else -1)):
-                break
+            depth += 1 if token[0] == b"{" else -1
         elif depth == 1 and token[2]:
-            keys.add(token[1])
-    return keys
+            missing.discard(token[1])
+        if not (missing and depth):
+            break
+    return not missing
 
 
 def documents(

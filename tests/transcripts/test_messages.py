@@ -1,0 +1,62 @@
+import pytest
+
+from transcripts.writers import ERROR, Anthropic, OpenAiChat
+
+STORM = OpenAiChat().storm().rows
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "runs"),
+    [
+        ({"id": 7, "messages": STORM}, "a.json", 1),
+        (STORM, "a.jsonl", 1),
+        ([STORM, STORM], "a.jsonl", 2),
+        ([STORM, STORM], "a.json", 2),
+        ([{"messages": STORM}, Anthropic().storm().content()], "a.jsonl", 2),
+        ([{"messages": STORM}, Anthropic().storm().content()], "a.json", 2),
+    ],
+)
+def test_a_file_has_one_conversation_or_many(content, name, runs, save, report):
+    found = report(save(content, name))["runs"]
+    assert [(run["turns"], run["pattern"]) for run in found] == [(11, "retry_storm")] * runs
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"prompt_tokens": 100, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 60}},
+        {"input_tokens": 100, "output_tokens": 5, "input_tokens_details": {"cached_tokens": 60}},
+        {"input_tokens": 40, "output_tokens": 5, "cache_read_input_tokens": 60},
+    ],
+)
+def test_a_replys_usage_is_read_in_each_convention(usage, save, counts, spans):
+    path = save([STORM[0], {"role": "assistant", "content": "Hello.", "usage": usage}], "a.json")
+    assert counts(path) == [(1, 100, 5)]
+    assert spans(path, "chat")[0].attributes["gen_ai.usage.cache_read.input_tokens"] == 60
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        [
+            {"role": "assistant", "content": None, "function_call": {"name": "read", "arguments": "{}"}},
+            {"role": "function", "name": "read", "content": f"Error: {ERROR}"},
+        ],
+        [
+            {
+                "role": "assistant",
+                "tool_calls": [{"id": "call_0", "function": {"name": "read", "arguments": {}}}],
+            },
+            {"role": "tool", "tool_call_id": "call_0", "content": {"error": ERROR}},
+        ],
+    ],
+    ids=["no ids", "the same id"],
+)
+def test_calls_need_no_ids_of_their_own(turn, save, report):
+    (found,) = report(save([STORM[0], *turn * 10], "a.json"))["runs"]
+    assert (found["turns"], found["pattern"], found["suspect"]["tool"]) == (10, "retry_storm", "read")
+
+
+def test_results_in_the_users_role_are_no_requests(save, counts):
+    turn = [{"role": "assistant", "content": "cat a"}, {"role": "user", "content": f"Observation: {ERROR}"}]
+    assert counts(save([STORM[0], *turn * 3], "a.json")) == [(3, 0, 0)]
