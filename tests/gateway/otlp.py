@@ -1,7 +1,9 @@
-"""Builds and reads protobuf trace requests with the protobuf library."""
+"""Builds and reads protobuf requests with the protobuf library."""
 
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 _FIELDS = {
@@ -53,6 +55,22 @@ def request_of(spans, service="app", scope="test"):
     request = ExportTraceServiceRequest()
     resource = request.resource_spans.add(resource={"attributes": pairs({"service.name": service})})
     resource.scope_spans.add(scope={"name": scope}, spans=spans)
+    return request.SerializeToString()
+
+
+def record(event, attributes=None, body=None, of=None):
+    """A log record that was written in the span `of`."""
+    ids = (
+        {"trace_id": of.trace_id, "span_id": of.span_id, "time_unix_nano": of.end_time_unix_nano}
+        if of
+        else {}
+    )
+    return LogRecord(event_name=event, attributes=pairs(attributes or {}), body=any_value(body), **ids)
+
+
+def logs_of(records, scope="test"):
+    request = ExportLogsServiceRequest()
+    request.resource_logs.add().scope_logs.add(scope={"name": scope}, log_records=records)
     return request.SerializeToString()
 
 

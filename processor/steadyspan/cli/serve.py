@@ -50,6 +50,12 @@ _MIB: dict[str, Any] = {"callback": lambda _, __, mib: mib << 20, "show_default"
 @click.command()
 @click.option("--grpc", default="127.0.0.1:14317", help="Take OTLP/gRPC here, or `off`.", **_LISTEN)
 @click.option("--http", default="127.0.0.1:14318", help="Take OTLP/HTTP here, or `off`.", **_LISTEN)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Add the spans and logs that pass to this file, which `report` reads.",
+)
 @click.option("--export", "url", metavar="URL", help="The backend. Default: $OTEL_EXPORTER_OTLP_ENDPOINT.")
 @click.option(
     "--export-protocol",
@@ -124,12 +130,13 @@ def command(
     max_request_bytes: int,
     max_memory_bytes: int,
     forwarded_headers: tuple[str, ...],
+    output: Path | None,
     **export: Any,
 ) -> None:
-    """Take OTLP in, add verdicts, and send it on.
+    """Take OTLP in, add verdicts, and send it on or write it to a file.
 
-    A request is answered once the backend has accepted it. The HTTP port also has /healthz, /readyz and
-    /metrics.
+    A request is answered once it is in the file and the backend has accepted it. The HTTP port also has
+    /healthz, /readyz and /metrics.
     """
     from steadyspan.gateway.receivers import Tls
     from steadyspan.gateway.service import Options, serve
@@ -145,4 +152,7 @@ def command(
     logging.basicConfig(format="%(asctime)s %(name)s %(levelname)s %(message)s")
     logging.getLogger("steadyspan").setLevel(logging.INFO)
     limits = (max_request_bytes, max_memory_bytes)
-    serve(settings, Options(grpc, http, Export(**export), tls, token, state_file, *limits, forwarded_headers))
+    serve(
+        settings,
+        Options(grpc, http, Export(**export), tls, token, state_file, *limits, forwarded_headers, output),
+    )

@@ -1,10 +1,11 @@
-"""Sends requests on. Nothing is queued or retried here: a failure goes back to the sender."""
+"""Records requests and sends them on. Nothing is queued or retried: a failure goes back to the sender."""
 
 import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import partial
 from io import BytesIO
 from typing import Any
 
@@ -16,6 +17,7 @@ from grpc import StatusCode
 from isal import igzip
 
 from steadyspan.gateway.protocol import (
+    METRICS,
     PROTOBUF,
     STATUS_DETAILS,
     TRACES,
@@ -24,11 +26,15 @@ from steadyspan.gateway.protocol import (
     Signal,
     retry_delay,
 )
+from steadyspan.gateway.recent import Recent
+from steadyspan.gateway.recording import Recording
+from steadyspan.gateway.split import send_within_limit
 from steadyspan.gateway.target import Target
 from steadyspan.gateway.workers import repack
 
 _MAX_REPLY_BYTES = 4 << 20
 _MAX_QUOTED = 300
+_MAX_UNSENT = 10_000
 _MARKUP = re.compile(rb"[\s\xef\xbb\xbf]*<[!?a-zA-Z]")
 # Flask and Express label any string as text/html, and Go as text/plain. So a reply that is labelled as text
 # may still confirm delivery: by being empty, a word such as "OK", a JSON object or an OTLP partial success.
@@ -63,18 +69,37 @@ _GRPC_REASONS = {
 class Exporter:
     """Make it, use it and close it on one event loop."""
 
-    def __init__(self, targets: Mapping[Signal, Target]) -> None:
-        self._targets = targets
+    def __init__(self, targets: Mapping[Signal, Target], recording: Recording | None = None) -> None:
+        self._targets, self._recording = targets, recording
+        self._unsent = Recent[bool](_MAX_UNSENT)  # Requests that are in the file, and will come again.
         self._senders: dict[Signal, _GrpcSender | _HttpSender] = {
             signal: _GrpcSender(signal, target) if target.grpc else _HttpSender(target)
             for signal, target in targets.items()
         }
 
-    async def send(self, signal: Signal, request: bytes, headers: Mapping[str, str] = {}) -> Any:
-        """The backend's response, which may report a partial success. Raises ExportError.
+    async def send(
+        self, signal: Signal, request: bytes, headers: Mapping[str, str] = {}, original: bytes | None = None
+    ) -> Any:
+        """The backend's response, which may report a partial success. Raises ExportError or BadRequest.
 
-        `headers` take the place of the target's own of the same name.
+        `headers` take the place of the target's own of the same name. `original` is a trace request as it
+        was before it was annotated.
         """
+        recording = None if signal is METRICS else self._recording
+        key = hash(request).to_bytes(8, signed=True) if recording else b""
+        if recording and not self._unsent.get(key):
+            await recording.add(request)
+        if self._recording and signal not in self._senders:
+            return signal.response()
+        send = partial(self._send, signal, headers)
+        try:
+            return await (send_within_limit(send, original, request) if original else send(request))
+        except ExportError as error:
+            if recording and error.reason.retryable:
+                self._unsent.add({key: True}, 1)
+            raise
+
+    async def _send(self, signal: Signal, headers: Mapping[str, str], request: bytes) -> Any:
         if signal not in self._senders:
             raise ExportError(Reason.UNIMPLEMENTED, f"steadyspan has no export URL for {signal.name}")
         hide_secrets = self._targets[signal].without_secrets

@@ -16,7 +16,6 @@ from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.exporter import Exporter
 from steadyspan.gateway.log import warn
 from steadyspan.gateway.protocol import TRACES, ExportError, Reason, Signal
-from steadyspan.gateway.split import send_within_limit
 from steadyspan.gateway.workers import annotating, repack
 from steadyspan.inputs.convert import to_protobuf
 from steadyspan.inputs.files import ENCODINGS, unpack
@@ -159,15 +158,15 @@ class Request:
             if not body:
                 return signal.response()
             if signal is TRACES:
-                return await send_within_limit(send, body, await self._annotated(body))
+                return await send(await self._annotated(body), original=body)
             Empty.FromString(body)  # Checks only the outer layer. The backend checks the rest.
+            return await send(body)
         except TooManyError as error:
             raise ExportError(Reason.TOO_LARGE, str(error)) from None
         except (WireError, BadRequest) as error:
             raise ExportError(Reason.INVALID, str(error)) from None
         except DecodeError:
             raise ExportError(Reason.INVALID, f"the body is not OTLP {signal.name} in protobuf") from None
-        return await send(body)
 
     async def _annotated(self, body: bytes) -> bytes:
         annotator = self._relay.annotator

@@ -7,7 +7,10 @@ import signal
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+from yarl import URL
 
 from steadyspan.gateway import state
 from steadyspan.gateway.annotator import Annotator
@@ -15,8 +18,9 @@ from steadyspan.gateway.exporter import Exporter
 from steadyspan.gateway.log import logger, warn
 from steadyspan.gateway.protocol import SIGNALS, TRACES, Signal
 from steadyspan.gateway.receivers import Tls, listen_grpc, listen_http
+from steadyspan.gateway.recording import Recording
 from steadyspan.gateway.relay import Relay
-from steadyspan.gateway.target import Export, Target, is_local, seconds_in, target_for
+from steadyspan.gateway.target import TIMEOUT_SECONDS, Export, Target, is_local, seconds_in, target_for
 from steadyspan.gateway.telemetry import Telemetry
 from steadyspan.gateway.workers import annotating
 from steadyspan.settings import Settings, SettingsError
@@ -38,15 +42,19 @@ class Options:
     max_request_bytes: int
     max_memory_bytes: int
     forwarded_headers: tuple[str, ...]
+    output: Path | None
 
 
 def serve(settings: Settings, options: Options) -> None:
     """Run until SIGTERM or SIGINT. Raises SettingsError or OSError if it cannot start."""
-    targets = {kind: target for kind in SIGNALS if (target := target_for(kind, options.export))}
-    if TRACES not in targets:
-        raise SettingsError("say where spans go next, with --export URL or OTEL_EXPORTER_OTLP_ENDPOINT")
-    for target in targets.values():
-        _refuse_own_address(target, options)
+    skip = partial(_is_for_senders, options)
+    targets = {kind: target for kind in SIGNALS if (target := target_for(kind, options.export, skip))}
+    if TRACES not in targets and not options.output:
+        raise SettingsError(
+            "say where spans go, with --output FILE, --export URL or OTEL_EXPORTER_OTLP_ENDPOINT"
+        )
+    if options.output and options.state_file and options.output.resolve() == options.state_file.resolve():
+        raise SettingsError("--output and --state-file must be two files")
     asyncio.run(_run(settings, options, targets))
 
 
@@ -58,10 +66,10 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
     metrics_seconds = seconds_in(variable, os.environ.get(variable, "").strip() or "60s")
     if not metrics_seconds:
         raise SettingsError(f"{variable} must be above 0")
-    timeout_seconds = targets[TRACES].timeout_seconds
+    timeout_seconds = targets[TRACES].timeout_seconds if TRACES in targets else TIMEOUT_SECONDS
 
     async with AsyncExitStack() as stack:
-        exporter = Exporter(targets)
+        exporter = Exporter(targets, Recording(options.output) if options.output else None)
         stack.push_async_callback(exporter.close)
         telemetry = Telemetry(settings, exporter)
         stack.callback(telemetry.close)
@@ -78,7 +86,9 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
             options.state_file.unlink(missing_ok=True)
         gc.freeze()
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-        logger.info("listening for %s; exporting to %s", listening, targets[TRACES].url.origin())
+        writing = f"; writing to {options.output}" if options.output else ""
+        exporting = f"; exporting to {targets[TRACES].url.origin()}" if TRACES in targets else ""
+        logger.info("listening for %s%s%s", listening, writing, exporting)
 
         async def expire() -> None:
             while (
@@ -155,11 +165,17 @@ async def _every(seconds: float, work: Callable[[], Awaitable[object]]) -> None:
             warn("timer", "a periodic task failed", failure=error)
 
 
-def _refuse_own_address(target: Target, options: Options) -> None:
-    """Applications and the gateway read the same variables, so the gateway is easily pointed at itself."""
+def _is_for_senders(options: Options, url: URL) -> bool:
+    """Applications and the gateway read the same variables, so the gateway is easily pointed at itself.
+
+    That is an error, unless the URL is a variable's and there is a file to write.
+    """
     for host, port in filter(None, (options.grpc, options.http)):
-        hosts = {target.url.host or "", host}
+        hosts = {url.host or "", host}
         are_apart = all(one.startswith("127.") for one in hosts)  # As 127.0.0.1 and 127.0.0.2 are.
         same_host = len(hosts) == 1 or (all(map(is_local, hosts)) and not are_apart)
-        if same_host and port == target.url.port:
-            raise SettingsError(f"the export URL {target.url.origin()} is steadyspan's own address")
+        if same_host and port == url.port:
+            if options.output and not options.export.url:
+                return True
+            raise SettingsError(f"the export URL {url.origin()} is steadyspan's own address")
+    return False

@@ -4,7 +4,7 @@ import ipaddress
 import os
 import re
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -21,6 +21,7 @@ _DURATION = re.compile(r"\+?(inf(?:inity)?|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?) *(
 _UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _SHORTEST_SECRET = 8  # Shorter parts of a URL or header, such as "v1" and "Bearer", are ordinary words.
 _MAX_TIMEOUT_SECONDS = 3600
+TIMEOUT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,8 @@ class Target:
         return text
 
 
-def target_for(signal: Signal, flags: Export) -> Target | None:
-    """None if nothing says where this signal goes. Raises SettingsError."""
+def target_for(signal: Signal, flags: Export, skip: Callable[[URL], bool] = lambda _: False) -> Target | None:
+    """None if nothing says where this signal goes, or its URL is one to `skip`. Raises SettingsError."""
 
     def own(name: str) -> str:
         return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.name.upper()}_{name}", "").strip()
@@ -100,6 +101,8 @@ def target_for(signal: Signal, flags: Export) -> Target | None:
         plain = insecure == "true" or (insecure != "false" and is_local(_parse(f"http://{address}").host))
         address = f"{'http' if plain and not (ca or cert) else 'https'}://{address}"
     url = _parse(address)
+    if skip(url):
+        return None
     if (ca or cert) and url.scheme == "http":
         raise SettingsError(f"export certificates are set, but {url.origin()} is not https")
     protocol = choice("PROTOCOL", flags.protocol, "grpc", "http/protobuf")
@@ -113,7 +116,7 @@ def target_for(signal: Signal, flags: Export) -> Target | None:
     listed = [unquote(header) for header in variable("HEADERS").split(",") if header.strip()]
     headers = dict(map(_header, [*listed, *flags.headers]))
     gzip = choice("COMPRESSION", flags.compression, "gzip", "none") == "gzip"
-    timeout = flags.timeout_seconds or _timeout(variable("TIMEOUT") or "10s")
+    timeout = flags.timeout_seconds or _timeout(variable("TIMEOUT") or f"{TIMEOUT_SECONDS}s")
     return Target(url, grpc, headers, gzip, timeout, ca, cert, key)
 
 

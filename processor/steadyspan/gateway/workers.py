@@ -24,6 +24,7 @@ class Worker:
 
 
 annotating = Worker("annotating", 1)  # The annotator changes here, or while this has no jobs.
+writing = Worker("writing", 1)
 _small, _large = Worker("small", 4), Worker("large", 2)  # Each thread may hold a whole request.
 
 

@@ -1,0 +1,39 @@
+"""The recipe in docs/record.md, with the real file exporter and the real OpenAI instrumentor."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from steadyspan.cli import main
+
+pytestmark = pytest.mark.slow
+
+ROOT = Path(__file__).parents[2]
+RECIPE = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs/record.md").read_text())
+AGENT = "import runpy; runpy.run_module('trace_openai', run_name='__main__')"
+
+
+def play(folder, recipe, content):
+    """What the example printed, and the one run that was recorded."""
+    if "STEADYSPAN_TEST_CACHE" not in os.environ:
+        pytest.skip("the packages are installed by `make test-logs`")
+    command = [Path(os.environ["STEADYSPAN_TEST_CACHE"], "venv-logs/bin/python"), "-c", recipe + AGENT]
+    environment = os.environ | {
+        "PYTHONPATH": str(ROOT / "examples"),
+        "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": content,
+    }
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    report = CliRunner().invoke(main, ["report", str(folder / "traces.jsonl"), "--format", "json"])
+    assert report.exit_code == 0, report.output
+    (run,) = json.loads(report.stdout)["runs"]
+    return done.stdout, run
+
+
+def test_report_reads_what_the_file_exporter_writes(tmp_path):
+    assert play(tmp_path, RECIPE[0], "SPAN_ONLY")[1]["pattern"] == "retry_storm"
