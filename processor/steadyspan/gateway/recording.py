@@ -10,7 +10,8 @@ from typing import BinaryIO
 from steadyspan.gateway.protocol import ExportError, Reason
 from steadyspan.gateway.workers import repack, writing
 from steadyspan.inputs.convert import to_json
-from steadyspan.inputs.files import MAX_BATCH_BYTES, STDIN
+from steadyspan.inputs.files import STDIN
+from steadyspan.inputs.format import MAX_RECORD_BYTES
 from steadyspan.settings import SettingsError
 
 _START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\Z|\{ ?"resource(?:Spans|Logs|Metrics)")')
@@ -39,8 +40,8 @@ class Recording:
     async def add(self, request: bytes) -> None:
         """Returns once the request is on the disk. Raises ExportError, or BadRequest if it is not OTLP."""
         line = await repack(to_json, request) + b"\n"
-        if len(line) > MAX_BATCH_BYTES:  # No command would read past it.
-            raise ExportError(Reason.TOO_LARGE, f"as JSON, the request is over {MAX_BATCH_BYTES:,} bytes")
+        if len(line) > MAX_RECORD_BYTES:  # No command would read past it.
+            raise ExportError(Reason.TOO_LARGE, f"as JSON, the request is over {MAX_RECORD_BYTES:,} bytes")
         try:
             await writing.run(self._append, line)
         except OSError as error:
