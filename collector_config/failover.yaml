@@ -8,10 +8,14 @@ connectors:
   failover:
     priority_levels: [[traces/steadyspan], [traces/direct]]
     retry_interval: 30s
-    sending_queue:
+    sending_queue: &on-disk
       enabled: true
       storage: file_storage
       num_consumers: 1
+  failover/logs:
+    priority_levels: [[logs/steadyspan], [logs/direct]]
+    retry_interval: 30s
+    sending_queue: *on-disk
 
 exporters:
   otlp_grpc/steadyspan:
@@ -31,4 +35,12 @@ service:
       exporters: [otlp_grpc/steadyspan]
     traces/direct:
       receivers: [failover]
+      exporters: [otlp_grpc/backend]
+    logs/in:
+      exporters: [failover/logs]
+    logs/steadyspan:
+      receivers: [failover/logs]
+      exporters: [otlp_grpc/steadyspan]
+    logs/direct:
+      receivers: [failover/logs]
       exporters: [otlp_grpc/backend]

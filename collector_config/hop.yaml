@@ -84,6 +84,10 @@ service:
     metrics:
       receivers: [otlp, otlp/return]
       exporters: [prometheus]
-    logs:
-      receivers: [otlp, otlp/return]
+    logs/in: # They may hold the content of the spans.
+      receivers: [otlp]
+      processors: [memory_limiter]
+      exporters: [otlp_grpc/steadyspan]
+    logs: # On their way out.
+      receivers: [otlp/return]
       exporters: [otlp_grpc/backend]

@@ -38,3 +38,5 @@ service:
   pipelines:
     traces/in:
       exporters: [load_balancing]
+    logs/in:
+      exporters: [load_balancing]

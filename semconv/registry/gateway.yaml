@@ -30,7 +30,7 @@ metrics:
     instrument: counter
     unit: "{trace}"
     stability: development
-    brief: Verdicts that no span carries, because a trace expired, was evicted, or had spans after its root.
+    brief: Verdicts that no span carries, because a trace expired, was evicted, or had spans or content after its root.
     attributes: [ref: steadyspan.gateway.outcome]
   - name: steadyspan.gateway.step_logs.dropped
     instrument: counter
@@ -42,6 +42,16 @@ metrics:
     unit: "{record}"
     stability: development
     brief: Log records of its own that could not be exported.
+  - name: steadyspan.gateway.content.dropped
+    instrument: counter
+    unit: "{record}"
+    stability: development
+    brief: Content from log records that was given up for lack of room, before its span came.
+  - name: steadyspan.gateway.alarms.dropped
+    instrument: counter
+    unit: "{alarm}"
+    stability: development
+    brief: Alarms that were over the webhook's rate limit, or that it did not take.
   - name: steadyspan.gateway.requests.open
     instrument: gauge
     unit: "{request}"

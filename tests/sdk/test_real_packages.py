@@ -1,4 +1,4 @@
-"""The recipe in docs/record.md, with the real file exporter and the real OpenAI instrumentor."""
+"""The recipes in docs/record.md, with the real file exporter and the real OpenAI instrumentor."""
 
 import json
 import os
@@ -29,7 +29,7 @@ def play(folder, recipe, content):
     }
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
-    report = CliRunner().invoke(main, ["report", str(folder / "traces.jsonl"), "--format", "json"])
+    report = CliRunner().invoke(main, ["report", str(folder), "--format", "json"])
     assert report.exit_code == 0, report.output
     (run,) = json.loads(report.stdout)["runs"]
     return done.stdout, run
@@ -37,3 +37,11 @@ def play(folder, recipe, content):
 
 def test_report_reads_what_the_file_exporter_writes(tmp_path):
     assert play(tmp_path, RECIPE[0], "SPAN_ONLY")[1]["pattern"] == "retry_storm"
+
+
+def test_content_in_log_records_is_read_in_the_process_and_from_the_file(tmp_path):
+    printed, run = play(tmp_path, "".join(RECIPE), "EVENT_ONLY")
+    assert "unstable: retry_storm" in printed
+    assert (run["pattern"], run["suspect"]["tool"]) == ("retry_storm", "run_sql")
+    spans = (tmp_path / "traces.jsonl").read_text()
+    assert "retry_storm" in spans and "SELECT" not in spans

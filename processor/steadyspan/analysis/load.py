@@ -10,10 +10,11 @@ from typing import TypeAlias
 import msgspec
 
 from steadyspan.analysis.labels import Label
+from steadyspan.analysis.logged import Logged
 from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.step import Record
 from steadyspan.inputs.files import InputError, Inputs
-from steadyspan.inputs.raw import RawSpan
+from steadyspan.inputs.raw import BadRequest, RawSpan
 from steadyspan.runs.replay import JudgedStep, Replay, replay
 from steadyspan.runs.report import RunReport
 from steadyspan.settings import Settings
@@ -47,7 +48,14 @@ class Traces:
             "CREATE INDEX by_trace ON parts (trace, has_steps, conversation, ended);"
             "CREATE TABLE readable (batch PRIMARY KEY);"
         )
+        self.logged = Logged(self.database, reader)
         for batch, traces in inputs.read(self._reduce):
+            try:
+                if not traces:
+                    self.logged.add(batch)
+            except BadRequest as error:
+                inputs.on_problem(f"{batch.place}: {error}")
+                continue
             self.database.execute("INSERT INTO readable VALUES (?)", (batch.key,))
             for trace_id, records in traces.items():
                 steps = [record.step for record in records if record.step]
@@ -55,6 +63,7 @@ class Traces:
                 ended = max(record.end_ns for record in records) // 1000
                 row = (trace_id, batch.key, bool(steps), conversation, ended, msgspec.msgpack.encode(records))
                 self.database.execute("INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?)", row)
+        self.logged.finish()
 
     def close(self) -> None:
         self.database.close()
@@ -79,7 +88,8 @@ class Traces:
                 rows = [(int.from_bytes(trace), done / total) for done, (_, trace, total) in group]
                 for trace_id, share in rows if any(wanted(trace_id) for trace_id, _ in rows) else ():
                     self.inputs.on_progress("Judging", share)
-                    yield trace_id, [record for _, part in self.parts(trace_id) for record in part]
+                    records = [record for _, part in self.parts(trace_id) for record in part]
+                    yield trace_id, self.logged.join(trace_id.to_bytes(16), records)
 
         return (judged for judged in replay(settings, traces()) if any(map(wanted, judged.attributes)))
 

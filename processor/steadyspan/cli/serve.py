@@ -85,6 +85,12 @@ _MIB: dict[str, Any] = {"callback": lambda _, __, mib: mib << 20, "show_default"
 @click.option("--export-ca", "ca", type=EXISTING_FILE, help="Trust this CA for the backend.")
 @click.option("--export-cert", "cert", type=EXISTING_FILE, help="Show the backend this certificate.")
 @click.option("--export-key", "key", type=EXISTING_FILE, help="Its private key.")
+@click.option(
+    "--webhook",
+    metavar="URL",
+    envvar="STEADYSPAN_WEBHOOK",
+    help="Post each run's first alarm here, as Slack takes it. Default: $STEADYSPAN_WEBHOOK.",
+)
 @click.option("--tls-cert", type=EXISTING_FILE, help="Listen with TLS, and this certificate.")
 @click.option("--tls-key", type=EXISTING_FILE, help="Its private key.")
 @click.option("--tls-client-ca", type=EXISTING_FILE, help="Require a sender's certificate from this CA.")
@@ -131,6 +137,7 @@ def command(
     max_memory_bytes: int,
     forwarded_headers: tuple[str, ...],
     output: Path | None,
+    webhook: str | None,
     **export: Any,
 ) -> None:
     """Take OTLP in, add verdicts, and send it on or write it to a file.
@@ -140,7 +147,7 @@ def command(
     """
     from steadyspan.gateway.receivers import Tls
     from steadyspan.gateway.service import Options, serve
-    from steadyspan.gateway.target import Export
+    from steadyspan.gateway.target import Export, parse_url
 
     tls = Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None
     if not tls and (tls_cert or tls_key or tls_client_ca):
@@ -151,8 +158,11 @@ def command(
         raise click.UsageError("Authorization holds steadyspan's own token, and cannot be sent on.")
     logging.basicConfig(format="%(asctime)s %(name)s %(levelname)s %(message)s")
     logging.getLogger("steadyspan").setLevel(logging.INFO)
+    hook = parse_url(webhook.strip(), "webhook") if webhook else None
     limits = (max_request_bytes, max_memory_bytes)
     serve(
         settings,
-        Options(grpc, http, Export(**export), tls, token, state_file, *limits, forwarded_headers, output),
+        Options(
+            grpc, http, Export(**export), tls, token, state_file, *limits, forwarded_headers, output, hook
+        ),
     )

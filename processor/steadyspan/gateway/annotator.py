@@ -8,12 +8,16 @@ from typing import Final, TypeAlias
 
 import msgspec
 
+from steadyspan.dialects.logs import by_span, events, read_content
 from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.step import Record
+from steadyspan.gateway.alarms import Alarm, Alarms
 from steadyspan.gateway.log import warn
 from steadyspan.gateway.packed import pack, unpack
 from steadyspan.gateway.recent import Recent
 from steadyspan.gateway.trace import Context, Trace
+from steadyspan.gateway.waiting import Waiting
+from steadyspan.inputs.otlp_logs import read_logs
 from steadyspan.inputs.otlp_protobuf import Scanner
 from steadyspan.inputs.raw import RawSpan
 from steadyspan.runs.engine import Engine
@@ -41,7 +45,7 @@ class Annotator:
     """For one thread at a time.
 
     `on_run` hears of each report with the earlier ones that it replaces, and `on_expiry` of each verdict that
-    no span carries.
+    no span carries. `on_alarm` hears once of each run that becomes `unstable`.
     """
 
     def __init__(
@@ -51,6 +55,7 @@ class Annotator:
         on_expiry: Callable[[RunReport], None],
         max_bytes: int,
         clock: Callable[[], float] = time.monotonic,
+        on_alarm: Callable[[Alarm], None] | None = None,
     ) -> None:
         self.open: _Traces = OrderedDict()  # These have steps that no report covers.
         self.done: _Traces = OrderedDict()  # These are kept for spans that come late.
@@ -60,9 +65,12 @@ class Annotator:
         self.closed = Counter[tuple[str]]()
         self.buffers_dropped = 0
         self.clock = clock
+        self.waiting, self.alarms = Waiting(clock), Alarms(on_alarm) if on_alarm else None
         engines = (Engine(settings, clock, is_limited=False) for _ in range(3))
         live, arrival, correction = self._engines = tuple(engines)
-        self.context = Context(live, arrival, correction, self._recall, self._publish, time.time_ns())
+        self.context = Context(
+            live, arrival, correction, self._recall, self._publish, time.time_ns(), self.waiting, self.alarms
+        )
         self._settings, self._max_bytes, self._trace_bytes = settings, max_bytes, 0
         self._on_run, self._on_expiry = on_run, on_expiry
         self._reader = reader = Reader(settings)
@@ -76,7 +84,8 @@ class Annotator:
     def size(self) -> int:
         """The bytes that are held for runs."""
         live, arrival, correction = self._engines
-        return self._trace_bytes + live.meter.bytes + arrival.meter.bytes + correction.meter.bytes
+        metered = live.meter.bytes + arrival.meter.bytes + correction.meter.bytes
+        return self._trace_bytes + self.waiting.size + metered
 
     def is_quick(self, request: bytes) -> bool:
         return len(request) <= _QUICK_BYTES and not self._long
@@ -93,6 +102,25 @@ class Annotator:
         except Exception as error:
             self._pass_over(len(spans), error)
             return request
+
+    def take_logs(self, request: bytes) -> None:
+        """Take in the content of log records, whose spans may come before or after them. Never raises."""
+        try:
+            owners: dict[bytes, None] = {}
+            for logs in by_span(read_logs(request, False, events())):
+                earlier = self.waiting.get(logs[0].trace_id, ("span", logs[0].span_id))
+                if content := read_content(self._reader, logs, earlier):
+                    self.waiting.add(content)
+                    owners[content.owner] = None
+            for owner in owners:
+                if trace := self._unlist(owner):
+                    try:
+                        trace.catch_up(self.context)
+                    finally:
+                        self.keep(trace, self.clock())
+        except Exception as error:
+            warn("content", "passed log records on without reading them", failure=error)
+        self._make_room()
 
     def _pass_over(self, count: int, error: Exception) -> None:
         self.spans["unjudged",] += count
@@ -165,6 +193,9 @@ class Annotator:
             self._close(trace.id, "evicted")
         if len(self.open) > self._settings.max_runs:
             self._close(next(iter(self.open)), "evicted")
+        self._make_room()
+
+    def _make_room(self) -> None:
         while self.size > self._max_bytes and self._free_some():
             pass
 
@@ -173,6 +204,8 @@ class Annotator:
         live, arrival, correction = self._engines
         if correction.free_conversation() or live.free_conversation():  # Copies, which nothing continues.
             pass
+        elif self.waiting.size > self._max_bytes // _SHARES:
+            self.waiting.drop_oldest()
         elif self.done and (arrival.meter.bytes < self._max_bytes // _SHARES or not arrival.conversations):
             self._close(next(iter(self.done)))
         elif arrival.free_conversation():
@@ -226,6 +259,8 @@ class Annotator:
                     self._correct(trace)
                 else:
                     self._close(trace.id, "expired")
+        if count < at_most:  # Every trace that is as idle has had its content.
+            self.waiting.expire(now - idle_seconds)
         return count
 
     def _correct(self, trace: Trace) -> None:
@@ -246,6 +281,7 @@ class Annotator:
     def restore(self, trace: Trace, records: list[Record], idle_seconds: float) -> None:
         """Take in a trace from before a restart."""
         trace.add(self.context, records)
+        trace.is_behind = trace.id in self.waiting
         trace.resume_conversation(self.context)
         self.keep(trace, self.clock() - idle_seconds)
 
@@ -263,6 +299,10 @@ class Annotator:
     def _publish(self, update: Update, is_carried: bool) -> None:
         report, replaced = update
         self._on_run(report, replaced)
+        if self.alarms and report.verdict.state == "unstable":
+            agent = (report.verdict.suspect and report.verdict.suspect.agent) or report.agent
+            alarm = Alarm(report.trace_id, report.service, agent, report.verdict)
+            self.alarms.note(alarm, (earlier.trace_id for earlier in replaced))
         if not is_carried:
             if report.root_id:
                 self.closed["late",] += 1

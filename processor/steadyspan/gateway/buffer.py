@@ -65,6 +65,20 @@ class Buffer:
                     earlier.append(parent)
         return earlier
 
+    def complete(self, join: Callable[[list[Record]], bool]) -> list[Record]:
+        """Let `join` replace the steps of any records. Gives all of the records, or none if none changed."""
+        unpacked = [
+            (chunks, at, _decode(chunk))
+            for chunks in self._children.values()
+            for at, chunk in enumerate(chunks)
+        ]
+        records, is_changed = [record for _, _, family in unpacked for record in family], False
+        for chunks, at, family in unpacked if join(records) else ():
+            if (chunk := _encode(family)) != chunks[at]:
+                self.size += len(chunk) - len(chunks[at])
+                chunks[at], is_changed = chunk, True
+        return records if is_changed else []
+
     def orphans_between(self, start_ns: int, end_ns: int) -> Iterator[int]:
         """The absent parents that are not remote, and whose first child began in this time."""
         latest = islice(reversed(self._orphans.items()), MAX_DEPTH if start_ns else None)

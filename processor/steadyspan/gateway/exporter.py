@@ -204,13 +204,13 @@ class _HttpSender:
         with suppress(DecodeError):
             said = f"{said} {Status.FromString(reply).message}".strip()
         reason = _HTTP_REASONS.get(response.status, Reason.FAILED)
-        raise ExportError(reason, said, _seconds(response.headers.get("Retry-After", "")))
+        raise ExportError(reason, said, retry_seconds(response.headers.get("Retry-After", "")))
 
     async def close(self) -> None:
         await self._session.close()
 
 
-def _seconds(retry_after: str) -> float | None:
+def retry_seconds(retry_after: str) -> float | None:
     try:
         if retry_after.isdigit():
             return int(retry_after)

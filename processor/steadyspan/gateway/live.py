@@ -4,14 +4,15 @@ from collections.abc import Callable
 from typing import Final
 
 from steadyspan.dialects.step import AGENT, OTHER, Record
+from steadyspan.gateway.alarms import Alarm, Alarms
 from steadyspan.gateway.gaps import Arrivals, Timeline
 from steadyspan.runs.engine import Engine
 from steadyspan.runs.link import link, stand_in
 from steadyspan.runs.replay import judge_all
 from steadyspan.runs.run import MAX_OPEN
-from steadyspan.runs.table import RunTable
+from steadyspan.runs.table import RunTable, TracedRun
 from steadyspan.runs.tree import Node, bears_name
-from steadyspan.verdict import Attributes
+from steadyspan.verdict import STATES, Attributes
 
 _LIVE_BYTES: Final = 1200  # Its Python objects, as measured.
 _NODE_BYTES: Final = 500
@@ -20,9 +21,21 @@ _NODE_BYTES: Final = 500
 class LiveRun:
     """Steps are judged at once, under stand-ins for their parents. An agent span gets a replay."""
 
-    __slots__ = ("_agents_seen", "_agents_top", "_engine", "_missing", "_timeline", "_top", "_trace_id")
+    __slots__ = (
+        "_agents_seen",
+        "_agents_top",
+        "_alarms",
+        "_continued",
+        "_engine",
+        "_missing",
+        "_timeline",
+        "_top",
+        "_trace_id",
+    )
 
-    def __init__(self, engine: Engine, trace_id: int, first: Record, ended: RunTable) -> None:
+    def __init__(
+        self, engine: Engine, trace_id: int, first: Record, ended: RunTable, alarms: Alarms | None
+    ) -> None:
         """`ended` has the runs that this trace may continue."""
         self._engine, self._trace_id, self._timeline = engine, trace_id, Timeline()
         self._top = stand_in(0, None, trace_id, first)
@@ -31,8 +44,11 @@ class LiveRun:
         # Agents are replayed into one run, so that one who speaks again goes on with its sequence.
         self._agents_top: Node | None = None
         self._agents_seen: set[int] = set()
+        self._alarms = alarms
+        self._continued: tuple[TracedRun, int] | None = None  # A run that may go on here, and its last trace.
         if first.step and (last := ended.conversations.get(first.step.conversation or "")):
-            engine.keep_conversation(last.fork(last.team.copy()))
+            self._continued = last.fork(last.team.copy()), last.trace_id
+            engine.keep_conversation(self._continued[0])
 
     def size(self, span_bytes: int) -> int:
         """The bytes that it holds beside those on the engine's meter. A stand-in keeps its last step."""
@@ -52,10 +68,16 @@ class LiveRun:
             for _, node in linked:
                 node.is_capped |= arrivals.is_disordered or not (node.step and node.step.agent)
         attributes = judge_all(self._engine, linked)
+        self._note_alarm(self._top.run)
         for record, _ in linked:
             if self._is_agent_span(record) and (subtree := subtree_of(record)):
                 attributes |= self._replay(record, subtree, arrivals)
         return attributes
+
+    def _note_alarm(self, run: TracedRun | None) -> None:
+        if self._alarms and run and (worst := run.totals.worst) and STATES[worst.state] == "unstable":
+            earlier = self._continued[1:] if self._continued and run is self._continued[0] else ()
+            self._alarms.note(Alarm(self._trace_id, run.service, worst.suspect.agent, run.verdict()), earlier)
 
     def _is_agent_span(self, record: Record) -> bool:
         if record.step is None or record.step.kind != OTHER:
@@ -74,6 +96,7 @@ class LiveRun:
         linked = link(self._trace_id, subtree, above, {agent.parent_id: above})
         is_partial = arrivals.review(agent, linked) or arrivals.top_has_left
         attributes = judge_all(self._engine, linked)
+        self._note_alarm(above.run)
         if is_partial and (verdict := attributes.get(agent.span_id)):
             signals = verdict["steadyspan.signals"]
             assert isinstance(signals, tuple)

@@ -4,7 +4,7 @@ import asyncio
 import hmac
 import time
 from collections import Counter
-from collections.abc import Awaitable, Collection, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
@@ -12,10 +12,11 @@ from typing import Any, TypeVar
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 
+from steadyspan.dialects.logs import events
 from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.exporter import Exporter
 from steadyspan.gateway.log import warn
-from steadyspan.gateway.protocol import TRACES, ExportError, Reason, Signal
+from steadyspan.gateway.protocol import LOGS, TRACES, ExportError, Reason, Signal
 from steadyspan.gateway.workers import annotating, repack
 from steadyspan.inputs.convert import to_protobuf
 from steadyspan.inputs.files import ENCODINGS, unpack
@@ -160,6 +161,8 @@ class Request:
             if signal is TRACES:
                 return await send(await self._annotated(body), original=body)
             Empty.FromString(body)  # Checks only the outer layer. The backend checks the rest.
+            if signal is LOGS and any(name.encode() in body for name in events()):
+                await self._in_turn(relay.annotator.take_logs, body)
             return await send(body)
         except TooManyError as error:
             raise ExportError(Reason.TOO_LARGE, str(error)) from None
@@ -169,11 +172,15 @@ class Request:
             raise ExportError(Reason.INVALID, f"the body is not OTLP {signal.name} in protobuf") from None
 
     async def _annotated(self, body: bytes) -> bytes:
-        annotator = self._relay.annotator
         try:
-            if not annotating.jobs and annotator.is_quick(body):  # A thread would cost more than the work.
-                return annotator.annotate(body)
-            return await annotating.run(annotator.annotate, body)
+            return await self._in_turn(self._relay.annotator.annotate, body)
         except TooManyError as error:  # To refuse the request would lose its spans.
             warn("too many", "passed a request on without attributes, as %s: send smaller batches", error)
             return body
+
+    async def _in_turn(self, work: Callable[[bytes], T], body: bytes) -> T:
+        if not annotating.jobs and self._relay.annotator.is_quick(
+            body
+        ):  # A thread would cost more than the work.
+            return work(body)
+        return await annotating.run(work, body)

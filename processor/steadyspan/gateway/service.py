@@ -22,6 +22,7 @@ from steadyspan.gateway.recording import Recording
 from steadyspan.gateway.relay import Relay
 from steadyspan.gateway.target import TIMEOUT_SECONDS, Export, Target, is_local, seconds_in, target_for
 from steadyspan.gateway.telemetry import Telemetry
+from steadyspan.gateway.webhook import Webhook
 from steadyspan.gateway.workers import annotating
 from steadyspan.settings import Settings, SettingsError
 
@@ -43,6 +44,7 @@ class Options:
     max_memory_bytes: int
     forwarded_headers: tuple[str, ...]
     output: Path | None
+    webhook: URL | None
 
 
 def serve(settings: Settings, options: Options) -> None:
@@ -73,11 +75,19 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
         stack.push_async_callback(exporter.close)
         telemetry = Telemetry(settings, exporter)
         stack.callback(telemetry.close)
-        annotator = Annotator(settings, telemetry.runs.record, telemetry.log_expiry, options.max_memory_bytes)
+        if webhook := Webhook(options.webhook) if options.webhook else None:
+            stack.push_async_callback(webhook.close)
+        annotator = Annotator(
+            settings,
+            telemetry.runs.record,
+            telemetry.log_expiry,
+            options.max_memory_bytes,
+            on_alarm=webhook.post if webhook else None,
+        )
         relay = Relay(
             annotator, exporter, options.max_request_bytes, options.token, options.forwarded_headers
         )
-        telemetry.watch(relay, annotator)
+        telemetry.watch(relay, annotator, webhook)
         if options.state_file:
             state.restore(options.state_file, annotator)
         listening = await _listen(stack, options, relay)
@@ -88,7 +98,8 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         writing = f"; writing to {options.output}" if options.output else ""
         exporting = f"; exporting to {targets[TRACES].url.origin()}" if TRACES in targets else ""
-        logger.info("listening for %s%s%s", listening, writing, exporting)
+        posting = "; posting alarms to the webhook" if webhook else ""
+        logger.info("listening for %s%s%s%s", listening, writing, exporting, posting)
 
         async def expire() -> None:
             while (

@@ -9,6 +9,7 @@ from typing import Final
 import msgspec
 from msgspec import Raw, Struct, structs
 
+from steadyspan.dialects.logs import Content
 from steadyspan.dialects.step import Record
 from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.log import logger
@@ -50,6 +51,8 @@ class _Body(Struct):
     traces: list[_Trace]
     marked: list[tuple[bytes, list[bytes]]]  # A request's packed attributes, and the keys of its spans.
     ended: dict[bytes, bytes | int]  # Packed reports. Version 1 has only an end time, negative if it expired.
+    waiting: list[Content] = []
+    alarmed: list[bytes] = []  # The ids of traces that the webhook knows of.
 
 
 def save(path: Path, annotator: Annotator) -> None:
@@ -60,7 +63,13 @@ def save(path: Path, annotator: Annotator) -> None:
     traces = [
         _saved(trace, annotator.clock()) for trace in (*annotator.done.values(), *annotator.open.values())
     ]
-    body = msgspec.msgpack.encode(_Body(traces, [*requests.items()], {**annotator.last_reports.entries()}))
+    ended, alarmed = (
+        annotator.last_reports.entries(),
+        annotator.alarms.traces.entries() if annotator.alarms else {},
+    )
+    body = msgspec.msgpack.encode(
+        _Body(traces, [*requests.items()], {**ended}, [*annotator.waiting], [*alarmed])
+    )
     with replacing(path) as file:
         os.fchmod(file.fileno(), 0o600)
         file.write(msgspec.msgpack.encode(_Envelope(FORMAT, VERSION, zlib.crc32(body), Raw(body))))
@@ -129,6 +138,10 @@ def restore(path: Path, annotator: Annotator) -> None:
         annotator.annotated.add(dict.fromkeys(keys, attributes), len(keys))
     for trace_id, last in body.ended.items():
         annotator.remember(trace_id, last if isinstance(last, bytes) else _ended_at(last))
+    for content in body.waiting:
+        annotator.waiting.add(content)
+    if annotator.alarms:
+        annotator.alarms.traces.add(dict.fromkeys(body.alarmed, True), len(body.alarmed))
     annotator.trust_earlier_start()
     for saved in body.traces:
         records = _decode_records(saved.records)

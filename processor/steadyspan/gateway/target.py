@@ -98,9 +98,11 @@ def target_for(signal: Signal, flags: Export, skip: Callable[[URL], bool] = lamb
 
     if not _SCHEME.match(address):
         insecure = variable("INSECURE").lower()
-        plain = insecure == "true" or (insecure != "false" and is_local(_parse(f"http://{address}").host))
+        plain = insecure == "true" or (insecure != "false" and is_local(parse_url(f"http://{address}").host))
         address = f"{'http' if plain and not (ca or cert) else 'https'}://{address}"
-    url = _parse(address)
+    url = parse_url(address)
+    if url.user or url.password:
+        raise SettingsError("the export URL must not hold credentials: give them in a header")
     if skip(url):
         return None
     if (ca or cert) and url.scheme == "http":
@@ -145,15 +147,13 @@ def _timeout(text: str) -> float:
     return min(seconds or _MAX_TIMEOUT_SECONDS, _MAX_TIMEOUT_SECONDS)  # Zero asks for no limit.
 
 
-def _parse(address: str) -> URL:
+def parse_url(address: str, what: str = "export") -> URL:
     try:
         url = URL(address)
     except ValueError:  # Not quoted, as it may hold a secret.
         url = URL()
     if url.scheme not in ("http", "https") or not url.host:
-        raise SettingsError("the export URL must look like http://HOST:PORT or https://HOST:PORT")
-    if url.user or url.password:
-        raise SettingsError("the export URL must not hold credentials: give them in a header")
+        raise SettingsError(f"the {what} URL must look like http://HOST:PORT or https://HOST:PORT")
     return url
 
 

@@ -23,6 +23,7 @@ from steadyspan.gateway.exporter import Exporter
 from steadyspan.gateway.log import warn
 from steadyspan.gateway.protocol import LOGS, METRICS, ExportError, Signal
 from steadyspan.gateway.relay import Relay
+from steadyspan.gateway.webhook import Webhook
 from steadyspan.metrics.runs import RunMetrics
 from steadyspan.runs.report import RunReport
 from steadyspan.settings import Settings
@@ -97,7 +98,9 @@ class Telemetry:
         run = trace.SpanContext(report.trace_id, report.root_id or 0, is_remote=False)
         who = {"steadyspan.service": report.service, "gen_ai.agent.name": report.agent}
         cause = (
-            "Spans of a run came after its root" if report.root_id else "A run expired without its root span"
+            "Spans or content of a run came after its root"
+            if report.root_id
+            else "A run expired without its root span"
         )
         self._logger.emit(
             event_name="steadyspan.run.expired",
@@ -108,7 +111,7 @@ class Telemetry:
             attributes={**verdict.to_attributes(), **{key: name for key, name in who.items() if name}},
         )
 
-    def watch(self, relay: Relay, annotator: Annotator) -> None:
+    def watch(self, relay: Relay, annotator: Annotator, webhook: Webhook | None = None) -> None:
         """Declare the gateway's own metrics, as in semconv/registry/gateway.yaml."""
         meter = self._meters.get_meter("steadyspan.gateway")
 
@@ -130,6 +133,8 @@ class Telemetry:
         total("traces.closed", "{trace}", lambda: labelled(annotator.closed, "outcome"))
         total("records.dropped", "{record}", lambda: [Observation(self.dropped)])
         total("step_logs.dropped", "{log}", lambda: [Observation(annotator.buffers_dropped)])
+        total("content.dropped", "{record}", lambda: [Observation(annotator.waiting.dropped)])
+        total("alarms.dropped", "{alarm}", lambda: [Observation(webhook.left_out if webhook else 0)])
         level("requests.open", "{request}", lambda: [Observation(relay.requests_in_flight)])
         level("traces.open", "{trace}", lambda: [Observation(len(annotator.open))])
         level("step_logs.size", "By", lambda: [Observation(annotator.size)])

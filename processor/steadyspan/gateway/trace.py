@@ -7,11 +7,13 @@ from typing import Final, NamedTuple
 from msgspec import Struct, structs
 
 from steadyspan.dialects.step import Record
+from steadyspan.gateway.alarms import Alarms
 from steadyspan.gateway.buffer import Buffer
 from steadyspan.gateway.gaps import Arrivals, is_step
 from steadyspan.gateway.live import LiveRun
+from steadyspan.gateway.waiting import Waiting
 from steadyspan.runs.engine import Engine
-from steadyspan.runs.link import link, stand_in
+from steadyspan.runs.link import by_end, link, stand_in
 from steadyspan.runs.replay import judge_all
 from steadyspan.runs.report import RunReport, Update
 from steadyspan.runs.totals import PARTIAL, merged_report, merged_verdict
@@ -34,6 +36,8 @@ class Context(NamedTuple):
     recall: Callable[[bytes, int], Record | None]  # A span that passed not long ago, and is not a GenAI span.
     publish: Callable[[Update, bool], None]  # With whether a span carries the verdict.
     started_ns: int  # What was sent before this time may have gone to a process that has died.
+    waiting: Waiting
+    alarms: Alarms | None
 
 
 class Root(Struct):
@@ -46,8 +50,8 @@ class Root(Struct):
 
 class Trace:
     __slots__ = (
-        "_covered", "_live", "_number", "_replayed", "_root_bytes", "arrivals", "buffer", "earlier", "id",
-        "is_changed", "is_counted", "roots", "touched",
+        "_covered", "_live", "_number", "_rejoined", "_replayed", "_root_bytes", "arrivals", "buffer",
+        "earlier", "id", "is_behind", "is_changed", "is_counted", "roots", "touched",
     )  # fmt: skip
 
     def __init__(
@@ -59,8 +63,9 @@ class Trace:
         self.roots: dict[int, Root] = {}  # By span id. `put` and `_pop` keep the two sums below.
         self._covered, self._root_bytes = 0, earlier.size() if earlier else 0
         self.is_changed = False  # Spans have come since its roots were replayed.
+        self.is_behind = False  # Content has come that may belong to spans in the buffer.
         self.touched = 0.0
-        self._number, self._replayed = int.from_bytes(trace_id), 0
+        self._number, self._replayed, self._rejoined = int.from_bytes(trace_id), 0, 0
         self._live: LiveRun | None = None
 
     @property
@@ -102,6 +107,10 @@ class Trace:
 
     def take(self, context: Context, records: list[Record]) -> dict[int, Attributes]:
         """Judge one request's records, in the order that they ended. Gives attributes by span id."""
+        if self.is_behind:
+            self.catch_up(context, is_urgent=any(not record.parent_id for record in records))
+        if context.waiting.size:
+            context.waiting.join(self.id, records)
         was_changed, had_spans = self.is_changed, self.buffer.count > 0
         self.arrivals.note(records)
         self.add(context, records)
@@ -121,14 +130,38 @@ class Trace:
             self.sleep()
         elif records:
             if self._live is None:
-                self._live = LiveRun(context.live, self._number, records[0], context.arrival)
+                self._live = LiveRun(context.live, self._number, records[0], context.arrival, context.alarms)
                 if had_spans and self._may_replay():
                     records = self._count_replay(list(self.buffer))
             attributes = self._live.judge(records, self.arrivals, self._subtree_of) | attributes
         return attributes
 
+    def catch_up(self, context: Context, is_urgent: bool = False) -> None:
+        """Complete the buffer's steps with content that came after them, and judge them again.
+
+        That goes through the whole buffer. So if it has been done often, it waits until it `is_urgent`.
+        """
+        if not is_urgent and self._rejoined > _MAX_REPLAYS * (self.buffer.count + _FREE_SPANS):
+            self.is_behind = True
+            self.is_changed |= bool(self.roots)
+            return
+        self.is_behind = False
+        self._rejoined += self.buffer.count
+        if not (records := self.buffer.complete(partial(context.waiting.join, self.id))):
+            return
+        for record in records:
+            if root := self.roots.get(record.span_id):
+                root.record, root.span_count, self.is_changed = record, 0, True
+        if self._live:
+            self.sleep()
+            first = min(records, key=by_end)
+            self._live = LiveRun(context.live, self._number, first, context.arrival, context.alarms)
+            self._live.judge(records, self.arrivals, self._subtree_of)
+
     def correct(self, context: Context) -> None:
-        """Publish new verdicts for the roots that spans have come after."""
+        """Publish new verdicts for the roots that spans or content have come after."""
+        if self.is_behind:
+            self.catch_up(context, is_urgent=True)
         for root_id in list(self.roots):
             if root_id in self.roots and self._may_replay():
                 self._judge(context, root_id, set())
@@ -139,6 +172,8 @@ class Trace:
     def close(self, context: Context) -> RunReport | None:
         """Publish whatever has not been, as no more spans are expected. Gives the trace's last report."""
         self.sleep()
+        if self.is_behind:
+            self.catch_up(context, is_urgent=True)
         last = None
         if self.is_open or self.is_changed:
             covered: set[int] = set()
@@ -216,6 +251,7 @@ class Trace:
                     report.verdict, signals=PARTIAL, suspect=report.verdict.suspect
                 )
             may_go_on = top.remote or carrier not in (None, top) or is_partial or not report.verdict.turns
+            may_go_on |= context.waiting.has_seen_any  # Its content may be on its way.
             waits = may_go_on and report.verdict.state != "unstable"
             report.wait_seconds = max(report.wait_seconds or 0, _REST_SECONDS * waits)
             is_same = parts[0].report is not None and parts[0].report.verdict == report.verdict

@@ -2,12 +2,18 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from typing import Any, Final
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
 from steadyspan.sdk.processor import StabilityProcessor, processors_in
+
+try:
+    from opentelemetry.logs import _internal as logs_api
+except ImportError:  # Before API 1.46.
+    from opentelemetry._logs import _internal as logs_api  # type: ignore[attr-defined, no-redef]
 
 _logger: Final = logging.getLogger("steadyspan")
 _UNSET: Final = trace.ProxyTracerProvider, trace.NoOpTracerProvider
@@ -27,6 +33,7 @@ def install(provider: trace.TracerProvider | None = None, **keywords: Any) -> St
 
     Keywords are those of `StabilityProcessor`. A provider keeps one processor: a later call returns it, and
     adds its keywords to the earlier ones. If the provider cannot be used, a warning says what to do.
+    Content in log records is read too, from the global logger provider and from `logger_provider`.
     """
     providers: list[object] = [provider or trace.get_tracer_provider()]
     setters: list[tuple[object, str]] = []  # Where providers that do not exist yet will be set.
@@ -47,7 +54,10 @@ def install(provider: trace.TracerProvider | None = None, **keywords: Any) -> St
     for each in filter(None, providers):
         _add(each, processor)
     for owner, name in setters:
-        _follow(owner, name, processor)
+        _follow(owner, name, processor, _add)
+    for each in logs_api.get_logger_provider(), keywords.get("logger_provider"):
+        _add_for_logs(each, processor)
+    _follow(logs_api, "_set_logger_provider", processor, _add_for_logs)
     return processor
 
 
@@ -59,7 +69,7 @@ def _processor_of(owner: object) -> StabilityProcessor | None:
 def _add(provider: Any, processor: StabilityProcessor) -> None:
     if hasattr(provider, "set_provider"):  # Logfire's, which gets a new one of the SDK's when configured.
         _add(provider.provider, processor)
-        _follow(provider, "set_provider", processor)
+        _follow(provider, "set_provider", processor, _add)
     elif isinstance(provider, TracerProvider):
         if _processor_of(provider) is None:
             TracerProvider.add_span_processor(provider, processor)  # Phoenix's own method drops its exporter.
@@ -67,13 +77,28 @@ def _add(provider: Any, processor: StabilityProcessor) -> None:
         _logger.warning(_OTHER_PROVIDER, type(provider).__module__, type(provider).__name__)
 
 
-def _follow(owner: Any, setter_name: str, processor: StabilityProcessor) -> None:
+def _add_for_logs(provider: Any, processor: StabilityProcessor) -> None:
+    if hasattr(provider, "set_provider"):  # Logfire's again.
+        _add_for_logs(provider.provider, processor)
+        _follow(provider, "set_provider", processor, _add_for_logs)
+    elif hasattr(provider, "add_log_record_processor"):
+        from steadyspan.sdk.logs import add_to  # The logs SDK is loaded only if the application has it.
+
+        add_to(provider, processor)
+
+
+def _follow(
+    owner: Any,
+    setter_name: str,
+    processor: StabilityProcessor,
+    add: Callable[[Any, StabilityProcessor], None],
+) -> None:
     """Add the processor to each provider that `owner` is given from now on."""
     if not hasattr(owner, "_steadyspan"):
         set_provider = getattr(owner, setter_name)
 
         def add_and_set(provider: object, *arguments: Any, **keywords: Any) -> None:
-            _add(provider, owner._steadyspan)
+            add(provider, owner._steadyspan)
             set_provider(provider, *arguments, **keywords)
 
         setattr(owner, setter_name, add_and_set)

@@ -7,11 +7,14 @@ from typing import Any
 
 from opentelemetry.trace import SpanContext
 
+from steadyspan.dialects.logs import by_span, read_content
 from steadyspan.dialects.reader import Reader
-from steadyspan.dialects.step import AGENT
+from steadyspan.dialects.step import AGENT, Record
 from steadyspan.inputs.raw import RawSpan
+from steadyspan.inputs.raw_log import RawLog
 from steadyspan.metrics.runs import RunMetrics
 from steadyspan.runs.engine import Engine, present_trouble
+from steadyspan.runs.join import join
 from steadyspan.runs.run import Invocation
 from steadyspan.runs.tree import Node
 from steadyspan.sdk.langfuse_filter import let_verdicts_through
@@ -33,6 +36,7 @@ class SharedEngine:
     ) -> None:
         self.reader, self.runs = Reader(settings), Engine(settings)
         self._metrics, self._on_verdict = metrics, on_verdict
+        self.logs: dict[int, list[RawLog]] = {}  # Of open spans, by id. Single operations need no lock.
         runs = weakref.ref(self.runs)
         metrics.watch_memory(lambda: alive.meter.bytes if (alive := runs()) is not None else 0)
         if hasattr(os, "register_at_fork"):
@@ -44,6 +48,8 @@ class SharedEngine:
     ) -> None:
         """Add the attributes for a span that is ending to `into`."""
         node.step, failed, news = self.reader.read(span), self.reader.has_failed(span), None
+        if self.logs and (logs := self.logs.pop(node.span_id, None)):
+            self._complete(node, logs)
         with self._metrics.lock:
             if attributes := self.runs.judge(node, failed, end_ns):
                 into.update(attributes)
@@ -53,6 +59,12 @@ class SharedEngine:
             self._report()
         if news is not None and self._on_verdict is not None:
             self._on_verdict(news, context)
+
+    def _complete(self, node: Node, logs: list[RawLog]) -> None:
+        record = Record(node.span_id, 0, "", 0, 0, node.step)
+        for content in filter(None, (read_content(self.reader, group) for group in by_span(logs))):
+            join([record], {content.key: content})
+        node.step = record.step
 
     def verdict(self, span: Node | None) -> Verdict:
         """The verdict so far on the agent that last worked in `span` or in the nearest one around it."""

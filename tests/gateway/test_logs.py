@@ -1,0 +1,302 @@
+"""Content in log records, from files and through the gateway."""
+
+import json
+import random
+from itertools import pairwise
+
+import pytest
+from click.testing import CliRunner
+
+from gateway.otlp import logs_of, plain, record, request_of
+from gateway.runs import ROOT, SECRET, Gateway, Script, words
+from gateway.servers import Backend, Server, until
+from steadyspan import Settings
+from steadyspan.analysis import load
+from steadyspan.cli import main
+from steadyspan.dialects.payload import Payloads
+from steadyspan.dialects.reader import Reader
+from steadyspan.gateway import state
+from steadyspan.gateway.protocol import LOGS, TRACES
+from steadyspan.inputs.convert import to_json, to_protobuf
+from steadyspan.inputs.files import Inputs, zstd
+from steadyspan.kernels.text import utf8
+
+DETAILS = "gen_ai.client.inference.operation.details"
+ERROR = f"Error: permission denied for {SECRET}"
+
+
+def chat(turns=10, result=lambda turn: ERROR, trace_id=1):
+    """Model spans without content, and the messages into and out of each. Each reply makes two calls."""
+    script, history, calls = Script(trace_id), [{"role": "user", "content": f"Find the {SECRET} order."}], []
+    for turn in range(turns):
+        asked = [
+            {"id": f"{name}{turn}", "function": {"name": name, "arguments": f'{{"id": "{SECRET}"}}'}}
+            for name in ("fetch", "query")
+        ]
+        reply = {"role": "assistant", "content": "Let me look.", "tool_calls": asked}
+        calls.append((script.model(), list(history), reply))
+        history += [
+            reply,
+            *({"role": "tool", "tool_call_id": c["id"], "content": result(turn)} for c in asked),
+        ]
+    return script.agent().spans, calls
+
+
+def details(calls):
+    return [
+        record(DETAILS, {"gen_ai.input.messages": history, "gen_ai.output.messages": [reply]}, of=span)
+        for span, history, reply in calls
+    ]
+
+
+def one_by_one(calls, body=lambda fields: fields):
+    records = []
+    for span, history, reply in calls:
+        for number, message in enumerate(history):
+            fields = {"id" if key == "tool_call_id" else key: value for key, value in message.items()}
+            records.append(record(f"gen_ai.{fields.pop('role')}.message", body=body(fields), of=span))
+            records[-1].time_unix_nano = span.start_time_unix_nano + number
+        records.append(record("gen_ai.choice", body=body({"index": 0, "message": reply}), of=span))
+    return records
+
+
+def as_json(calls):
+    """With the event's name where it was before it had a field."""
+    records = one_by_one(calls, json.dumps)
+    for one in records:
+        one.attributes.add(key="event.name", value={"string_value": one.event_name})
+        one.event_name = ""
+    return records
+
+
+def on_spans(spans, calls):
+    """The verdict that the same content gives on the spans themselves."""
+    copies = {span.span_id: type(span).FromString(span.SerializeToString()) for span in spans}
+    for one in details(calls):
+        copies[one.span_id].attributes.extend(one.attributes)
+    gateway = Gateway()
+    gateway.send(list(copies.values()))
+    return gateway.runs[0].verdict
+
+
+def verdicts(*paths):
+    with Inputs(paths) as inputs:
+        return [run.verdict for run, _ in load.runs(inputs, Settings())]
+
+
+def write(path, requests):
+    framed = path.suffix == ".pb"
+    path.write_bytes(b"".join(len(r).to_bytes(4) + r if framed else to_json(r) + b"\n" for r in requests))
+    return path
+
+
+def pieces(items, rng):
+    cuts = sorted(rng.sample(range(1, len(items)), rng.choice([0, 3, len(items) - 1])))
+    return [items[start:end] for start, end in pairwise([0, *cuts, len(items)])]
+
+
+@pytest.mark.parametrize("form", [details, one_by_one, as_json])
+@pytest.mark.parametrize("seed", range(6))
+def test_files_in_any_order_give_the_verdict_of_content_on_spans(form, seed, tmp_path):
+    rng, (spans, calls) = random.Random(seed), chat()
+    requests = [*map(request_of, pieces(spans, rng)), *map(logs_of, pieces(form(calls), rng))]
+    requests += rng.sample(requests, 2)  # Retries.
+    rng.shuffle(requests)
+    files = write(tmp_path / "a.jsonl", requests[::2]), write(tmp_path / "b.pb", requests[1::2])
+    assert verdicts(*files) == [on_spans(spans, calls)]
+    assert verdicts(*files)[0].pattern == "retry_storm"
+
+
+@pytest.mark.parametrize("form", [details, one_by_one])
+@pytest.mark.parametrize("seed", range(12))
+def test_the_gateway_gives_it_however_logs_and_spans_interleave(form, seed, tmp_path):
+    rng, (spans, calls), gateway = random.Random(seed), chat(), Gateway()
+    queues = [pieces(spans, rng), pieces(form(calls), rng)]
+    while any(queues):
+        queue = rng.choice([queue for queue in queues if queue])
+        if queue is queues[0]:
+            gateway.send(queue.pop(0))
+        else:
+            gateway.annotator.take_logs(logs_of(queue.pop(0)))
+    gateway.wait()
+    assert [run.verdict for run in gateway.runs] == [on_spans(spans, calls)]
+    assert gateway.annotator.waiting.size == 0
+    gateway.idle()
+    assert gateway.meters.totals() == (1, gateway.runs[0].verdict.input_tokens)
+
+
+def test_steps_are_flagged_as_they_pass_even_if_their_content_lags():
+    (spans, calls), gateway = chat(), Gateway()
+    for span, logged in zip(spans, details(calls), strict=False):
+        marks = gateway.send([span])[int.from_bytes(span.span_id)]
+        gateway.annotator.take_logs(logs_of([logged]))
+    assert (marks["state"], gateway.send(spans[-1:])[ROOT]["pattern"]) == ("unstable", "retry_storm")
+
+
+def test_content_that_is_put_off_in_a_long_trace_reaches_its_root():
+    (spans, calls), gateway = chat(300, lambda turn: ERROR if turn > 280 else words(turn)), Gateway()
+    gateway.send(spans[:-1])
+    for span, history, reply in calls:
+        gateway.annotator.take_logs(logs_of(details([(span, history[-3:], reply)])))
+    assert gateway.annotator.waiting.size
+    assert gateway.send(spans[-1:])[ROOT]["error.cause"] == "permission"
+
+
+def test_records_without_their_text_are_no_empty_replies(tmp_path):
+    script = Script()
+    records = []
+    for _ in range(12):
+        span = script.model()
+        records.append(record("gen_ai.user.message", body={"content": "<elided>"}, of=span))
+        records.append(record("gen_ai.choice", body={"message": {"role": "assistant"}}, of=span))
+    plain_file = write(tmp_path / "spans.jsonl", [request_of(script.agent().spans)])
+    assert verdicts(plain_file, write(tmp_path / "logs.jsonl", [logs_of(records)])) == verdicts(plain_file)
+
+
+def test_waiting_content_is_bounded_holds_no_text_and_outlives_a_restart(tmp_path):
+    gateway = Gateway(max_bytes=1 << 20)
+    for trace_id in range(1, 100):
+        spans, calls = chat(trace_id=trace_id)
+        gateway.annotator.take_logs(logs_of(one_by_one(calls)))
+        assert 0 < gateway.annotator.size <= 1 << 20
+    assert gateway.annotator.waiting.dropped
+    gateway.annotator.take_logs(logs_of(one_by_one(chat(trace_id=100)[1])[:-3]))
+    state.save(path := tmp_path / "state", gateway.annotator)
+    assert SECRET.encode() not in path.read_bytes()
+
+    after = Gateway()
+    state.restore(path, after.annotator)
+    assert after.send(spans)[ROOT]["pattern"] == "retry_storm"
+    after.idle()
+    assert after.annotator.size == 0
+
+
+def test_a_damaged_record_costs_only_itself(tmp_path):
+    spans, calls = chat()
+    odd = [record(DETAILS, {"gen_ai.input.messages": value}, of=spans[-1]) for value in (7, "[{", [3], {})]
+    odd += [
+        record("gen_ai.choice", body=body, of=spans[-1]) for body in (7, {"message": 7}, {"tool_calls": 1})
+    ]
+    logs = logs_of([*odd, record(DETAILS, {"cut": "café"}), *details(calls)])
+    gateway = Gateway()
+    gateway.annotator.take_logs(logs.replace("é".encode(), b"e\xc3"))
+    assert gateway.send(spans)[ROOT]["pattern"] == "retry_storm"
+    path = write(tmp_path / "all.jsonl", [request_of(spans), logs])
+    path.write_bytes(path.read_bytes().replace(b'"spanId":"0000000000000001"}', b'"spanId":"no"}'))
+    assert verdicts(path)[0].pattern == "retry_storm"
+
+
+def test_enrich_leaves_content_in_its_records(tmp_path):
+    spans, calls = chat()
+    path = write(tmp_path / "in.jsonl", [request_of(spans), logs := logs_of(details(calls))])
+    annotated, copied = CliRunner().invoke(main, ["enrich", str(path)]).stdout_bytes.splitlines()
+    assert (b"retry_storm" in annotated, SECRET.encode() in annotated, copied) == (True, False, to_json(logs))
+
+
+def test_a_reader_that_keeps_text_finds_it(tmp_path):
+    class Verbatim(Payloads):
+        digest = staticmethod(utf8)
+
+    spans, calls = chat()
+    with Inputs([write(tmp_path / "in.jsonl", [request_of(spans), logs_of(one_by_one(calls))])]) as inputs:
+        ((_, steps),) = load.runs(inputs, Settings(), reader=Reader(Settings(), Verbatim))
+    assert steps[-1].step.inferred_calls[0].result == ERROR.encode()
+
+
+def test_logs_pass_unchanged_and_a_late_verdict_follows_them():
+    backend, (spans, calls) = Backend(), chat()
+    with Server("--export", backend.urls["http/protobuf"]) as server:
+        assert server.grpc(request_of(spans)) == server.grpc(logs := logs_of(details(calls)), LOGS) == b""
+        until(lambda: len(backend.bodies("logs")) == 2)
+        server.stop()
+    backend.close()
+    passed, late = backend.bodies("logs")
+    (verdict,) = LOGS.request.FromString(late).resource_logs[0].scope_logs[0].log_records
+    assert (passed, plain(verdict.attributes)["steadyspan.pattern"]) == (logs, "retry_storm")
+    assert SECRET.encode() not in backend.bodies()[0] + late + server.log.encode()
+
+
+def codex(output, success="true", has_ids=True):
+    """A turn whose model takes 3 s, of which its spans show the last 10 ms."""
+    script, records, turn = Script(), [], 2
+    next(script.ids)
+    script.plain()  # The request that began the turn.
+    for number in range(10):
+        script.now += 3
+        usage = {"gen_ai.usage.input_tokens": 1000 + 90 * number, "codex.usage.total_tokens": 1}
+        script.add("handle_responses", usage, turn, script.now - 0.01)
+        script.now += 0.1
+        named = {"tool_name": "exec_command", "call_id": f"call_{number}", "conversation.id": "talk"}
+        span = script.add("exec_command", named | {"codex.tool.phase": "dispatch"}, turn, script.now - 0.1)
+        content = {
+            "arguments": '{"cmd": "make"}',
+            "output": f"Chunk ID: {number}f\n{output}",
+            "success": success,
+        }
+        records.append(
+            record("event main.rs:1", {"event.name": "codex.tool_result", **named, **content}, of=span)
+        )
+        records[-1].span_id, records[-1].trace_id = b"a child!" * has_ids, span.trace_id * has_ids
+    totals = {"codex.turn.token_usage.total_tokens": 1, "model": "gpt-5.1"}
+    script.add("session_task.turn", totals, ROOT, script.start, turn)
+    return script.spans, records
+
+
+@pytest.mark.parametrize(
+    ("run", "pattern", "cause"),
+    [
+        (
+            codex("Process exited with code 127\nOutput:\nmake: command not found"),
+            "retry_storm",
+            "missing_dependency",
+        ),
+        (codex("Permission denied", "false", has_ids=False), "retry_storm", "permission"),
+        (codex("Process exited with code 0\nOutput:\n" + words(1)), "tool_loop", None),
+    ],
+)
+def test_codex_results_find_their_calls(run, pattern, cause, tmp_path):
+    (spans, records), gateway = run, Gateway()
+    gateway.annotator.take_logs(logs_of(records))
+    marks = gateway.send(spans, 3)
+    assert marks[int.from_bytes(spans[-2].span_id)]["state"] == "unstable"
+    assert (marks[2]["scope"], marks[2]["pattern"], marks[2].get("error.cause")) == ("run", pattern, cause)
+    (report,) = gateway.runs
+    assert [model for _, model, _ in report.usage] == ["gpt-5.1"]
+    assert verdicts(write(tmp_path / "in.jsonl", [request_of(spans), logs_of(records)])) == [report.verdict]
+    assert "partial" not in report.verdict.signals
+
+
+@pytest.mark.parametrize(
+    ("scope", "text", "pattern"),
+    [
+        ("com.anthropic.claude_code.events", words(1), "output_loop"),
+        ("com.anthropic.claude_code.events", "<REDACTED>", "healthy"),
+        ("another.program", words(1), "healthy"),
+    ],
+)
+def test_claude_codes_replies_find_their_turns_by_time(scope, text, pattern, tmp_path):
+    script = Script()
+    records = [record("assistant_response", {"response": text}, of=script.model()) for _ in range(10)]
+    for one in records:
+        one.span_id, one.time_unix_nano = ROOT.to_bytes(8), one.time_unix_nano + 10**6
+    requests = [request_of(script.agent().spans), logs_of(records, scope)]
+    assert verdicts(write(tmp_path / "in.jsonl", requests))[0].pattern == pattern
+
+
+@pytest.mark.parametrize("stack", ["codex", "openai-log-content"])
+@pytest.mark.parametrize("script", ["healthy", "loop", "storm"])
+def test_recorded_stacks(data, stack, script):
+    name, gateway = f"{stack}/{script}.jsonl.zst", Gateway()
+    expected = json.loads((data / "stacks/expected.json").read_text())[name]
+    (verdict,) = verdicts(data / "stacks" / name)
+    counts = ["pattern", "turns", "input_tokens", "output_tokens"]
+    assert [getattr(verdict, key) for key in counts] == [expected[key] for key in counts]
+    assert not expected["tools"] or verdict.suspect.tool in expected["tools"]
+    for line in zstd.decompress((data / "stacks" / name).read_bytes()).splitlines():
+        if b'"resourceLogs"' in line[:30]:
+            gateway.annotator.take_logs(to_protobuf(line, LOGS.request))
+        else:
+            gateway.annotator.annotate(to_protobuf(line, TRACES.request))
+    gateway.idle()
+    assert [run.verdict for run in gateway.runs] == [verdict]
+    assert gateway.meters.by_state("runs") == {verdict.state: 1}
