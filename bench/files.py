@@ -1,5 +1,6 @@
 """What `report`, `enrich` and `eval` cost beside their floor, and how they grow with ten times the input."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import orjson
+from msgspec.structs import replace
 from playwright.sync_api import sync_playwright
 
 from harness import Row, data_folder, race, show
@@ -21,6 +23,10 @@ from steadyspan.cli import main
 from steadyspan.inputs.files import Inputs
 from steadyspan.output import replacing
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from files.backends import WRITERS
+
+EXPORT_SPANS = 5_000
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 NOWHERE = Path(os.devnull)
 
@@ -80,6 +86,27 @@ def growth(data: Path) -> None:
             print(f"It is loaded, sorted and showing a chart after {_seconds_to_use(page, chromium):.1f} s.")
 
 
+def exports(data: Path) -> None:
+    """Print what `report` costs on some recorded runs as each backend saves them, and on ten copies."""
+    spans = list(Inputs(sorted((data / "runs").glob("tau2*"))).spans())[:EXPORT_SPANS]
+    print("\n| Export | Size | Beside orjson | Once | Ten times | Memory, once | Memory, ten times |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    with tempfile.TemporaryDirectory() as scratch:
+        once, tenfold = Path(scratch, "once.json"), Path(scratch, "tenfold.json")
+        for name, write in WRITERS.items():
+            for path, copies in (once, 1), (tenfold, 10):
+                copied = (
+                    replace(s, trace_id=bytes([n]) + s.trace_id[1:]) for n in range(copies) for s in spans
+                )
+                path.write_text("[" + ",".join(json.dumps(write(span)) for span in copied) + "]")
+            ours, floor = race(partial(_report, once), lambda: orjson.loads(once.read_bytes()), rounds=3)
+            one, ten = (_cost("report", path, "-o", NOWHERE) for path in (once, tenfold))
+            costs = f"{one[0]:.1f} s | {ten[0]:.1f} s | {one[1]:.0f} MB | {ten[1]:.0f} MB"
+            print(
+                f"| {name} | {once.stat().st_size / 1e6:.0f} MB | {ours / floor:.0f} | {costs} |", flush=True
+            )
+
+
 def _seconds_to_use(page: Path, chromium: str) -> float:
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
@@ -104,3 +131,4 @@ def _cost(*arguments: str | Path) -> tuple[float, float]:
 if __name__ == "__main__":
     show(rows(data_folder()))
     growth(data_folder())
+    exports(data_folder())

@@ -4,7 +4,7 @@ KERNEL_FILES := $(wildcard ckernels/*.[ch] ckernels/*/*.[ch])
 KERNELS := $(filter %.c,$(KERNEL_FILES))
 STRICT := -Ickernels -std=c11 -O2 -Wall -Wextra -Wconversion -Wshadow -Wvla -Werror
 FUZZERS := $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
-READERS := fuzz-files fuzz-spans fuzz-outcomes fuzz-labels
+READERS := fuzz-files fuzz-formats fuzz-spans fuzz-outcomes fuzz-labels
 FUZZ ?= -seed=1 -runs=10000
 CORPUS = $(if $(findstring max_total_time,$(FUZZ)),$(CACHE)/corpus,build/corpus)/$*
 FUZZ_OPTIONS = -verbosity=0 -print_final_stats=1 -max_len=8192 -timeout=20 -artifact_prefix=build/ $(FUZZ) $(CORPUS)

@@ -322,6 +322,12 @@ def test_unknown_files_do_not_stop_the_others(requests, save, run):
     assert len(json.loads(result.stdout)["runs"]) == len(requests)
 
 
+def test_a_folder_of_langfuse_exports_also_holds_traces_and_scores(storm, save, report):
+    save([{"id": "a", "project_id": "p", "timestamp": "2026-01-01", "bookmarked": False}], "traces/1.jsonl")
+    save([{"id": "b", "project_id": "p", "trace_id": "a", "data_type": "NUMERIC"}], "scores/1.jsonl")
+    assert report(save(saved("langfuse", storm), "observations/1.jsonl").parents[1])["summary"]["runs"] == 1
+
+
 def test_enrich_does_not_replace_what_is_not_otlp(storm, save, run):
     path = save(text := saved("langfuse", storm))
     assert "choose another name" in run("enrich", path, "-o", path, status=1).stderr

@@ -24,7 +24,9 @@ with atheris.instrument_imports(include=["steadyspan"]):
     from steadyspan.runs.replay import replay
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from files import backends
 from scripted import Script
+from transcripts import writers
 
 SETTINGS = Settings()
 READER = Reader(SETTINGS)
@@ -45,6 +47,16 @@ def files(data):
             with Inputs([ONCE], on_problem=sys.exit) as inputs:
                 enrich(inputs, SETTINGS, TWICE)
             assert ONCE.read_bytes() == TWICE.read_bytes()
+
+
+def formats(data):
+    """The same for exports and transcripts, where a bad record must not stop the rest."""
+    GIVEN.write_bytes(data)
+    with Inputs([GIVEN], on_problem=lambda problem: None) as inputs:
+        enrich(inputs, SETTINGS, ONCE)
+    with Inputs([ONCE], on_problem=sys.exit) as inputs:
+        enrich(inputs, SETTINGS, TWICE)
+    assert ONCE.read_bytes() == TWICE.read_bytes()
 
 
 def spans(data):
@@ -90,8 +102,24 @@ def seeds():
         b"\n".join(bytes([KEYS.index(k)]) + str(v).encode() for k, v in span.attributes.items() if k in KEYS)
         for span in script.spans
     ]
+    raw = backends.raw_spans([json.loads(line)])[-3:]
+    exports = [json.dumps(list(map(writer, raw))) for writer in backends.WRITERS.values()]
+    exports += ["\n".join(json.dumps(writer(span)) for span in raw) for writer in backends.WRITERS.values()]
+    sessions = {
+        writer: writer().work("Read.", [[("cat a", "no", 1)]]).content() for writer in writers.WRITERS
+    }
+    transcripts = [
+        "".join(json.dumps(row) + "\n" for row in (content if writer in writers.LINES else [content]))
+        for writer, content in sessions.items()
+    ]
     return {
-        files: [line, json.dumps(json.loads(line), indent=1).encode(), len(message).to_bytes(4) + message],
+        files: [
+            line,
+            json.dumps(json.loads(line), indent=1).encode(),
+            len(message).to_bytes(4) + message,
+            message,
+        ],
+        formats: [text.encode() for text in (*exports, *transcripts)],
         spans: [b"\n\n".join(attributes)],
         outcomes: [
             f'bash\0{{"command": "make | tail"}}\0{example}'.encode()
@@ -105,7 +133,9 @@ def seeds():
 
 
 if __name__ == "__main__":
-    target = {"files": files, "spans": spans, "outcomes": outcomes, "labels": labels}[sys.argv.pop(1)]
+    target = {target.__name__: target for target in (files, formats, spans, outcomes, labels)}[
+        sys.argv.pop(1)
+    ]
     for number, seed in enumerate(seeds()[target]):
         Path(sys.argv[-1], f"seed-{number}").write_bytes(seed)
     atheris.Setup(sys.argv, target)

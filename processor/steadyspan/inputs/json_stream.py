@@ -64,7 +64,7 @@ def objects(stream: Stream) -> Iterator[Found]:
 
 
 def objects_among_text(stream: Stream, opening: str, inside: str) -> Iterator[Found]:
-    """Each object that begins with `opening`, in a program's output. `inside` is found only in such objects."""
+    """Each object that begins with `opening`, in a program's output. Only those hold `inside`."""
     text, either, is_reported = _Text(stream), re.compile(f"{opening}|{inside}"), False
     while text.find(either):
         line = text.line()

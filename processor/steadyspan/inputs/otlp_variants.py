@@ -1,7 +1,7 @@
 """Reads JSON that is nearly OTLP, by respelling it as OTLP.
 
-Tempo, Grafana, Phoenix and Jaeger's newer API wrap the requests or give their parts older names. protobuf's own
-JSON has ids in base64, enums by name and, if asked, field names with underscores.
+Tempo, Grafana, Phoenix and Jaeger's newer API wrap the requests or give their parts older names. protobuf's
+own JSON has ids in base64, enums by name and, if asked, field names with underscores.
 """
 
 import re
@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from steadyspan.inputs.compression import Stream
-from steadyspan.inputs.exports.export import attempt, unwrapped
+from steadyspan.inputs.exports.export import WRAPPERS, attempt, unwrapped
 from steadyspan.inputs.exports.values import KINDS, STATUSES, enum, id_number
 from steadyspan.inputs.format import BadRecord, Format, Part, Request
 from steadyspan.inputs.json_stream import objects
@@ -21,11 +21,14 @@ from steadyspan.inputs.json_stream import objects
 _NAME = "Tempo, Grafana and other variants of OTLP"
 _SIGN = re.compile(
     rb'"(?:resource_spans|instrumentationLibrarySpans)"\s*:\s*\['
-    rb'|"(?:trace|result)"\s*:\s*\{\s*"(?:resourceSpans|batches)"'
+    rb'|"(?:trace|result)"\s*:\s*\{\s*"resourceSpans"'
     rb'|"traceId"\s*:\s*"[\w+/\\-]{22,44}=="'
     rb'|"value"\s*:\s*\{\s*"(?:string|array)_value"'
 )
-_IN_A_WRAPPER = re.compile(rb'\[\s*\{\s*"resource(?:Spans|Logs|Metrics)?"|\{\s*"batches"')
+_IN_A_WRAPPER = re.compile(
+    rb'(?:\[\s*|\{\s*"(?:%b)"\s*:\s*)+\{\s*"(?:resource(?:Spans|Logs|Metrics)?|scopeSpans)"'
+    % "|".join(WRAPPERS).encode()
+)
 _OF_SPANS = re.compile(rb'"(?:(?:resource|scope|instrumentationLibrary)_?[sS]pans|\w+_time_unix_nano)"')
 _REQUESTS = ("resourceSpans", "resourceLogs", "resourceMetrics")
 _OWN_KEYS = (

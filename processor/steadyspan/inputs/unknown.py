@@ -12,6 +12,7 @@ _GUESSES = (
     (rb"(?i:<!doctype html|<html)", "a web page, such as a login page that was saved in place of a download"),
     (rb"[^\x00-\x08]{0,512}[\x00-\x08]", "binary data"),
     (rb'\{.*"rootServiceName"', "the result of a Tempo search, which has no spans: fetch each trace"),
+    (rb'[\[{].*"bookmarked"', "Langfuse's list of traces, which has no spans: export their observations"),
     (rb'\{\s*"data"\s*:\s*(?:null|\[\s*\])', "an API's reply that holds no traces"),
     (rb".*\bResourceSpans #\d", "the log of the Collector's debug exporter: use its file exporter"),
     (rb".*\btraceId: '", "the output of JavaScript's console exporter, which is not JSON: export OTLP"),

@@ -7,7 +7,7 @@ from steadyspan.inputs.format import Format
 _EXPORTS = (langsmith.EXPORT, langfuse.EXPORT, mlflow.EXPORT, phoenix.EXPORT, jaeger.EXPORT, zipkin.EXPORT)
 
 FORMATS: tuple[Format, ...] = (
+    *console.FORMATS,
     *(Format(export.name, export.recognises, export.read) for export in _EXPORTS),
     *(parquet.format_for(export) for export in _EXPORTS if export.column),
-    *console.FORMATS,
 )

@@ -81,6 +81,10 @@ def _span(record: Record) -> FullSpan:
     )
 
 
+def _is_printed(head: bytes) -> bool:
+    return bool(re.search(_KIND.encode(), head) and re.search(_OPENING.encode(), head))
+
+
 def _read_printed(file: Path, stream: Stream) -> Iterator[Part]:
     return _EXPORT.parts(objects_among_text(stream, _OPENING, _KIND))
 
@@ -94,6 +98,6 @@ _EXPORT = Export(
 
 FORMATS = (
     # As it was printed, among the program's other output; or as another program has saved it since.
-    Format(_EXPORT.name, lambda head: bool(re.search(_OPENING.encode(), head)), _read_printed),
+    Format(_EXPORT.name, _is_printed, _read_printed),
     Format(_EXPORT.name, _EXPORT.recognises, _EXPORT.read),
 )

@@ -16,7 +16,7 @@ from steadyspan.inputs.raw import BadRequest, FullSpan
 Record: TypeAlias = dict[str, Any]
 
 _BATCH_SPANS = 128
-_WRAPPERS = (*LISTS, "trace", "result")
+WRAPPERS = (*LISTS, "trace", "result")
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError)
 
 
@@ -86,7 +86,7 @@ def unwrapped(value: Any, *own_keys: str) -> Iterator[Any]:
             yield from unwrapped(item, *own_keys)
         return
     is_wrapper = isinstance(value, dict) and value.keys().isdisjoint(own_keys)
-    if is_wrapper and (key := next((key for key in _WRAPPERS if key in value), None)):
+    if is_wrapper and (key := next((key for key in WRAPPERS if key in value), None)):
         yield from unwrapped(value[key] or [], *own_keys)
     else:
         yield value

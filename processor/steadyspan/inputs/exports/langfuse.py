@@ -56,17 +56,21 @@ def _split(value: Record) -> Iterator[Any]:
 def _with_root(observation: Record, trace: Record) -> Iterator[Record]:
     """Before OpenTelemetry, a trace had no root span, and any number of observations right under it."""
     own, trace_id = str(observation.get("id")), observation.get("trace_id")
-    is_root = _is_span_id(own) or own.startswith(_TRACE_ROOT)
-    if trace_id and not is_root and not observation.get("parent_observation_id"):
-        observation["parent_observation_id"] = root = f"{_TRACE_ROOT}{trace_id}"
-        fields = {key: value for key, value in trace.items() if key != "observations"}
-        fields |= {
-            "id": root,
-            "trace_id": trace_id,
-            "type": "SPAN",
-            "start_time": observation.get("start_time"),
-        }
-        yield {"name": observation.get("trace_name") or "trace"} | fields
+    if trace_id and not observation.get("parent_observation_id"):
+        about = {"trace": {key: value for key, value in trace.items() if key != "observations"}}
+        if _is_span_id(own) or own.startswith(_TRACE_ROOT):
+            observation |= about
+        else:
+            observation["parent_observation_id"] = root = f"{_TRACE_ROOT}{trace_id}"
+            name = trace.get("name") or observation.get("trace_name") or "trace"
+            start = observation.get("start_time")
+            yield about | {
+                "id": root,
+                "trace_id": trace_id,
+                "type": "SPAN",
+                "name": name,
+                "start_time": start,
+            }
     yield observation
 
 
@@ -126,7 +130,7 @@ EXPORT = Export(
     "Langfuse",
     (
         rb'"type"\s*:\s*"(?:GENERATION|SPAN|EVENT|AGENT|TOOL|CHAIN|RETRIEVER|EVALUATOR|EMBEDDING|GUARDRAIL)"'
-        rb'|"bookmarked"\s*:',
+        rb'|\A\{\s*"trace"\s*:\s*\{\s*"id"',
         rb'"(?:parent_observation_id|parentObservationId|usage_details|usageDetails|project_id|projectId)"\s*:',
     ),
     _span,

@@ -49,15 +49,15 @@ def _span(record: Record) -> FullSpan:
             # LangChain's models take a batch of conversations, and make a run for each.
             is_batch = len(messages) == 1 and isinstance(messages[0], list)
             inputs["messages"] = list(map(_message, messages[0] if is_batch else messages))
-    elif run.run_type == "tool" and (outputs := from_json(outputs)) and list(outputs) == ["output"]:
-        outputs = outputs["output"]
-    own = {"id": str(run.id), "run_type": run.run_type, "metadata": metadata, "extra": extra}
+    elif run.run_type == "tool" and (wrapped := mapping(outputs)).keys() == {"output"}:
+        outputs = wrapped["output"]
+    own: Record = {"id": str(run.id), "run_type": run.run_type, "metadata": metadata, "extra": extra}
     if run.run_type == "chain" and (not run.parent_run_id or run.name == metadata.get("lc_agent_name")):
         own["agent"] = run.name
     content = {"input.value": inputs, "output.value": outputs}
     events = [dict(event) for event in from_json(run.events) or ()]
     # The order begins with the root's start and its id.
-    root = run.trace_id or record.get("dotted_order", "").partition(".")[0][-36:] or run.id
+    root = run.trace_id or (record.get("dotted_order") or "").partition(".")[0][-36:] or run.id
     return new_span(
         run.name,
         (root, run.id, run.parent_run_id),
@@ -74,9 +74,10 @@ def _span(record: Record) -> FullSpan:
 
 def _call(run: Record, metadata: Record, outputs: Record) -> Record:
     """The server adds up a run's tokens. Until it has, they are where the client put them."""
-    if generation := _first(_first(outputs.get("generations"))):
+    reply = outputs
+    if isinstance(generation := _first(_first(outputs.get("generations"))), dict):
         generation["message"] = _message(generation.get("message") or ["ai", generation.get("text")])
-    reply = generation.get("message", outputs) if generation else outputs
+        reply = mapping(generation["message"])
     usage = mapping(metadata.get("usage_metadata") or reply.get("usage_metadata"))
     cache = mapping(run.get("prompt_token_details") or usage.get("input_token_details"))
     return {
@@ -111,7 +112,10 @@ def _message(message: Any) -> Any:
 
 EXPORT = Export(
     "LangSmith",
-    (rb'"(?:run_type"\s*:\s*"|dotted_order"\s*:\s*"\d)', rb'"(?:start_time|dotted_order|parent_run_id)"\s*:'),
+    (
+        rb'"(?:run_type"\s*:\s*"(?:llm|chain|tool|retriever|embedding|prompt|parser)"|dotted_order"\s*:\s*"\d)',
+        rb'"(?:dotted_order|parent_run_id|inputs|serialized)"\s*:',
+    ),
     _span,
     _split,
     column=b"run_type",

@@ -66,7 +66,7 @@ def span_id(given: Any) -> int:
 
 
 def id_number(given: Any, size: int) -> int:
-    """An id in hex or base64, or a UUID, keeps its value if that fits in `size` bytes. Any other is hashed."""
+    """Hex, base64 or a UUID keeps its value if that fits in `size` bytes. Any other id is hashed."""
     if not given or given != given:  # pandas writes NaN for what is missing.
         return 0
     text, number = given.hex() if isinstance(given, bytes) else str(given), None
@@ -80,7 +80,7 @@ def id_number(given: Any, size: int) -> int:
 
 
 def nanoseconds(time: Any) -> int:
-    """A date, which is in UTC unless it says otherwise, or a count since 1970 in the unit that its size implies."""
+    """A date, by default in UTC, or a count since 1970 in the unit that its size implies."""
     if not time or time != time:
         return 0
     if isinstance(time, str):

@@ -81,7 +81,7 @@ EXPORT = Export(
     (
         rb'"traceId"\s*:\s*"[0-9a-fA-F]{16}',
         rb'"id"\s*:\s*"',
-        rb'"(?:localEndpoint"\s*:\s*\{|duration"\s*:\s*\d)',
+        rb'"(?:localEndpoint"\s*:\s*\{|timestamp"\s*:\s*\d{16}\b)',
     ),
     _span,
     lambda value: unwrapped(value, "id"),
