@@ -131,8 +131,9 @@ class _Text:
                 if _SURROGATE.search(self.text, self.at, end):
                     value = json.loads(mended(self.text[self.at : end].encode()))
             except json.JSONDecodeError as error:
-                is_cut = error.msg.startswith("Unterminated") or error.pos > len(self.text) - 16
-                if not (is_cut and self._extend()):
+                is_cut = error.msg.startswith("Unterminated") or error.pos >= len(self.text)
+                may_be_cut = is_cut or error.pos > len(self.text) - 16  # Within a word, such as `null`.
+                if not (may_be_cut and self._extend()):
                     reason = "it is cut short" if is_cut else error.msg.removesuffix(" at")
                     raise _Invalid(f"not valid JSON: {reason}") from None
             except ValueError:
