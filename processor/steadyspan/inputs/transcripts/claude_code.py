@@ -149,7 +149,7 @@ def _error_text(error: Any) -> str:
 
 def _recognises(head: bytes) -> bool:
     # A long first request can fill the head before any row with a parent comes.
-    return has_row(head, b"parentUuid", b"type") or has_row(head, b"queue-operation", b"sessionId")
+    return has_row(head, b"parentUuid", b"parentUuid") or has_row(head, b"queue-operation", b"operation")
 
 
 def _read(file: Path, stream: Stream) -> Iterator[Part]:

@@ -188,7 +188,7 @@ class _Reader:
 
 
 def _recognises(head: bytes) -> bool:
-    return has_row(head, b"session_meta", b"payload") or has_row(head, b"response_item", b"payload")
+    return any(has_row(head, kind, b"type", b"payload") for kind in (b"session_meta", b"response_item"))
 
 
 def _read(file: Path, stream: Stream) -> Iterator[Part]:

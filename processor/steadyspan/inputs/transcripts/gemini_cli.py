@@ -165,7 +165,7 @@ def _answer(agent: Agent, call_id: str | None, ns: int, response: Any, has_faile
 
 def _recognises(head: bytes) -> bool:
     is_session = has_keys(head, b"projectHash", b"sessionId")
-    return is_session or has_row(head, b"gemini", b"id", b"type", b"timestamp", b"thoughts")
+    return is_session or has_row(head, b"thoughts", b"id", b"timestamp", b"thoughts", b"tokens")
 
 
 def _read(file: Path, stream: Stream) -> Iterator[Part]:

@@ -6,7 +6,7 @@ line. Or else it is one conversation, with a message on each line.
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
@@ -47,37 +47,26 @@ class _Result(Struct):
     is_error: bool | None = None
 
 
-class _Object(Struct):
-    messages: list[Raw] | None = None
+class _Conversation(Struct):
+    messages: list[Raw] | None = None  # An object without them is itself a message.
     model: Any = None
 
 
-class _Conversation(NamedTuple):
-    messages: list[Raw]
-    model: str | None = None
-
-
-_decode_value = msgspec.json.Decoder(_Object | list[Raw]).decode
+_decode_value = msgspec.json.Decoder(_Conversation | list[Raw]).decode
 _decode_message = msgspec.json.Decoder(_Message, strict=False).decode
 _decode_result = msgspec.json.Decoder(_Result, strict=False).decode
+
+
+def _conversation(text: bytes) -> _Conversation | Raw:
+    """Or the text itself, if it is one message."""
+    if isinstance(value := _decode_value(text), list):
+        return _Conversation(value)
+    return Raw(text) if value.messages is None else value
 
 
 def _decode(text: bytes) -> _Message | _Result:
     result = _decode_result(text)
     return result if result.role in ("tool", "function") else _decode_message(text)
-
-
-def _conversations(text: bytes) -> list[_Conversation] | Raw:
-    """Those in a document, or the document itself if it is a message."""
-    value = _decode_value(text)
-    if isinstance(value, _Object):
-        model = value.model if isinstance(value.model, str) else None
-        return Raw(text) if value.messages is None else [_Conversation(value.messages, model)]
-    first = bytes(value[0]) if value else b""
-    if not first.startswith(b"[") and not has_keys(first, b"messages"):
-        return [_Conversation(value)]
-    found = (_conversations(bytes(element)) for element in value)
-    return [conversation for some in found if isinstance(some, list) for conversation in some]
 
 
 class _Reader:
@@ -108,28 +97,43 @@ class _Reader:
             agent.hear(key, 0, message.text(), can_request=not has_results)
 
 
-def _play(line: int, place: int, conversation: _Conversation) -> Iterator[Part]:
-    """Messages have no ids. Two conversations in a file that are alike differ in their `place`."""
-    reader = _Reader(f"{place} {key_of(conversation.messages)}", conversation.model)
-    messages = elements(line, conversation.messages, _decode, "message")
-    return reader.session.finish(reader.session.play(messages, reader.take))
-
-
-def _read(file: Path, stream: Stream) -> Iterator[Part]:
+def _conversations(stream: Stream) -> Iterator[tuple[int, _Conversation] | BadRecord]:
+    """Each with the line on which its document begins."""
     loose: list[Raw] = []
-    place = size = 0
-    for document in documents(stream, _conversations, "a list of messages"):
+    size = 0
+    for document in documents(stream, _conversation, "a list of messages"):
         if isinstance(document, BadRecord):
             yield document
-        elif isinstance(found := document[1], Raw):
+            continue
+        line, found = document
+        if isinstance(found, Raw):
             loose.append(found)
             if (size := size + len(found)) > format.MAX_RECORD_BYTES:
                 raise BadRequest(format.too_large())
+        elif found.messages and _is_conversation(bytes(found.messages[0])):
+            for inner in elements(line, found.messages, _conversation, "conversation"):
+                if not isinstance(inner, Raw):
+                    yield inner if isinstance(inner, BadRecord) else (line, inner)
         else:
-            for conversation in found:
-                yield from _play(document[0], place := place + 1, conversation)
+            yield line, found
     if loose:
-        yield from _play(1, 1, _Conversation(loose))
+        yield 1, _Conversation(loose)
+
+
+def _is_conversation(text: bytes) -> bool:
+    return text.startswith(b"[") or has_keys(text, b"messages")
+
+
+def _read(file: Path, stream: Stream) -> Iterator[Part]:
+    for place, found in enumerate(_conversations(stream)):
+        if isinstance(found, BadRecord):
+            yield found
+            continue
+        line, messages, model = found[0], found[1].messages or [], found[1].model
+        # Messages have no ids. Two conversations of a file that are alike differ in their place.
+        reader = _Reader(f"{place} {key_of(messages)}", model if isinstance(model, str) else None)
+        session = reader.session
+        yield from session.finish(session.play(elements(line, messages, _decode, "message"), reader.take))
 
 
 def _recognises(head: bytes) -> bool:

@@ -19,13 +19,12 @@ _OBJECT = re.compile(rb"[\[\s]*+\{")
 _TOKEN = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"?(\s*:)?|[{}]')
 
 
-def has_row(head: bytes, *words: bytes) -> bool:
-    """Whether the first line with the first of these JSON strings begins an object, and has the others."""
-    if (at := head.find(b'"%b"' % words[0])) < 0:
+def has_row(head: bytes, word: bytes, *keys: bytes) -> bool:
+    """Whether the first line with this JSON string is an object with these keys."""
+    if (at := head.find(b'"%b"' % word)) < 0:
         return False
-    end = head.find(b"\n", at)
-    line = head[head.rfind(b"\n", 0, at) + 1 : end if end > 0 else None]
-    return line.lstrip().startswith(b'{"') and all(b'"%b"' % word in line for word in words[1:])
+    line = head[head.rfind(b"\n", 0, at) + 1 :]
+    return line.startswith(b'{"') and has_keys(line, *keys)
 
 
 def has_keys(head: bytes, *keys: bytes) -> bool:

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from steadyspan.inputs.compression import DAMAGE, Stream, decompressed
+from steadyspan.inputs.exports import values
 from steadyspan.inputs.format import BadRecord, Part
 from steadyspan.inputs.raw import BadRequest, RawSpan
 from steadyspan.inputs.transcripts import prompts
-from steadyspan.inputs.transcripts.spans import TICK_NS, Call, Run, Turn, trace_id_of
+from steadyspan.inputs.transcripts.spans import TICK_NS, Call, Run, Turn
 
 _Row = TypeVar("_Row")
 _BATCH = 128  # Spans.
@@ -44,7 +45,7 @@ class Session:
 
     def begin_run(self, request: str, start_ns: int, is_elsewhere: bool = False) -> Run:
         """`is_elsewhere`: the request is in another file, and this one has only a sub-agent's part in it."""
-        trace_id = trace_id_of(request)
+        trace_id = values.trace_id(request)  # A UUID is kept, so that a search for it finds the transcript.
         if not self.runs or self.runs[-1].trace_id != trace_id:
             self.runs.append(Run(trace_id, self.program, start_ns, is_elsewhere=is_elsewhere))
         return self.runs[-1]

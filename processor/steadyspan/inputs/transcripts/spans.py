@@ -1,19 +1,18 @@
 """What a transcript comes to: runs, turns and tool calls, and the GenAI span of each."""
 
-from datetime import UTC, datetime, timedelta
 from hashlib import blake2b
 from typing import Any, NamedTuple
-from uuid import UUID
 
 import msgspec
 from msgspec import Struct, field
 
-from steadyspan.inputs.raw import RawSpan
+from steadyspan.inputs.exports.values import KINDS, nanoseconds
+from steadyspan.inputs.raw import BadRequest, FullSpan, RawSpan
 
 TICK_NS = 1000  # Keeps steps in order where the transcript's own times do not.
 
 _SCOPE = "steadyspan.transcripts"
-_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+_LAST_NS = 2**62  # Leaves room for the steps after it.
 _encode = msgspec.json.Encoder().encode
 
 
@@ -107,7 +106,9 @@ class Run(Struct, gc=False):
         if turn.error is None:
             attributes["gen_ai.output.messages"] = as_json([_reply(turn)])
         name, span_id = f"chat {turn.model}" if turn.model else "chat", self.span_id(f"chat {turn.key}")
-        return self._span(name, attributes, turn.error, span_id, parent_id, turn.start_ns, turn.end_ns)
+        span = self._span(name, attributes, turn.error, span_id, parent_id, turn.start_ns, turn.end_ns)
+        span.kind = KINDS["client"]
+        return span
 
     def tool_span(self, call: Call, parent_id: int, result: str | None, has_failed: bool) -> RawSpan:
         attributes = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": call.name}
@@ -125,10 +126,10 @@ class Run(Struct, gc=False):
     def _span(
         self, name: str, attributes: dict[str, Any], error: str | None, span_id: int, parent_id: int,
         start_ns: int, end_ns: int,
-    ) -> RawSpan:  # fmt: skip
+    ) -> FullSpan:  # fmt: skip
         if end_ns > self.end_ns:
             self.end_ns = end_ns
-        return RawSpan(
+        return FullSpan(
             name, _SCOPE, attributes, (), error, 0, self.trace_id, span_id, parent_id, False,
             start_ns, end_ns, self.service,
         )  # fmt: skip
@@ -145,16 +146,6 @@ def _reply(turn: Turn) -> dict[str, Any]:
     return {"role": "assistant", "parts": parts, "finish_reason": reason}
 
 
-def trace_id_of(request: str) -> bytes:
-    """A request's own id if that is a UUID, so that a search for it finds the transcript."""
-    try:
-        if (own := UUID(request)).int:
-            return own.bytes
-    except ValueError:
-        pass
-    return blake2b(request.encode(), digest_size=16).digest()
-
-
 def as_json(value: Any) -> str:
     try:
         return _encode(value).decode()
@@ -163,10 +154,8 @@ def as_json(value: Any) -> str:
 
 
 def time_ns(text: str | None) -> int:
-    """An ISO 8601 time, in UTC unless it says otherwise. Zero if there is none that a span could have."""
+    """Zero if it is no time that a span could have. The step then takes its time from those before it."""
     try:
-        time = datetime.fromisoformat(text or "")
-    except ValueError:
+        return min(nanoseconds(text), _LAST_NS)
+    except BadRequest:
         return 0
-    micros = ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
-    return micros * 1000 if 0 < micros < 2**52 else 0
