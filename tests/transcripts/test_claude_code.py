@@ -170,3 +170,17 @@ def test_early_versions_have_sub_agents_among_the_sessions_rows(save, lineage):
     session.result("call", "Found.")
     session.turn("Done.", [])
     assert lineage(save(session.rows)) == ["claude-code", *["claude-code > sub-agent"] * 2, "claude-code"]
+
+
+def test_a_fork_does_not_repeat_the_calls_that_failed(save, counts, tmp_path):
+    original, fork = ClaudeCode(), ClaudeCode(seed=1)
+    original.user("Hello.")
+    for text in "Hello.", "Anything else?":
+        original.row("system", subtype="api_error", error="529 Overloaded")
+        original.turn(text, [])
+    mark = {"assistant": {"requestSessionId": original.id}}
+    fork.rows = [row | {"sessionId": fork.id} | mark.get(row["type"], {}) for row in original.rows]
+    fork.seconds = original.seconds
+    save(original.rows, "a.jsonl")
+    save(fork.healthy(turns=0).rows, "b.jsonl")
+    assert counts(tmp_path) == [(4, 200, 10), (1, 100, 5)]

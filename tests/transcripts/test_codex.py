@@ -71,3 +71,9 @@ def test_a_sub_agent_belongs_to_the_request_that_started_it(save, counts, lineag
     save(session.rows, "b.jsonl")
     assert counts(tmp_path) == [(3, 300, 15)]
     assert lineage(tmp_path) == ["codex", "codex > explorer", "codex"]
+
+
+def test_an_event_of_another_kind_may_have_any_fields(save, counts):
+    session = Codex().healthy(turns=0)
+    session.row("event_msg", type="elicitation_request", id=7, info="text")
+    assert counts(save(session.rows)) == [(1, 100, 5)]

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from files.traces import bare_requests
 from steadyspan.inputs import format
 from steadyspan.inputs.files import InputError, Inputs
 from transcripts.writers import ERROR, LINES, WRITERS, Atif, ClaudeCode, OpenAiChat
@@ -169,3 +170,21 @@ def test_recorded_transcripts_give_what_their_model_counted(data, run, report, t
             for key in "turns", "input_tokens", "output_tokens", "pattern":
                 assert found[key] == facts[key], (path, key)
             assert not facts["tools"] or found["suspect"]["tool"] in facts["tools"]
+
+
+def test_telemetry_that_uses_a_transcripts_words_is_not_taken_for_one(save, counts):
+    words = (
+        "parentUuid",
+        "session_meta",
+        "payload",
+        "type",
+        "session.start",
+        "data",
+        "parentId",
+        "role",
+        "content",
+    )
+    request = bare_requests()[0]
+    plain = counts(save([request]))
+    request["resourceSpans"][0]["resource"]["attributes"] += [{"key": word, "value": {}} for word in words]
+    assert counts(save([request])) == plain != []

@@ -60,3 +60,9 @@ def test_calls_need_no_ids_of_their_own(turn, save, report):
 def test_results_in_the_users_role_are_no_requests(save, counts):
     turn = [{"role": "assistant", "content": "cat a"}, {"role": "user", "content": f"Observation: {ERROR}"}]
     assert counts(save([STORM[0], *turn * 3], "a.json")) == [(3, 0, 0)]
+
+
+def test_a_role_is_read_in_any_case_and_an_unknown_one_is_reported(save, run, counts):
+    assert counts(save([STORM[0], {"role": "Assistant", "content": "Hello."}], "a.json")) == [(1, 0, 0)]
+    result = run("report", save([*STORM, {"role": "bot", "content": "Hello."}], "a.json"), status=1)
+    assert "its role is none of" in result.stderr

@@ -13,7 +13,7 @@ from msgspec import Raw, Struct, field
 from steadyspan.inputs import format
 from steadyspan.inputs.compression import Stream
 from steadyspan.inputs.format import BadRecord, Format, Part
-from steadyspan.inputs.transcripts.reading import documents, elements, has_keys, key_of
+from steadyspan.inputs.transcripts.reading import documents, elements, has_keys, key_of, one_of
 from steadyspan.inputs.transcripts.session import Agent, Session, included
 from steadyspan.inputs.transcripts.spans import Usage, time_ns
 from steadyspan.inputs.transcripts.vendors import result_text
@@ -75,6 +75,9 @@ class _Step(Struct):
     is_copied_context: bool | None = None
     llm_call_count: int | None = None
     extra: _Extra | None = None
+
+    def __post_init__(self) -> None:
+        self.source = one_of(self.source, "source", ("system", "user", "agent"))
 
 
 class _Agent(Struct):

@@ -28,13 +28,15 @@ class _Row(Struct, rename="camel"):
     subtype: str | None = None
     uuid: str = ""
     parent_uuid: str | None = None
-    timestamp: str | None = None
+    timestamp: str | float | None = None
     session_id: str | None = None
     request_session_id: str | None = None  # In a fork, the session in which this reply was made.
     is_sidechain: bool | None = None
     agent_id: str | None = None
     attribution_agent: str | None = None
     is_meta: bool | None = None
+    is_compact_summary: bool | None = None
+    prompt_source: str | None = None
     is_api_error_message: bool | None = None
     api_block_index: int | None = None
     message: Raw = Raw(b"{}")
@@ -84,6 +86,9 @@ class _Reader:
         self._by_file: dict[Path, Agent] = {}
         self._inline: dict[str | None, Agent] = {}  # By agent id or, in early versions, by row.
         self._agent = self.session.main  # Whose file is being read.
+        self._is_copy = False  # The last reply was one that a fork repeats.
+        # Failed calls wait for the next reply, as only that shows whether they are copies too.
+        self._retries: list[tuple[Agent, str, int, str]] = []
 
     def parts(self, stream: Stream) -> Iterator[Part]:
         yield from self._play(stream)
@@ -94,40 +99,42 @@ class _Reader:
             self._agent.close()
 
     def _play(self, stream: Stream) -> Iterator[Part]:
-        return self.session.play(rows(stream, _decode, _KIND), self._take)
+        yield from self.session.play(rows(stream, _decode, _KIND), self._take)
+        self._take_retries()
 
     def _take(self, decoded: tuple[_Row, Message]) -> None:
         (row, message), agent = decoded, self._agent
         if row.is_sidechain and agent is self.session.main:
             agent = self._inline_agent(row)
-        if row.type == "attachment":
-            if row.attachment and row.attachment.type == "queued_command":  # Typed while the agent worked.
-                agent.note(time_ns(row.timestamp), result_text(row.attachment.prompt))
-        elif row.type in ("user", "assistant", "system") and (not row.uuid or self.session.is_new(row.uuid)):
-            self.session.id = row.session_id or self.session.id
-            key, ns = row.uuid or f"{row.session_id} {row.timestamp} {agent.clock}", time_ns(row.timestamp)
-            if row.type == "assistant":
-                self._reply(agent, key, ns, row, message)
-            elif row.subtype == "compact_boundary":
-                agent.compact()
-            elif row.subtype == "api_error":
-                agent.fail(key, ns, _error_text(row.error))
-            elif row.type == "user" and not take_results(agent, ns, message):
-                agent.hear(key, ns, message.text(), can_request=not row.is_meta)
+        if row.attachment and row.attachment.type == "queued_command":  # Typed while the agent worked.
+            agent.note(time_ns(row.timestamp), result_text(row.attachment.prompt))
+        if row.type not in ("user", "assistant", "system") or (
+            row.uuid and not self.session.is_new(row.uuid)
+        ):
+            return
+        self.session.id = row.session_id or self.session.id
+        key, ns = row.uuid or f"{row.session_id} {row.timestamp} {agent.clock}", time_ns(row.timestamp)
+        if row.type == "assistant":
+            self._reply(agent, key, ns, row, message)
+        elif row.subtype == "compact_boundary" or row.is_compact_summary:
+            agent.compact()
+        elif row.subtype == "api_error" and not self._is_copy:
+            self._retries.append((agent, key, ns, _error_text(row.error)))
+        elif row.type == "user" and not take_results(agent, ns, message):
+            self._take_retries()
+            if agent.hear(key, ns, message.text(), not row.is_meta and row.prompt_source != "system"):
+                self._is_copy = False
 
     def _reply(self, agent: Agent, key: str, ns: int, row: _Row, message: Message) -> None:
-        if row.request_session_id not in (None, row.session_id):
+        self._is_copy = row.request_session_id not in (None, row.session_id)
+        self._take_retries()
+        if self._is_copy:
             agent.withdraw()
         elif row.is_api_error_message:
             agent.fail(key, ns, message.text())
         elif message.model != "<synthetic>":
-            # A reply has a row for each of its blocks.
-            if (
-                (last := agent.turn)
-                and message.id
-                and last.response_id == message.id
-                and row.api_block_index != 0
-            ):
+            last = agent.turn  # A reply has a row for each of its blocks.
+            if last and message.id and last.response_id == message.id and row.api_block_index != 0:
                 key = last.key
             turn = agent.reply(key, ns)
             turn.response_id = message.id
@@ -135,6 +142,11 @@ class _Reader:
             for block in message.blocks() if self._by_call else ():
                 if file := self._by_call.pop(block.id or "", None):
                     self._by_file[file] = agent.delegate(block.id, self._files[file].agent_type)
+
+    def _take_retries(self) -> None:
+        for agent, key, ns, error in () if self._is_copy else self._retries:
+            agent.fail(key, ns, error)
+        self._retries.clear()
 
     def _inline_agent(self, row: _Row) -> Agent:
         agent = self._inline.get(row.agent_id or row.parent_uuid) or self.session.sub_agent(None)

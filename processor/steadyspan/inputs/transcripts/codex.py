@@ -15,6 +15,7 @@ from steadyspan.inputs.transcripts.session import Session
 from steadyspan.inputs.transcripts.spans import Turn, Usage, time_ns
 from steadyspan.inputs.transcripts.vendors import Item, result_text, take_item, take_output
 
+_EVENTS = ("task_started", "task_complete", "token_count", "item_completed", "error")
 _COPYING_NS = 10**9  # Rows that are copied into a fork follow each other sooner than this.
 
 
@@ -25,8 +26,8 @@ class _Row(Struct):
 
 
 class _Counts(Struct):
-    input_tokens: int = 0
-    output_tokens: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
     cached_input_tokens: int | None = None
     cache_write_input_tokens: int | None = None
 
@@ -80,7 +81,12 @@ _DECODERS: dict[str, Any] = {
 def _decode(line: bytes) -> tuple[_Row, _Item | _Event | None]:
     row = _decode_row(line)
     decode = _DECODERS.get(row.type)
-    return row, decode and decode(row.payload)
+    try:
+        return row, decode and decode(row.payload)
+    except msgspec.ValidationError:
+        if row.type == "event_msg" and _decode_row(row.payload).type not in _EVENTS:
+            return row, None  # Other events use the same keys for other things.
+        raise
 
 
 class _Reader:
@@ -155,6 +161,7 @@ class _Reader:
             self.session.begin_run(event.root_turn_id or "", ns, is_elsewhere=True)
             if self._agent is self.session.main:
                 self._agent = self.session.sub_agent(self._thread.agent_role)
+            self._agent.hear(event.turn_id or "", ns, "")  # Its task need not come as a user's message.
         self._agent.wait(ns)
 
     def _item(self, row: _Row, item: _Item) -> None:

@@ -15,9 +15,11 @@ from steadyspan.inputs import format
 from steadyspan.inputs.compression import Stream
 from steadyspan.inputs.format import BadRecord, Format, Part
 from steadyspan.inputs.raw import BadRequest
-from steadyspan.inputs.transcripts.reading import documents, elements, has_keys, key_of
+from steadyspan.inputs.transcripts.reading import documents, elements, has_keys, key_of, one_of
 from steadyspan.inputs.transcripts.session import Session
 from steadyspan.inputs.transcripts.vendors import Item, result_text, take_item, take_output, take_results
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
 class _Function(Struct):
@@ -66,7 +68,12 @@ def _conversation(text: bytes) -> _Conversation | Raw:
 
 def _decode(text: bytes) -> _Message | _Result:
     result = _decode_result(text)
-    return result if result.role in ("tool", "function") else _decode_message(text)
+    role = result.role and one_of(result.role, "role", _ROLES)
+    if role in ("tool", "function"):
+        return result
+    message = _decode_message(text)
+    message.role = role
+    return message
 
 
 class _Reader:

@@ -6,7 +6,7 @@ from hashlib import blake2b
 from itertools import chain
 from typing import TypeVar
 
-from msgspec import Raw
+from msgspec import Raw, ValidationError
 
 from steadyspan.inputs import format
 from steadyspan.inputs.compression import Stream
@@ -78,3 +78,10 @@ def key_of(texts: Iterable[Raw]) -> str:
     for text in texts:
         digest.update(bytes(text).translate(None, b" \t\r\n"))
     return digest.hexdigest()
+
+
+def one_of(word: str, field: str, known: tuple[str, ...]) -> str:
+    """For a decoder to call. To pass over a speaker that it does not know would silently drop a turn."""
+    if (word := word.strip().lower()) not in known:
+        raise ValidationError(f"its {field} is none of {', '.join(known)}")
+    return word

@@ -231,7 +231,7 @@ class Agent:
                 self._session.spans.append(self._run.model_span(turn, self._span_id, self._session.provider))
 
     def _conclude(self, error: str | None) -> None:
-        """Work has failed if its last model call has."""
+        """A turn is over. The work has failed if its last model call has."""
         assert self._run
         self._run.error = error
 
@@ -241,13 +241,13 @@ class _SubAgent(Agent):
 
     def __init__(self, session: Session, name: str, under: tuple[Run, int] | None) -> None:
         super().__init__(session, name)
-        self._under, self._parent_id, self._start_ns = under, 0, 0
+        self._under, self._parent_id, self._start_ns, self._end_ns = under, 0, 0, 0
         self._error: str | None = None
 
     def close(self) -> None:
         super().close()
         if run := self._run:
-            ids, end_ns = (self._span_id, self._parent_id), self.clock + 2
+            ids, end_ns = (self._span_id, self._parent_id), self._end_ns
             self._session.spans.append(
                 run.agent_span(*ids, self.name, None, self._start_ns, end_ns, self._error)
             )
@@ -266,4 +266,4 @@ class _SubAgent(Agent):
             )
 
     def _conclude(self, error: str | None) -> None:
-        self._error = error
+        self._error, self._end_ns = error, self.clock + 2  # After a call that never ended.

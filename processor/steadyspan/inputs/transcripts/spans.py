@@ -153,9 +153,9 @@ def as_json(value: Any) -> str:
         return ""
 
 
-def time_ns(text: str | None) -> int:
+def time_ns(time: str | float | None) -> int:
     """Zero if it is no time that a span could have. The step then takes its time from those before it."""
     try:
-        return min(nanoseconds(text), _LAST_NS)
+        return min(nanoseconds(time), _LAST_NS)
     except BadRequest:
         return 0
