@@ -2,11 +2,7 @@
 name: transcripts
 extends: genai
 scopes: [steadyspan.transcripts]
-noise:
-  - '(?<=<shellId: )\w+'
-  - '(?<=Process Group PGID: )\d+'
-  - '(?<=Chunk ID: )\w+'
-  - '(?<=Wall time: )[\d.]+'
+noise: ['<shellId: \w+', 'Process Group PGID: \d+', 'Chunk ID: \w+', 'Wall time: [\d.]+']
 advice:
   tokens: The transcript records no token counts. Keep each reply's `usage`, or in ATIF its `metrics`.
   tools: The transcript records no tool calls.

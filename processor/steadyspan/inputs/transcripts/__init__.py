@@ -7,9 +7,9 @@ from steadyspan.inputs.format import Format
 from steadyspan.inputs.transcripts import atif, claude_code, codex, copilot_cli, gemini_cli, messages
 
 FORMATS: tuple[Format, ...] = (
-    claude_code.FORMAT,
     codex.FORMAT,
     copilot_cli.FORMAT,
+    claude_code.FORMAT,
     gemini_cli.FORMAT,
     atif.FORMAT,
     messages.FORMAT,

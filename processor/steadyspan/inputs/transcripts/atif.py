@@ -19,7 +19,7 @@ from steadyspan.inputs.transcripts.spans import Usage, time_ns
 from steadyspan.inputs.transcripts.vendors import result_text
 
 _KIND = "an ATIF trajectory"
-_REFERENCE = re.compile(rb'"(?:trajectory_path|continued_trajectory_ref)"\s*:\s*"([^"]*)"')
+_REFERENCE = re.compile(rb'trajectory_(?:path|ref)"\s*:\s*"([^"]*)"')
 _MAX_DEPTH = 32  # Of sub-agents within sub-agents.
 
 
@@ -100,10 +100,10 @@ _decode_step = msgspec.json.Decoder(_Step, strict=False).decode
 
 def referred_files(file: Path) -> list[Path]:
     """Those of its sub-agents, and those in which it goes on."""
-    found = [file]
+    found = [file] if file.suffix.lower() == ".json" else []
     for other in found:
         with suppress(OSError), other.open("rb") as stream:
-            if other.suffix.lower() == ".json" and b'"ATIF-v' in stream.peek():
+            if b'"ATIF-v' in stream.peek():
                 names = _REFERENCE.findall(stream.read(format.MAX_RECORD_BYTES))
                 files = dict.fromkeys(_beside(file, name.decode(errors="replace")) for name in names)
                 found += [referred for referred in files if referred and referred not in found]

@@ -160,8 +160,9 @@ def _error_text(error: Any) -> str:
 
 
 def _recognises(head: bytes) -> bool:
-    # A long first request can fill the head before any row with a parent comes.
-    return has_row(head, b"parentUuid", b"parentUuid") or has_row(head, b"queue-operation", b"operation")
+    """Many rows of other kinds may come first, and one that queues a long request can fill the head."""
+    is_queued = has_row(head, b"queue-operation", b"operation")
+    return is_queued or has_row(head, b"parentUuid", b"parentUuid", within=len(head))
 
 
 def _read(file: Path, stream: Stream) -> Iterator[Part]:

@@ -15,13 +15,14 @@ from steadyspan.inputs.lines import decoded, lines
 from steadyspan.inputs.raw import BadRequest
 
 _T = TypeVar("_T")
+_FIRST_ROWS = 2**15  # Bytes. Enough to get past a first row that is damaged.
 _OBJECT = re.compile(rb"[\[\s]*+\{")
 _TOKEN = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"?(\s*:)?|[{}]')
 
 
-def has_row(head: bytes, word: bytes, *keys: bytes) -> bool:
+def has_row(head: bytes, word: bytes, *keys: bytes, within: int = _FIRST_ROWS) -> bool:
     """Whether the first line with this JSON string is an object with these keys."""
-    if (at := head.find(b'"%b"' % word)) < 0:
+    if (at := head.find(b'"%b"' % word, 0, within)) < 0:
         return False
     line = head[head.rfind(b"\n", 0, at) + 1 :]
     return line.startswith(b'{"') and has_keys(line, *keys)
