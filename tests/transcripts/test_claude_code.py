@@ -184,3 +184,10 @@ def test_a_fork_does_not_repeat_the_calls_that_failed(save, counts, tmp_path):
     save(original.rows, "a.jsonl")
     save(fork.healthy(turns=0).rows, "b.jsonl")
     assert counts(tmp_path) == [(4, 200, 10), (1, 100, 5)]
+
+
+def test_sessions_whose_ids_only_count_up_are_kept_apart(save, counts, tmp_path):
+    for seed in range(2):
+        rows = ClaudeCode(seed).healthy().rows
+        save([row | {"uuid": str(number)} for number, row in enumerate(rows)], f"{seed}.jsonl")
+    assert counts(tmp_path) == [(4, 400, 20)] * 2

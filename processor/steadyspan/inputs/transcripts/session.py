@@ -45,7 +45,9 @@ class Session:
 
     def begin_run(self, request: str, start_ns: int, is_elsewhere: bool = False) -> Run:
         """`is_elsewhere`: the request is in another file, and this one has only a sub-agent's part in it."""
-        trace_id = values.trace_id(request)  # A UUID is kept, so that a search for it finds the transcript.
+        # A UUID is kept, so that a search for it finds the transcript. A shorter id is only the session's.
+        is_unique = len(request) >= 32 and request.strip("0-")
+        trace_id = values.trace_id(request if is_unique else f"{self.id} {request}")
         if not self.runs or self.runs[-1].trace_id != trace_id:
             self.runs.append(Run(trace_id, self.program, start_ns, is_elsewhere=is_elsewhere))
         return self.runs[-1]
