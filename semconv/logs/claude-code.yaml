@@ -1,6 +1,7 @@
 # The spans have the outcome too, but only a part of the arguments. No record has a tool's output.
 - name: tool_result
   scope: &scope com.anthropic.claude_code
+  unless: {tool_name: Bash}  # Its span has the whole command, without a description that changes each time.
   joins: call
   call_id: tool_use_id
   conversation: [session.id]

@@ -2,23 +2,28 @@
 
 import json
 import random
+import re
+from contextlib import suppress
 from itertools import pairwise
 
 import pytest
 from click.testing import CliRunner
 
-from gateway.otlp import logs_of, plain, record, request_of
+from gateway.otlp import logs_of, pairs, plain, record, request_of
 from gateway.runs import ROOT, SECRET, Gateway, Script, words
 from gateway.servers import Backend, Server, until
 from steadyspan import Settings
 from steadyspan.analysis import load
 from steadyspan.cli import main
+from steadyspan.dialects.logs import by_span, events, read_content
 from steadyspan.dialects.payload import Payloads
 from steadyspan.dialects.reader import Reader
 from steadyspan.gateway import state
 from steadyspan.gateway.protocol import LOGS, TRACES
 from steadyspan.inputs.convert import to_json, to_protobuf
 from steadyspan.inputs.files import Inputs, zstd
+from steadyspan.inputs.otlp_logs import read_logs
+from steadyspan.inputs.raw import BadRequest
 from steadyspan.kernels.text import utf8
 
 DETAILS = "gen_ai.client.inference.operation.details"
@@ -183,7 +188,23 @@ def test_a_damaged_record_costs_only_itself(tmp_path):
     assert gateway.send(spans)[ROOT]["pattern"] == "retry_storm"
     path = write(tmp_path / "all.jsonl", [request_of(spans), logs])
     path.write_bytes(path.read_bytes().replace(b'"spanId":"0000000000000001"}', b'"spanId":"no"}'))
-    assert verdicts(path)[0].pattern == "retry_storm"
+    result = CliRunner().invoke(main, ["report", str(path)])
+    assert "retry_storm" in result.stdout and "all.jsonl:2: 7 log record(s)" in result.stderr
+
+
+def test_any_bytes_are_passed_over_or_read_and_no_text_reaches_the_log(caplog):
+    rng, (spans, calls), gateway = random.Random(1), chat(3), Gateway()
+    reader = Reader(Settings())
+    whole = logs_of([*details(calls), *one_by_one(calls)])
+    for _ in range(500):
+        request = bytearray(whole[: rng.choice([None, None, rng.randrange(len(whole))])])
+        for _ in range(3 if request else 0):
+            request[rng.randrange(len(request))] = rng.randrange(256)
+        with suppress(BadRequest):
+            for logs in by_span(read_logs(bytes(request), False, events())[0]):
+                read_content(reader, logs)
+        gateway.annotator.take_logs(bytes(request))
+    assert gateway.send(spans)[ROOT]["turns"] == 3 and SECRET not in caplog.text
 
 
 def test_enrich_leaves_content_in_its_records(tmp_path):
@@ -283,7 +304,38 @@ def test_claude_codes_replies_find_their_turns_by_time(scope, text, pattern, tmp
     assert verdicts(write(tmp_path / "in.jsonl", requests))[0].pattern == pattern
 
 
-@pytest.mark.parametrize("stack", ["codex", "openai-log-content"])
+def test_claude_codes_records_tell_calls_apart_that_its_spans_do_not(tmp_path):
+    script, records = Script(), []
+    for number in range(12):
+        script.model()
+        named = {"tool_name": "Read", "tool_use_id": f"toolu_{number}"}
+        span = script.tool("Read")
+        span.attributes.extend(pairs(named | {"file_path": "orders.csv"}))
+        arguments = json.dumps({"file_path": "orders.csv", "offset": 100 * number})
+        records.append(record("tool_result", named | {"tool_input": arguments}, of=span))
+    scope = "com.anthropic.claude_code"
+    requests = [
+        request_of(script.agent().spans, scope=f"{scope}.tracing"),
+        logs_of(records, f"{scope}.events"),
+    ]
+    with Inputs([write(tmp_path / "in.jsonl", requests)]) as inputs:
+        ((_, steps),) = load.runs(inputs, Settings())
+    assert len({step.step.arguments for step in steps if step.step.tool}) == 12
+
+
+@pytest.mark.parametrize("script", ["healthy", "loop", "storm"])
+def test_gemini_clis_records_stand_in_for_the_content_and_usage_of_its_spans(data, script, tmp_path):
+    name, requests = f"gemini-cli/{script}.jsonl.zst", []
+    for line in zstd.decompress((data / "stacks" / name).read_bytes()).splitlines():
+        if b'"resourceSpans"' in line[:30]:
+            line = re.sub(rb'"key": ?"gen_ai.(usage|input|output)', rb'"key":"gone', line)
+        requests.append(line)
+    (path := tmp_path / "in.jsonl").write_bytes(b"\n".join(requests))
+    (found,), (whole,) = verdicts(path), verdicts(data / "stacks" / name)
+    assert (found.pattern, found.input_tokens) == (whole.pattern, whole.input_tokens)
+
+
+@pytest.mark.parametrize("stack", ["codex", "openai-log-content", "claude-code", "gemini-cli"])
 @pytest.mark.parametrize("script", ["healthy", "loop", "storm"])
 def test_recorded_stacks(data, stack, script):
     name, gateway = f"{stack}/{script}.jsonl.zst", Gateway()

@@ -55,7 +55,6 @@ class Traces:
                     self.logged.add(batch)
             except BadRequest as error:
                 inputs.on_problem(f"{batch.place}: {error}")
-                continue
             self.database.execute("INSERT INTO readable VALUES (?)", (batch.key,))
             for trace_id, records in traces.items():
                 steps = [record.step for record in records if record.step]

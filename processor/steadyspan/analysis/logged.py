@@ -10,12 +10,12 @@ from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.step import Record
 from steadyspan.inputs.batch import Batch
 from steadyspan.inputs.otlp_logs import read_logs
+from steadyspan.inputs.raw import BadRequest
 from steadyspan.inputs.raw_log import RawLog
 from steadyspan.runs.join import LAG_NS, Contents, add, join, owners
 
-_encode = msgspec.msgpack.Encoder().encode
 _decode_content = msgspec.msgpack.Decoder(Content).decode
-_decode_log = msgspec.msgpack.Decoder(RawLog).decode
+_decode_log = msgspec.json.Decoder(RawLog).decode
 _LAST_NS = 2**63 - 1
 
 
@@ -31,14 +31,19 @@ class Logged:
         )
 
     def add(self, batch: Batch) -> None:
-        """Raises `BadRequest`."""
-        for logs in by_span(read_logs(batch.json(), True, events())):
+        """Raises `BadRequest`, once it has kept what can be read."""
+        found, damaged = read_logs(batch.json(), True, events())
+        for logs in by_span(found):
             if not is_message(logs[0]):
                 self._keep(logs)
                 continue
             for log in logs:  # The rest of their span's messages may be in another batch.
-                row = log.trace_id + log.span_id.to_bytes(8), min(log.time_ns, _LAST_NS), _encode(log)
+                row = log.trace_id + log.span_id.to_bytes(8), log.time_ns, msgspec.json.encode(log)
                 self._execute("INSERT INTO messages VALUES (?, ?, ?)", row)
+        if damaged:
+            raise BadRequest(
+                f"{damaged:,} log record(s) have a field of the wrong type, or an id that is not hex"
+            )
 
     def finish(self) -> None:
         rows = self._execute(
@@ -50,7 +55,7 @@ class Logged:
 
     def _keep(self, logs: list[RawLog]) -> None:
         if content := read_content(self._reader, logs):
-            row = content.owner, min(content.time_ns, _LAST_NS), _encode(content)
+            row = content.owner, content.time_ns, msgspec.msgpack.encode(content)
             self._execute("INSERT INTO contents VALUES (?, ?, ?)", row)
             self._is_empty = False
 

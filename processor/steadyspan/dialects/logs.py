@@ -31,6 +31,7 @@ class Event(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     name: str
     scope: str = ""  # What the name of its instrumentation scope starts with.
+    unless: dict[str, str] = {}  # A record with one of these attributes' values adds nothing.
     joins: Join
     call_id: str = ""  # These name attributes of the record.
     conversation: tuple[str, ...] = ()
@@ -89,6 +90,8 @@ def read_content(reader: Reader, logs: list[RawLog], earlier: Content | None = N
     log = logs[-1]
     event = events()[log.event]
     if not log.scope.startswith(event.scope) or not (place := _place(event, log)):
+        return None
+    if any(log.attributes.get(key) == value for key, value in event.unless.items()):
         return None
     try:
         if event.role:

@@ -107,7 +107,7 @@ class Annotator:
         """Take in the content of log records, whose spans may come before or after them. Never raises."""
         try:
             owners: dict[bytes, None] = {}
-            for logs in by_span(read_logs(request, False, events())):
+            for logs in by_span(read_logs(request, False, events())[0]):
                 earlier = self.waiting.get(logs[0].trace_id, ("span", logs[0].span_id))
                 if content := read_content(self._reader, logs, earlier):
                     self.waiting.add(content)

@@ -23,21 +23,21 @@ _SPAN_ATTRIBUTE = bytes([9 << 3 | 2])
 _ANY_IDS = nest(1, b"\1" * 16) + nest(2, b"\1" * 8)
 
 
-def read_logs(request: bytes, is_json: bool, events: Collection[str]) -> list[RawLog]:
-    """The records with these event names. One that is damaged is left out. Raises `BadRequest`."""
+def read_logs(request: bytes, is_json: bool, events: Collection[str]) -> tuple[list[RawLog], int]:
+    """The records with these event names, and how many more were damaged. Raises `BadRequest`."""
     if not (names := [name for name in map(str.encode, events) if name in request]):
-        return []
-    found = []
+        return [], 0
+    found, damaged = [], 0
     try:
         for scope, record in _json_records(request) if is_json else _protobuf_records(request):
             if any(name in record for name in names):
                 try:
                     found.append((_from_json if is_json else _from_protobuf)(scope, record))
-                except (ValueError, IndexError):
-                    continue
+                except (ValueError, IndexError, OverflowError, RecursionError):
+                    damaged += 1
     except IndexError:
         raise BadRequest("not a protobuf request of log records") from None
-    return [log for log in found if log.event in events]
+    return [log for log in found if log.event in events], damaged
 
 
 def _log(

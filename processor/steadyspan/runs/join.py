@@ -72,7 +72,9 @@ def completed(step: Step, content: Content) -> Step:
         return step
     if step.kind == TOOL:
         return structs.replace(merge(step, more), arguments=more.arguments or step.arguments)
-    step = structs.replace(step, output=step.output or more.output)
+    step = structs.replace(
+        step, output=step.output or more.output, asked_calls=step.asked_calls or more.asked_calls
+    )
     takes_input = _has_input(more) and (content.amends or not _has_input(step))
     for name in _INPUT if takes_input else ():
         setattr(step, name, getattr(more, name))
