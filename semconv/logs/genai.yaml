@@ -1,7 +1,7 @@
 # The OpenTelemetry GenAI conventions. docs/logs.md describes each field.
 - name: gen_ai.client.inference.operation.details
   joins: span
-  conversation: [gen_ai.conversation.id, session.id]  # Gemini CLI's record of a reply has no span id.
+  conversation: [gen_ai.conversation.id]
   attributes:
     gen_ai.input.messages: gen_ai.input.messages
     gen_ai.output.messages: gen_ai.output.messages

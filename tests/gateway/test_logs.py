@@ -187,7 +187,9 @@ def test_a_damaged_record_costs_only_itself(tmp_path):
     gateway.annotator.take_logs(logs.replace("é".encode(), b"e\xc3"))
     assert gateway.send(spans)[ROOT]["pattern"] == "retry_storm"
     path = write(tmp_path / "all.jsonl", [request_of(spans), logs])
-    path.write_bytes(path.read_bytes().replace(b'"spanId":"0000000000000001"}', b'"spanId":"no"}'))
+    path.write_bytes(
+        path.read_bytes().replace(b'"spanId":"0000000000000001","event', b'"spanId":"no","event')
+    )
     result = CliRunner().invoke(main, ["report", str(path)])
     assert "retry_storm" in result.stdout and "all.jsonl:2: 7 log record(s)" in result.stderr
 

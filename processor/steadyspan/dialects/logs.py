@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import chain
 from typing import Any, Final, Literal, TypeAlias
 
 from msgspec import Struct, structs
@@ -39,6 +40,7 @@ class Event(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     text: str = ""
     attributes: dict[str, str] = {}  # By the standard attribute of a span that each stands for.
     role: Literal["system", "user", "assistant", "tool", "choice"] | None = None  # If it is one message.
+    reply_role: str = ""  # Its word for "assistant", in messages that are compact JSON.
     withheld: tuple[str, ...] = ()
 
 
@@ -55,9 +57,24 @@ class Content(Struct, gc=False, array_like=True):
 
 
 @cache
-def events() -> dict[str, Event]:
+def events() -> dict[str, list[Event]]:
+    """By name, and those for the narrowest scope first."""
     tables = (parse_table(file, list[Event], "log table", shipped=True) for file in shipped_files("logs"))
-    return {event.name: event for table in tables for event in table}
+    found: dict[str, list[Event]] = {}
+    for event in sorted(chain(*tables), key=lambda event: -len(event.scope)):
+        found.setdefault(event.name, []).append(event)
+    return found
+
+
+def _event(log: RawLog) -> Event | None:
+    for event in events()[log.event]:
+        if log.scope.startswith(event.scope):
+            return event
+    return None
+
+
+def _role(log: RawLog) -> str | None:
+    return event.role if (event := _event(log)) else None
 
 
 def owner_of(conversation: str) -> bytes:
@@ -66,12 +83,12 @@ def owner_of(conversation: str) -> bytes:
 
 def is_message(log: RawLog) -> bool:
     """Whether it must be read together with the other records of its span."""
-    return events()[log.event].role is not None
+    return _role(log) is not None
 
 
 def add_newest(held: list[RawLog], log: RawLog) -> None:
     """Add a record to those of its span. Each call repeats the history, of which only the end is needed."""
-    if held and events()[log.event].role == "assistant" and events()[held[-1].event].role != "assistant":
+    if held and _role(log) == "assistant" and _role(held[-1]) != "assistant":
         held.clear()
     held.append(log)
     del held[:-MAX_MESSAGES]
@@ -88,8 +105,7 @@ def by_span(logs: Iterable[RawLog]) -> list[list[RawLog]]:
 def read_content(reader: Reader, logs: list[RawLog], earlier: Content | None = None) -> Content | None:
     """None if the records add nothing, or cannot be placed. `earlier` has a span's earlier messages."""
     log = logs[-1]
-    event = events()[log.event]
-    if not log.scope.startswith(event.scope) or not (place := _place(event, log)):
+    if not (event := _event(log)) or not (place := _place(event, log)):
         return None
     if any(log.attributes.get(key) == value for key, value in event.unless.items()):
         return None
@@ -100,6 +116,8 @@ def read_content(reader: Reader, logs: list[RawLog], earlier: Content | None = N
         attributes = {
             key: values[own] for key, own in event.attributes.items() if values.get(own) is not None
         }
+        if event.reply_role and isinstance(history := attributes.get(_INPUT), str):
+            attributes[_INPUT] = history.replace(f'"role":"{event.reply_role}"', '"role":"assistant"')
         if text := values.get(event.text):
             key, role = (_INPUT, "user") if event.joins == "next_turn" else (_OUTPUT, "assistant")
             attributes[key] = [{"role": role, "content": text}]
@@ -138,8 +156,8 @@ def _read(
 def _read_messages(
     reader: Reader, logs: list[RawLog], place: tuple[bytes, Key], earlier: Content | None
 ) -> Content | None:
-    inputs = [_message(log) for log in logs if events()[log.event].role != "choice"]
-    choices = [_message(log) for log in logs if events()[log.event].role == "choice"]
+    inputs = [_message(log) for log in logs if _role(log) != "choice"]
+    choices = [_message(log) for log in logs if _role(log) == "choice"]
     if any(read_message(message)[0] == REPLY for message in inputs):
         before, awaited = None, []
     else:
@@ -185,7 +203,8 @@ def _awaited(
 
 def _message(log: RawLog) -> Message:
     """The fields are in the body, as a map or as JSON, or else among the attributes."""
-    event, body = events()[log.event], parse(log.body or log.attributes.get("gen_ai.event.content"))
+    event, body = _event(log), parse(log.body or log.attributes.get("gen_ai.event.content"))
+    assert event
     fields = body if isinstance(body, dict) else {"content": log.body, **log.attributes}
     # A choice wraps its message, and Google's libraries put a whole message in place of the content.
     inner = parse(fields["message"]) if "message" in fields else fields.get("content")

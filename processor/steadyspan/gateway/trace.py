@@ -150,7 +150,8 @@ class Trace:
         if not (records := self.buffer.complete(partial(context.waiting.join, self.id))):
             return
         for record in records:
-            if root := self.roots.get(record.span_id):
+            # A run that began in another trace cannot be judged again from this one alone.
+            if (root := self.roots.get(record.span_id)) and not root.earlier:
                 root.record, root.span_count, self.is_changed = record, 0, True
         if self._live:
             self.sleep()
