@@ -68,11 +68,12 @@ fields:
     - {key: gen_ai.completion.*, layout: flattened}
     - gen_ai.completion
     - {event: gen_ai.content.completion, key: gen_ai.completion}
+    - {key: gen_ai.output, layout: text}
   agent: [gen_ai.agent.name]
   conversation: [gen_ai.conversation.id, session.id]
   tool: [gen_ai.tool.name]
-  arguments: [gen_ai.tool.call.arguments]
-  result: [gen_ai.tool.call.result]
+  arguments: [gen_ai.tool.call.arguments, gen_ai.tool.args]
+  result: [gen_ai.tool.call.result, gen_ai.output]
   error_type: [error.type]
   exit_code: [process.exit.code]
   mcp: [mcp.method.name]
@@ -100,5 +101,6 @@ advice:
   limit: Set OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT=10000.
   cut: Unset or raise OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT and OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT.
   errors: Call span.record_exception(error) on the span that fails, or give its status a message.
+  orphans: Give every file of each trace, and have the application flush its spans before it exits.
   overwritten: Set USE_OTEL_LITELLM_REQUEST_SPAN=true, so that LiteLLM gives each call a span of its own.
   root: 'Put one span around the whole loop: with tracer.start_as_current_span("my-agent").'

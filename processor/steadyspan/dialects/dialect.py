@@ -12,7 +12,7 @@ from steadyspan.dialects.messages import Block, Exchange, Tail, read_call, reply
 from steadyspan.dialects.names import agent_in_span, function_name, host_name, short_name, tool_name
 from steadyspan.dialects.outcome import Classifier
 from steadyspan.dialects.payload import MALFORMED, SEQUENCES, Payload, Payloads, any_of, parse
-from steadyspan.dialects.plan import Getter, Plan, Values, last_event, messages_at, value_at
+from steadyspan.dialects.plan import Getter, Plan, Values, last_event, messages_at, stored_at, value_at
 from steadyspan.dialects.results import exit_code
 from steadyspan.dialects.step import (
     AGENT,
@@ -193,7 +193,10 @@ class Dialect:
                 raise_if_interrupt(error)
                 continue
         else:
-            step.flags |= CUT if plan.inputs and any(source.layout == "json" for source in plan.inputs) else 0
+            stored = (
+                stored_at(source, attributes, events) for source in plan.inputs if source.layout == "json"
+            )
+            step.flags |= CUT if plan.inputs and any(value is not None for value in stored) else 0
         if "instructions" in at and not step.flags & FOLLOW_UP:
             step.instructions = zlib.crc32(utf8(str(get(at["instructions"]))), step.instructions)
         reasons = get(at["finish_reason"]) if "finish_reason" in at else None

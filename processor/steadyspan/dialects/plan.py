@@ -71,7 +71,7 @@ def value_at(attributes: Values, events: Events, place: Place) -> Any:
         return attributes.get(place)
     text = parsed = None
     for source in place:
-        value = stored = _stored(source, attributes, events)
+        value = stored = stored_at(source, attributes, events)
         if stored is not None and (source.path or source.quoted):
             if stored is not text:  # Several sources may be paths into one value.
                 text, parsed = stored, parse(stored)
@@ -85,7 +85,7 @@ def value_at(attributes: Values, events: Events, place: Place) -> Any:
     return None
 
 
-def _stored(source: Source, attributes: Values, events: Events) -> Any:
+def stored_at(source: Source, attributes: Values, events: Events) -> Any:
     return (last_event(events, source.event, source.key) if source.event else attributes).get(source.key)
 
 
@@ -103,7 +103,7 @@ def messages_at(source: Source, attributes: Values, events: Events, role: str) -
         return history.from_events(events)
     if source.layout == "flattened":
         return history.from_flattened(attributes, source.key)
-    value = _stored(source, attributes, events)
+    value = stored_at(source, attributes, events)
     if source.layout == "json":
         return (history.from_json if role == "user" else history.from_whole_json)(value, source.path)
     content = history.blocks_or_text(history.follow(parse(value), source.path) if source.path else value)

@@ -21,7 +21,9 @@ Field = Literal[
     "status", "error_type", "mcp", "node", "parent_node", "total_tokens", "provider", "server",
     "conversation", "exit_code", "instructions", "error_message", "cut",
 ]  # fmt: skip
-Gap = Literal["tokens", "content", "tools", "tool_content", "limit", "cut", "errors", "root", "overwritten"]
+Gap = Literal[
+    "tokens", "content", "tools", "tool_content", "limit", "cut", "errors", "root", "overwritten", "orphans"
+]
 
 MAX_TABLE_BYTES = 1 << 18
 

@@ -98,7 +98,7 @@ class Sequence(History):
         if step.outcome == PENDING or step.tool in self.rules.settings.polling_tools:
             flags |= POLLS
         signals = self.call(
-            span_id, number, step.flags & ~GENERIC_ERROR | hints | flags, start_ns / 1e9, end_ns / 1e9,
+            span_id, number, step.flags | hints | flags, start_ns / 1e9, end_ns / 1e9,
             step.arguments or b"", result or b"",
         )  # fmt: skip
         return signals and assess(self, step, signals)
