@@ -3,6 +3,7 @@
 Each example takes the name of a run: healthy, retry_storm, tool_loop or delegation.
 """
 
+import json
 import sys
 import uuid
 from collections.abc import Callable
@@ -44,6 +45,23 @@ def run_sql(query: str) -> str:
         query: One SELECT statement.
     """
     raise ConnectionError(f"the job database refused the connection (request {uuid.uuid4()})")
+
+
+def chat(create: Callable[..., Any], tools: dict[str, Callable[..., str]], question: str) -> str:
+    """An agent's loop over `create`, which is OpenAI's `chat.completions.create` or a function like it."""
+    messages: list[dict[str, Any]] = [{"role": "user", "content": question}]
+    offered = [{"type": "function", "function": {"name": name}} for name in tools]
+    while True:
+        reply = create(model=MODEL, messages=messages, tools=offered).choices[0].message
+        if not reply.tool_calls:
+            return str(reply.content)
+        messages.append(reply.model_dump(exclude_none=True))
+        for call in reply.tool_calls:
+            try:
+                result = tools[call.function.name](**json.loads(call.function.arguments))
+            except ConnectionError as error:
+                result = f"Error: {error}"
+            messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
 
 
 def script(

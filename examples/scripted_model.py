@@ -1,7 +1,7 @@
-"""An OpenAI-compatible server on loopback that plays a script, so that real frameworks run with no key.
+"""A model server on loopback that plays a script, so that real frameworks run with no key.
 
     with ScriptedModel([Reply("Let me look.", {"search": {"query": "x"}}), Reply("Done.")]) as model:
-        ...  # OPENAI_BASE_URL now points at it.
+        ...  # OPENAI_BASE_URL and ANTHROPIC_BASE_URL now point at it.
 
 Importing this module turns off the frameworks' own calls home, so import it before them.
 """
@@ -27,6 +27,7 @@ os.environ.update(
     HF_HUB_DISABLE_TELEMETRY="1",
     AWS_EC2_METADATA_DISABLED="true",
     LITELLM_LOCAL_MODEL_COST_MAP="True",
+    MLFLOW_DISABLE_TELEMETRY="true",
     NO_GCE_CHECK="true",
 )
 
@@ -56,6 +57,7 @@ class ScriptedModel(ThreadingHTTPServer):
 
     def __enter__(self) -> Self:
         os.environ.update(OPENAI_BASE_URL=self.url, OPENAI_API_KEY="unused")
+        os.environ.update(ANTHROPIC_BASE_URL=self.url.removesuffix("/v1"), ANTHROPIC_API_KEY="unused")
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
         return self
 
@@ -64,7 +66,7 @@ class ScriptedModel(ThreadingHTTPServer):
         self.server_close()
 
     def answer(self, path: str, request: Json) -> Json:
-        """The body of the response, for the Responses API or for Chat Completions."""
+        """The body of the response, for Chat Completions, the Responses API or Anthropic's Messages."""
         with self._lock:
             script, turn = self._script, len(self.requests)
             self.requests.append(request)
@@ -73,8 +75,15 @@ class ScriptedModel(ThreadingHTTPServer):
             self.input_tokens += read
             self.output_tokens += written
         calls = [{"name": name, "arguments": json.dumps(values)} for name, values in reply.calls.items()]
-        body = _response if path.endswith("/responses") else _completion
+        body = _response if path.endswith("/responses") else _message if "/messages" in path else _completion
         return {"id": _new_id("reply"), "model": request["model"], **body(reply.text, calls, read, written)}
+
+
+def discard_exports() -> str:
+    """An OTLP endpoint that keeps nothing, for a library that must export somewhere."""
+    server = ScriptedModel([])
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"{server.url}/traces"
 
 
 def _completion(text: str, calls: list[Json], read: int, written: int) -> Json:
@@ -111,6 +120,25 @@ def _response(text: str, calls: list[Json], read: int, written: int) -> Json:
     }
 
 
+def _message(text: str, calls: list[Json], read: int, written: int) -> Json:
+    uses = [
+        {
+            "type": "tool_use",
+            "id": _new_id("toolu"),
+            "name": call["name"],
+            "input": json.loads(call["arguments"]),
+        }
+        for call in calls
+    ]
+    return {
+        "type": "message",
+        "role": "assistant",
+        "content": [{"type": "text", "text": text}, *uses],
+        "stop_reason": "tool_use" if calls else "end_turn",
+        "usage": {"input_tokens": read, "output_tokens": written},
+    }
+
+
 def _stream(completion: Json) -> str:
     """A chat completion as server-sent events: the whole reply, then the usage."""
     (choice,) = completion["choices"]
@@ -130,9 +158,11 @@ class _Handler(BaseHTTPRequestHandler):
     server: ScriptedModel
 
     def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        answer, streams = self.server.answer(self.path, request), request.get("stream")
-        body = (_stream(answer) if streams else json.dumps(answer)).encode()
+        received, body, streams = self.rfile.read(int(self.headers["Content-Length"])), b"", False
+        if not self.path.endswith("/traces"):
+            request = json.loads(received)
+            answer, streams = self.server.answer(self.path, request), request.get("stream")
+            body = (_stream(answer) if streams else json.dumps(answer)).encode()
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream" if streams else "application/json")
         self.send_header("Content-Length", str(len(body)))

@@ -1,6 +1,5 @@
 """A loop over the plain OpenAI client. Needs `openai` and `opentelemetry-instrumentation-genai-openai`."""
 
-import json
 import os
 
 import incident
@@ -20,23 +19,10 @@ tracer = trace.get_tracer(__name__)
 
 
 def ask(name: str, question: str) -> str:
-    client, messages = OpenAI(), [{"role": "user", "content": question}]
-    tools = [{"type": "function", "function": {"name": tool}} for tool in TOOLS]
     # Without a span around the loop, each call would be a trace of its own.
     attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name}
     with tracer.start_as_current_span(f"invoke_agent {name}", attributes=attributes):
-        while True:
-            response = client.chat.completions.create(model=incident.MODEL, messages=messages, tools=tools)
-            reply = response.choices[0].message
-            if not reply.tool_calls:
-                return reply.content
-            messages.append(reply.to_dict())
-            for call in reply.tool_calls:
-                try:
-                    result = TOOLS[call.function.name](**json.loads(call.function.arguments))
-                except ConnectionError as error:
-                    result = f"Error: {error}"
-                messages.append({"role": "tool", "tool_call_id": call.id, "content": result})
+        return incident.chat(OpenAI().chat.completions.create, TOOLS, question)
 
 
 TOOLS = {

@@ -1,7 +1,7 @@
 # Real frameworks against a scripted model server. CrewAI pins an older OpenAI client, and
 # `opentelemetry-instrument` turns on every instrumentor that it finds, so those two live apart.
-# So do the tracing backends' clients, which plug themselves into other packages.
-LIVE_VENVS := venv-frameworks venv-crewai venv-zero-code venv-backends
+# So do the tracing backends' clients and the model libraries, which plug themselves into other packages.
+LIVE_VENVS := venv-frameworks venv-crewai venv-zero-code venv-backends venv-libraries
 
 .PHONY: test-frameworks node-vercel $(LIVE_VENVS)
 test-all: test-frameworks

@@ -28,7 +28,15 @@ STACKS = {
     "smolagents": ("trace_smolagents", {}),
     "agent-framework": ("trace_agent_framework", {"ENABLE_SENSITIVE_DATA": "true"}),
     "agent-framework-without-content": ("trace_agent_framework", {}),
+    "anthropic": ("trace_anthropic", {}),
+    "anthropic-openllmetry": ("trace_anthropic", {"INSTRUMENTOR": "openllmetry"}),
+    "anthropic-openinference": ("trace_anthropic", {"INSTRUMENTOR": "openinference"}),
+    "langfuse": ("trace_langfuse", {}),
+    "mlflow": ("trace_mlflow", {}),
+    "llamaindex": ("trace_llamaindex", {}),
 }
+LIBRARIES = ("trace_anthropic", "trace_langfuse", "trace_mlflow", "trace_llamaindex")
+VENVS = {"trace_crewai": "venv-crewai"} | dict.fromkeys(LIBRARIES, "venv-libraries")
 SUSPECTS = {
     "healthy": None,
     "retry_storm": ("retry_storm", "analyst", "run_sql"),
@@ -42,7 +50,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 def recorded(request, tmp_path_factory, installed):
     example, environment = STACKS[request.param]
     folder = tmp_path_factory.mktemp(request.param, numbered=False)
-    venv = installed / ("venv-crewai" if example == "trace_crewai" else "venv-frameworks")
+    venv = installed / VENVS.get(example, "venv-frameworks")
     command = [venv / "bin/python", Path(__file__).with_name("record.py"), example, folder]
     subprocess.run(command, env=os.environ | environment, cwd=folder, check=True, timeout=300)
     return folder
@@ -77,7 +85,13 @@ def test_the_verdict_is_the_scripted_one(recorded, run):
         assert verdict["state"] != "unstable"
     else:
         assert verdict["state"] == "unstable"
-        assert (verdict["pattern"], verdict["suspect.agent"], verdict["suspect.tool"]) == SUSPECTS[run]
+        pattern, agent, tool = SUSPECTS[run]
+        agent = "FunctionAgent" if recorded.name == "llamaindex" else agent  # Its spans name only the class.
+        assert (verdict["pattern"], verdict["suspect.agent"], verdict["suspect.tool"]) == (
+            pattern,
+            agent,
+            tool,
+        )
 
 
 @pytest.mark.parametrize("run", SUSPECTS)

@@ -71,12 +71,17 @@ class Node(Struct, eq=False):
                 return node.agent_span or node, known.agent
             role = node.role()
             if role is not None and role.kind == AGENT:
-                return node, named or role.agent
+                return node, named or role.agent or node._name_from_above()
             if role is not None and role.kind == TOOL:
                 return node, role.delegate or named
             if node.parent is None or node.is_missing or (named and bears_name(node.name, named)):
                 return node, named
             node = node.parent
+
+    def _name_from_above(self) -> str | None:
+        """An application names a library's agent by putting an agent span right around it."""
+        role = self.parent.role() if self.parent else None
+        return role.agent if role is not None and role.kind == AGENT else None
 
     def find_duplicate(self, call: Step) -> "Node | None":
         """The span above this one that records the same tool call, as a framework and MCP both do."""
