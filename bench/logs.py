@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-from harness import Row, data_folder, race, show
 
+from harness import Row, data_folder, race, show
 from steadyspan import Settings
 from steadyspan.analysis import load
 from steadyspan.gateway.annotator import Annotator

@@ -216,6 +216,16 @@ def test_enrich_leaves_content_in_its_records(tmp_path):
     assert (b"retry_storm" in annotated, SECRET.encode() in annotated, copied) == (True, False, to_json(logs))
 
 
+def test_doctor_counts_content_in_records(tmp_path):
+    spans, calls = chat()
+    files = (
+        write(tmp_path / "a.jsonl", [request_of(spans)]),
+        write(tmp_path / "b.jsonl", [logs_of(details(calls))]),
+    )
+    assert "have no messages" in CliRunner().invoke(main, ["doctor", str(files[0])]).stdout
+    assert "Nothing is missing" in CliRunner().invoke(main, ["doctor", *map(str, files)]).stdout
+
+
 def test_a_reader_that_keeps_text_finds_it(tmp_path):
     class Verbatim(Payloads):
         digest = staticmethod(utf8)

@@ -4,6 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
+from functools import lru_cache
 from itertools import groupby
 from typing import TypeAlias
 
@@ -12,7 +13,7 @@ import msgspec
 from steadyspan.analysis.labels import Label
 from steadyspan.analysis.logged import Logged
 from steadyspan.dialects.reader import Reader
-from steadyspan.dialects.step import Record
+from steadyspan.dialects.step import Record, Step
 from steadyspan.inputs.files import InputError, Inputs
 from steadyspan.inputs.raw import BadRequest, RawSpan
 from steadyspan.runs.replay import JudgedStep, Replay, replay
@@ -22,6 +23,7 @@ from steadyspan.settings import Settings
 Wanted: TypeAlias = Callable[[int], bool]  # Of a trace id.
 
 _MEMORY_KIB = 48 * 1024
+_TRACES_AT_HAND = 1024
 _decode_records = msgspec.msgpack.Decoder(list[Record]).decode
 # Traces in their order of appearance, but those of one conversation together and by time.
 _IN_ORDER = """
@@ -79,6 +81,11 @@ class Traces:
         for batch, records in self.database.execute(query, (trace_id.to_bytes(16),)):
             yield batch, _decode_records(records)
 
+    def records(self, trace_id: int) -> list[Record]:
+        """A trace's records, with the content that log records add."""
+        records = [record for _, part in self.parts(trace_id) for record in part]
+        return self.logged.join(trace_id.to_bytes(16), records)
+
     def replays(self, settings: Settings, wanted: Wanted = lambda trace_id: True) -> Iterator[Replay]:
         """The wanted traces that have a GenAI span, judged. A run comes whole if any of it is wanted."""
 
@@ -87,10 +94,24 @@ class Traces:
                 rows = [(int.from_bytes(trace), done / total) for done, (_, trace, total) in group]
                 for trace_id, share in rows if any(wanted(trace_id) for trace_id, _ in rows) else ():
                     self.inputs.on_progress("Judging", share)
-                    records = [record for _, part in self.parts(trace_id) for record in part]
-                    yield trace_id, self.logged.join(trace_id.to_bytes(16), records)
+                    yield trace_id, self.records(trace_id)
 
         return (judged for judged in replay(settings, traces()) if any(map(wanted, judged.attributes)))
+
+
+def spans_with_steps(inputs: Inputs, reader: Reader) -> Iterator[tuple[RawSpan, Step | None]]:
+    """Every span, and its step with the content that log records add. It reads the files twice."""
+    with closing(Traces(inputs, reader)) as traces:
+
+        @lru_cache(_TRACES_AT_HAND)
+        def steps_of(trace_id: bytes) -> dict[int, Step | None]:
+            return {record.span_id: record.step for record in traces.records(int.from_bytes(trace_id))}
+
+        for span in inputs.spans():
+            yield (
+                span,
+                reader.read(span) if traces.logged.is_empty else steps_of(span.trace_id).get(span.span_id),
+            )
 
 
 def label_of(judged: Replay, labels: Mapping[int, Label]) -> Label | None:

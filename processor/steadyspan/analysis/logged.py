@@ -24,7 +24,7 @@ class Logged:
 
     def __init__(self, database: sqlite3.Connection, reader: Reader) -> None:
         self._execute, self._reader = database.execute, reader
-        self._is_empty = True
+        self.is_empty = True
         database.executescript(
             "CREATE TABLE contents (owner, time, content); CREATE INDEX by_owner ON contents (owner, time);"
             "CREATE TABLE messages (span, time, log);"
@@ -57,11 +57,11 @@ class Logged:
         if content := read_content(self._reader, logs):
             row = content.owner, content.time_ns, msgspec.msgpack.encode(content)
             self._execute("INSERT INTO contents VALUES (?, ?, ?)", row)
-            self._is_empty = False
+            self.is_empty = False
 
     def join(self, trace_id: bytes, records: list[Record]) -> list[Record]:
         """All of a trace's records, with their steps completed."""
-        for owner in () if self._is_empty else owners(trace_id, records):
+        for owner in () if self.is_empty or not records else owners(trace_id, records):
             times = 0, _LAST_NS
             if owner != trace_id:  # A conversation can have thousands of traces.
                 times = (
