@@ -72,3 +72,66 @@ def test_an_unknown_dialect_is_pointed_out_and_its_keys_stay_text(app, examine):
 def test_spans_with_no_agent_in_them(app, examine):
     app.tracer.start_span("GET /").end()
     assert "None is a GenAI span" in examine()
+
+
+@pytest.mark.parametrize(
+    ("stack", "told", "untold"),
+    [
+        ("litellm-default", "USE_OTEL_LITELLM_REQUEST_SPAN=true", "No dialect"),
+        ("litellm", "Nothing is missing", "No dialect"),
+        ("claude-code", "14 of 14 failed spans do not say what went wrong", "have no result"),
+        ("claude-code-default", "OTEL_LOG_TOOL_DETAILS=1", "cut short"),
+        ("gemini-cli", "Nothing is missing", "traces of their own"),
+        ("anthropic-openllmetry", "Nothing is missing", "have no messages"),
+        ("anthropic-openinference", "attribute limit", "have no token counts"),
+        ("llamaindex", "15 of 15 model spans have no token counts", "cut short"),
+        ("opencode", "their runs are partial", "Nothing is missing"),
+    ],
+)
+def test_what_is_said_of_each_stack_is_true(data, stack, told, untold):
+    output = doctor(data / "stacks" / stack / "storm.jsonl.zst")
+    assert told in output
+    assert untold not in output
+
+
+def test_a_span_that_comes_twice_counts_once(app, tmp_path):
+    with app.span("invoke_agent"), app.chat():
+        pass
+    line = to_json(encode_spans(app.spans).SerializeToString()).strip() + b"\n"
+    (tmp_path / "spans.jsonl").write_bytes(line * 3)
+    output = doctor(tmp_path / "spans.jsonl")
+    assert "Read 2 spans, and skipped 4 copies" in output
+    assert "1 of 1 model spans have no messages" in output
+
+
+def test_our_own_keys_need_no_dialect(app, examine):
+    with app.tracer.start_as_current_span("request"), app.chat():
+        pass
+    assert "steadyspan.tokens.input" in app.spans[-1].attributes
+    assert "No dialect" not in examine()
+
+
+@pytest.mark.parametrize(
+    ("results", "is_cut"),
+    [
+        (["a" * 200, "b" * 200, "short"], True),
+        (["a" * 200, "b" * 200, "c" * 201], False),
+        (['{"rows": [1, 2'], True),
+        (['{"row": 1}\n{"row": 2}'], False),
+    ],
+)
+def test_content_is_called_cut_only_on_evidence(app, examine, results, is_cut):
+    with app.span("invoke_agent"):
+        with app.chat() as span:
+            span.add_event("first chunk")
+        for result in results:
+            with app.tool("search", {"gen_ai.tool.call.result": result}):
+                pass
+    assert ("cut short" in examine()) == is_cut
+
+
+def test_steps_without_their_parent_are_a_gap(app, examine):
+    with app.span("invoke_agent"):
+        with app.chat():
+            pass
+        assert "1 of 1 model and tool spans are under a span that is not in these files" in examine()
