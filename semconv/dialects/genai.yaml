@@ -28,10 +28,8 @@ rules:
   - {when: unmarked, has: gen_ai.usage.input_tokens, kind: model}
   - {when: unmarked, has: gen_ai.usage.prompt_tokens, kind: model}
   # Many libraries have their own word for a model call, such as `call_llm`.
-  - {when: unknown, span: '(?i:.*(embed|rerank|image).*)', kind: other}
-  - {when: unknown, has: gen_ai.tool.name, kind: other}
-  - {when: unknown, has: gen_ai.usage.output_tokens, kind: model}
-  - {when: unknown, has: gen_ai.usage.completion_tokens, kind: model}
+  - {when: unknown, span: &a_turn '(?i:(?!.*(embed|rerank|image)).*)', has: gen_ai.usage.output_tokens, lacks: gen_ai.tool.name, kind: model}
+  - {when: unknown, span: *a_turn, has: gen_ai.usage.completion_tokens, lacks: gen_ai.tool.name, kind: model}
 # Clients such as Bedrock's record these like any other call.
 other_models:
   - (.*[^a-z])?(embed|embeddings?|rerank|reranker|moderation|whisper|tts)([^a-z].*)?

@@ -9,7 +9,7 @@ from typing import Any, Final
 
 from steadyspan.dialects.envelopes import UNWRAPPERS
 from steadyspan.dialects.messages import Block, Exchange, Tail, read_call, reply
-from steadyspan.dialects.names import agent_in_span, function_name, host_name, short_name, tool_name
+from steadyspan.dialects.names import MAX_NAME, agent_in_span, function_name, host_name, short_name, tool_name
 from steadyspan.dialects.outcome import Classifier
 from steadyspan.dialects.payload import MALFORMED, SEQUENCES, Payload, Payloads, any_of, parse
 from steadyspan.dialects.plan import Getter, Plan, Values, last_event, messages_at, stored_at, value_at
@@ -59,9 +59,10 @@ class Dialect:
 
     def __init__(self, table: Table, payloads: type[Payloads]) -> None:
         self.table = table
-        self._any_case = {value.lower(): kind for value, kind in table.kinds.items()}
+        kinds = {value.lower(): kind for value, kind in table.kinds.items()}
+        self._kind = lru_cache(64)(lambda value: kinds.get(value.strip(_PADDING).lower(), "unknown"))
         self._payloads = payloads([UNWRAPPERS[name] for name in table.unwrap], table.placeholders)
-        self._is_handoff = any_of(table.handoffs).fullmatch
+        self._is_handoff = lru_cache(256)(any_of(table.handoffs).fullmatch)
         self._noise = any_of(table.noise) if table.noise else None
         self._flags = DETACHED if table.trace_per_call else 0
         other_models = any_of(table.other_models)
@@ -77,9 +78,7 @@ class Dialect:
         kind, agent, tool, held, flags = "unmarked", None, None, None, self._flags
         for key in plan.kind_keys:
             if isinstance(value := get(key), str):
-                kind = self.table.kinds.get(value) or self._any_case.get(
-                    value.strip(_PADDING).lower(), "unknown"
-                )
+                kind = self.table.kinds.get(value) or self._kind(value[:MAX_NAME])
                 break
         for rule, pattern in plan.rules.get(kind, ()):
             if rule.open and (parent is None or rule.parent not in (None, parent)):
@@ -121,9 +120,14 @@ class Dialect:
         if rule is not None and rule.kind == "failure":
             error = error or rule.error
         for field, place in plan.counts if step.kind in (MODEL, AGENT) else ():
-            setattr(step, field, token_count(get(place)))
+            count = get(place)  # The usual case is tested here, as a call costs more than the rest.
+            setattr(
+                step, field, count if type(count) is int and 0 <= count <= MAX_TOKENS else token_count(count)
+            )
         for field, place in plan.names if step.kind != OTHER else ():
-            setattr(step, field, short_name(get(place)))
+            name = get(place)
+            is_plain = type(name) is str and 0 < len(name) <= MAX_NAME and name.isascii()
+            setattr(step, field, name if is_plain else short_name(name))
         if step.model and step.kind == MODEL and self._is_other_model(step.model):
             return Step(OTHER, conversation=step.conversation)
         if step.cache_read_tokens or step.cache_write_tokens:
@@ -193,10 +197,9 @@ class Dialect:
                 raise_if_interrupt(error)
                 continue
         else:
-            stored = (
-                stored_at(source, attributes, events) for source in plan.inputs if source.layout == "json"
-            )
-            step.flags |= CUT if plan.inputs and any(value is not None for value in stored) else 0
+            for source in plan.inputs:
+                if source.layout == "json" and stored_at(source, attributes, events) is not None:
+                    step.flags |= CUT
         if "instructions" in at and not step.flags & FOLLOW_UP:
             step.instructions = zlib.crc32(utf8(str(get(at["instructions"]))), step.instructions)
         reasons = get(at["finish_reason"]) if "finish_reason" in at else None
@@ -205,7 +208,7 @@ class Dialect:
                 messages = messages_at(source, attributes, events, "assistant")
                 step.output, compacted, reason, calls = reply(messages, self._payloads)
                 if may_chain and calls:
-                    step.asked_calls = tuple(map(self._asked_call, calls[:MAX_ASKED_CALLS]))
+                    step.asked_calls = self._asked_calls(step, calls)
             except MALFORMED as error:
                 raise_if_interrupt(error)
                 continue
@@ -234,9 +237,10 @@ class Dialect:
             step.instructions = zlib.crc32(utf8(str(tail.instructions)))
         if tail.note:
             step.complaint = classifier.complaint(tail.note)
-        step.flags |= (FOLLOW_UP if tail.follow_up or tail.results else 0) | (
-            COMPACTED if tail.compacted else 0
-        )
+        if tail.follow_up or tail.results:
+            step.flags |= FOLLOW_UP
+        if tail.compacted:
+            step.flags |= COMPACTED
         if tail.results:
             step.inferred_calls = tuple(
                 [self._inferred_call(classifier, step.agent, exchange) for exchange in tail.exchanges()]
@@ -248,12 +252,15 @@ class Dialect:
             call.flags = HANDOFF
         return call
 
-    def _asked_call(self, block: Block) -> Step:
-        call_id, name, arguments = read_call(block)
-        call = self._named_call(name)
-        call.call_id = _id_hash(call_id)
-        self._exchange(call, name, arguments, None)
-        return call
+    def _asked_calls(self, turn: Step, blocks: list[Block]) -> tuple[Step, ...]:
+        calls = []
+        for call_id, name, arguments in map(read_call, blocks[:MAX_ASKED_CALLS]):
+            calls.append(call := self._named_call(name))
+            call.call_id = _id_hash(call_id)
+            # Arguments are dear to read, and a turn with neither of these is seldom in a chain.
+            if turn.response_id or turn.inferred_calls:
+                self._exchange(call, name, arguments, None)
+        return tuple(calls)
 
     def _inferred_call(self, classifier: Classifier, agent: str | None, exchange: Exchange) -> Step:
         call_id, name, arguments, result, marked = exchange

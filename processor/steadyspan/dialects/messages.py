@@ -145,8 +145,8 @@ class Tail:
         calls = [read_call(call) for call in self.calls]
         ids = [first_of(result, _ID_KEYS) for result in self.results]
         found = paired(ids, [call[0] for call in calls], calls)
-        for call_id, call, result in zip(ids, found, self.results, strict=True):
-            _, name, arguments = call or (None, None, None)
+        for index, result in enumerate(self.results):
+            call_id, (_, name, arguments) = ids[index], found[index] or (None, None, None)
             yield (
                 call_id,
                 name or first_of(result, _NAME_KEYS),
@@ -158,6 +158,8 @@ class Tail:
 
 def paired(result_ids: list[Any], call_ids: list[Any], calls: Sequence[_Call]) -> Sequence[_Call | None]:
     """The call that each result answers: by id or else, as ids may be missing or of two kinds, by order."""
+    if result_ids == call_ids:
+        return calls
     by_id = dict(zip(call_ids, calls, strict=True))
     found = [by_id.get(call_id) if call_id else None for call_id in result_ids]
     return calls if len(calls) == len(found) and not any(found) else found

@@ -52,11 +52,18 @@ def agent_in_span(value: str | None) -> str | None:
 
 def function_name(value: Any) -> str | None:
     """The name in a model's own tool call. Providers allow no spaces in the name of a real function."""
+    if type(value) is str and len(value) <= MAX_NAME and value.isidentifier():
+        return value
     name = tool_name(value)
     return name and name.strip().partition(" ")[0].rstrip(":")
 
 
 def host_name(value: Any) -> str | None:
     """The host in an address or a URL, without the password, path or query, any of which may hold a key."""
-    found = _HOST.match(value) if isinstance(value, str) else None
+    return _host_in(value) if isinstance(value, str) else None
+
+
+@lru_cache(maxsize=64)
+def _host_in(address: str) -> str | None:
+    found = _HOST.match(address)
     return found and found[1]

@@ -32,10 +32,11 @@ class Engine(RunTable):
     def judge(self, node: Node, failed: bool, end_ns: int) -> Attributes | None:
         """The attributes for a span that has just ended, or None if it is no part of an agent's work."""
         parent, step, attributes = node.parent, node.step, None
-        if step is not None and step.flags & PRESUMED and (node.inner or node.delegates):
-            step = node.step = Step(OTHER, conversation=step.conversation)  # It only sums up the calls in it.
         if step is None:
             pass
+        elif step.flags & PRESUMED and (node.inner or node.delegates):  # It only sums up the calls in it.
+            node.step = Step(OTHER, conversation=step.conversation)
+            return self.judge(node, failed, end_ns)
         elif step.kind in (MODEL, TOOL):
             attributes = self._step(node, step, end_ns)
             if parent is not None and not node.is_needed:
@@ -77,7 +78,7 @@ class Engine(RunTable):
             # The inner span has been counted only if it came before this one was known.
             inner = inner if node.is_missing and inner.kind == TOOL else None
         if step.kind == MODEL:
-            if inner is None and node.start_ns < above.call_ended_ns and above is not node:
+            if node.start_ns < above.call_ended_ns and inner is None and above is not node:
                 inner = above.take_twin(step, node.start_ns)
             above.call_ended_ns = end_ns
         node.is_duplicate = inner is not None

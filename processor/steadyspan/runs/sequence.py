@@ -121,8 +121,7 @@ class Sequence(History):
     def _infer(self, calls: tuple[Step, ...], end_ns: int, amends: bool) -> None:
         """Calls that have no span, or a span without content, show in the next input."""
         readings = self.readings
-        # The retry of a failed turn has the same input.
-        # While a reply is streamed, a call can end before the turn that asked for it.
+        # The retry of a failed turn has the same input, and a call can end before a streamed turn does.
         already_read: int = readings.turn_failed or 0 < self._turn_began_ns < self._call_began_ns
         if amends:
             turn, count = self._late_calls
