@@ -98,7 +98,7 @@ class Sequence(History):
         if step.outcome == PENDING or step.tool in self.rules.settings.polling_tools:
             flags |= POLLS
         signals = self.call(
-            span_id, number, step.flags & ~GENERIC_ERROR | hints | flags, start_ns / 1e9, end_ns / 1e9,
+            span_id, number, step.flags | hints | flags, start_ns / 1e9, end_ns / 1e9,
             step.arguments or b"", result or b"",
         )  # fmt: skip
         return signals and assess(self, step, signals)
@@ -121,8 +121,7 @@ class Sequence(History):
     def _infer(self, calls: tuple[Step, ...], end_ns: int, amends: bool) -> None:
         """Calls that have no span, or a span without content, show in the next input."""
         readings = self.readings
-        # The retry of a failed turn has the same input.
-        # While a reply is streamed, a call can end before the turn that asked for it.
+        # The retry of a failed turn has the same input, and a call can end before a streamed turn does.
         already_read: int = readings.turn_failed or 0 < self._turn_began_ns < self._call_began_ns
         if amends:
             turn, count = self._late_calls

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from steadyspan.inputs.compression import DAMAGE, Stream, decompressed
+from steadyspan.inputs.exports import values
 from steadyspan.inputs.format import BadRecord, Part
 from steadyspan.inputs.raw import BadRequest, RawSpan
 from steadyspan.inputs.transcripts import prompts
-from steadyspan.inputs.transcripts.spans import TICK_NS, Call, Run, Turn, trace_id_of
+from steadyspan.inputs.transcripts.spans import TICK_NS, Call, Run, Turn
 
 _Row = TypeVar("_Row")
 _BATCH = 128  # Spans.
@@ -44,7 +45,9 @@ class Session:
 
     def begin_run(self, request: str, start_ns: int, is_elsewhere: bool = False) -> Run:
         """`is_elsewhere`: the request is in another file, and this one has only a sub-agent's part in it."""
-        trace_id = trace_id_of(request)
+        # A UUID is kept, so that a search for it finds the transcript. A shorter id is only the session's.
+        is_unique = len(request) >= 32 and request.strip("0-")
+        trace_id = values.trace_id(request if is_unique else f"{self.id} {request}")
         if not self.runs or self.runs[-1].trace_id != trace_id:
             self.runs.append(Run(trace_id, self.program, start_ns, is_elsewhere=is_elsewhere))
         return self.runs[-1]
@@ -230,7 +233,7 @@ class Agent:
                 self._session.spans.append(self._run.model_span(turn, self._span_id, self._session.provider))
 
     def _conclude(self, error: str | None) -> None:
-        """Work has failed if its last model call has."""
+        """A turn is over. The work has failed if its last model call has."""
         assert self._run
         self._run.error = error
 
@@ -240,13 +243,13 @@ class _SubAgent(Agent):
 
     def __init__(self, session: Session, name: str, under: tuple[Run, int] | None) -> None:
         super().__init__(session, name)
-        self._under, self._parent_id, self._start_ns = under, 0, 0
+        self._under, self._parent_id, self._start_ns, self._end_ns = under, 0, 0, 0
         self._error: str | None = None
 
     def close(self) -> None:
         super().close()
         if run := self._run:
-            ids, end_ns = (self._span_id, self._parent_id), self.clock + 2
+            ids, end_ns = (self._span_id, self._parent_id), self._end_ns
             self._session.spans.append(
                 run.agent_span(*ids, self.name, None, self._start_ns, end_ns, self._error)
             )
@@ -265,4 +268,4 @@ class _SubAgent(Agent):
             )
 
     def _conclude(self, error: str | None) -> None:
-        self._error = error
+        self._error, self._end_ns = error, self.clock + 2  # After a call that never ended.
