@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -23,9 +24,7 @@ from steadyspan.cli import main
 from steadyspan.inputs.files import Inputs
 from steadyspan.output import replacing
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-from files.backends import WRITERS
-
+WRITERS = runpy.run_path(str(Path(__file__).parents[1] / "tests/files/backends.py"))["WRITERS"]
 EXPORT_SPANS = 5_000
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 NOWHERE = Path(os.devnull)

@@ -87,13 +87,19 @@ def phoenix():
     os.environ.update(PHOENIX_HOST="127.0.0.1", PHOENIX_PORT=str(port), PHOENIX_WORKING_DIR=str(Path.cwd()))
     import httpx
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-    from phoenix import launch_app
     from phoenix.client import Client
     from phoenix.server import app
+    from phoenix.server.main import main
 
     app.GrpcServer = lambda *_, **__: contextlib.nullcontext()  # It would listen on every interface.
-    launch_app(use_temp_dir=False)
+    sys.argv[1:] = ["serve"]
+    (server := threading.Thread(target=main, daemon=True)).start()
     url, spans = f"http://127.0.0.1:{port}", traced_spans()
+    while server.is_alive():
+        with contextlib.suppress(httpx.TransportError):
+            httpx.get(f"{url}/healthz", timeout=120)
+            break
+        time.sleep(0.2)
     OTLPSpanExporter(f"{url}/v1/traces", timeout=120).export(spans)
     wanted = {"project_identifier": "default", "limit": 1000, "timeout": 120}
     stored = Client(base_url=url).spans

@@ -67,7 +67,7 @@ def test_jaeger_gives_back_the_runs_and_the_spans(recorded, tmp_path):
 
     def spans(path):
         fields = (
-            (s.span_id, s.parent_id, s.name, s.scope, s.error, s.events) for s in Inputs([path]).spans()
+            (s.span_id, s.parent_id, s.name, s.scope, s.error, [*s.events]) for s in Inputs([path]).spans()
         )
         return sorted(fields)
 

@@ -106,7 +106,7 @@ def _span(record: Record) -> FullSpan:
         others(record, _KNOWN, _PREFIX)
         | others(own, (), _PREFIX)
         | {"session.id": span.session_id or None, "user.id": span.user_id or None},
-        status="error" if span.level == "ERROR" else None,
+        status=span.level,
         message=span.status_message,
         resource=resource,
         scope=str(scope.get("name") or "langfuse-sdk"),

@@ -39,6 +39,7 @@ def _split(value: Any) -> Iterator[Any]:
 
 def _span(record: Record) -> FullSpan:
     run = convert(record, _Run)
+    run.run_type = run.run_type.strip().lower()
     extra = dict(mapping(run.extra))
     metadata, inputs, outputs = mapping(extra.pop("metadata", None)), run.inputs, run.outputs
     attributes = others(record, _KNOWN, "langsmith.")

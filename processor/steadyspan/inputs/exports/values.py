@@ -106,7 +106,7 @@ class Exact(int):
 def enum(given: Any, names: Mapping[str, int]) -> int:
     """OTLP's number for a name such as `SPAN_KIND_CLIENT`, `SpanKind.CLIENT` or `client`."""
     if isinstance(given, str):
-        return names.get(given.replace(".", "_").rpartition("_")[2].lower(), 0)
+        return names.get(given.replace(".", "_").rpartition("_")[2].strip().lower(), 0)
     return int(given) if given in names.values() else 0
 
 
