@@ -6,6 +6,7 @@ STRICT := -Ickernels -std=c11 -O2 -Wall -Wextra -Wconversion -Wshadow -Wvla -Wer
 FUZZERS := $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
 READERS := fuzz-files fuzz-formats fuzz-spans fuzz-outcomes fuzz-labels
 FUZZ ?= -seed=1 -runs=10000
+fuzz-formats: FUZZ = -seed=1 -runs=1000 # Each run judges and writes a file twice.
 CORPUS = $(if $(findstring max_total_time,$(FUZZ)),$(CACHE)/corpus,build/corpus)/$*
 FUZZ_OPTIONS = -verbosity=0 -print_final_stats=1 -max_len=8192 -timeout=20 -artifact_prefix=build/ $(FUZZ) $(CORPUS)
 

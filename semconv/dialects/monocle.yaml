@@ -37,3 +37,6 @@ fields:
   output: [{event: data.output, key: response, layout: text}]
   arguments: [{event: data.input, key: input}]
   result: [{event: data.output, key: response}]
+advice:
+  content: &more Monocle may record no messages for a turn that only calls tools. Add an instrumentor for the model's client.
+  tools: *more

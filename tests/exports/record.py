@@ -25,8 +25,9 @@ os.environ.update(
     PHOENIX_DISABLE_AGENT_ASSISTANT="true",
 )
 
-import agents
 from openai import OpenAI
+
+import agents
 
 OUT = Path("exports")
 

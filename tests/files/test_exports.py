@@ -280,6 +280,30 @@ def test_damage_anywhere_is_a_message_and_never_a_crash(backend, storm, save):
     assert refused > 5
 
 
+def with_one_value_replaced(value, odd):
+    """Each copy of a JSON value in which one part is `odd`."""
+    yield odd
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        for inner in with_one_value_replaced(value[key], odd):
+            (copy := value.copy())[key] = inner
+            yield copy
+
+
+@each_backend
+def test_a_value_of_any_type_anywhere_gives_a_message_or_valid_otlp(backend, storm, save):
+    record = WRITERS[backend](storm[-2])
+    odd = None, True, -1, 2**70, 0.5, float("nan"), "", "x", [], [None], [{}], {}, {"a": {"b": 1}}
+    records = [record, *(copy for value in odd for copy in with_one_value_replaced(record, value))]
+    problems, written = [], 0
+    for batch, spans in Inputs([save(records)], problems.append).read(list):
+        again = raw_spans([json.loads(batch.json())])
+        assert [(s.span_id, s.end_ns, s.error) for s in again] == [
+            (s.span_id, s.end_ns, s.error) for s in spans
+        ]
+        written += len(spans)
+    assert problems and written > 1
+
+
 TEXTS = st.text('a"\\{}[],\né😀', max_size=20)
 VALUES = st.recursive(
     st.none() | st.integers() | TEXTS, lambda v: st.lists(v) | st.dictionaries(TEXTS, v), max_leaves=6
