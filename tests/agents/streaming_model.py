@@ -15,25 +15,25 @@ class StreamingModel(ScriptedModel):
         self.origin = self.url.removesuffix("/v1")
 
 
-def anthropic_events(completion):
-    message, usage = completion["choices"][0]["message"], completion["usage"]
-    cached = usage["prompt_tokens"] // 2  # Anthropic leaves these out of `input_tokens`.
-    counts = {"input_tokens": usage["prompt_tokens"] - cached, "cache_read_input_tokens": cached}
-    start = {"id": completion["id"], "type": "message", "role": "assistant", "model": completion["model"]}
-    yield {
-        "type": "message_start",
-        "message": start | {"content": [], "usage": counts | {"output_tokens": 1}},
-    }
-    blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": message["content"]})]
-    for call in message.get("tool_calls", ()):
-        block = {"type": "tool_use", "id": call["id"], "name": call["function"]["name"], "input": {}}
-        blocks.append((block, {"type": "input_json_delta", "partial_json": call["function"]["arguments"]}))
-    for index, (block, delta) in enumerate(blocks):
-        yield {"type": "content_block_start", "index": index, "content_block": block}
+def anthropic_events(message):
+    usage = message["usage"]
+    cached = usage["input_tokens"] // 2  # Anthropic leaves these out of `input_tokens`.
+    counts = {"input_tokens": usage["input_tokens"] - cached, "cache_read_input_tokens": cached}
+    start = {"content": [], "stop_reason": None, "usage": counts | {"output_tokens": 1}}
+    yield {"type": "message_start", "message": message | start}
+    for index, block in enumerate(message["content"]):
+        if block["type"] == "text":
+            empty, delta = {"text": ""}, {"type": "text_delta", "text": block["text"]}
+        else:
+            empty, delta = (
+                {"input": {}},
+                {"type": "input_json_delta", "partial_json": json.dumps(block["input"])},
+            )
+        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
-    stop = {"stop_reason": "tool_use" if "tool_calls" in message else "end_turn"}
-    yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": usage["completion_tokens"]}}
+    stop = {"stop_reason": message["stop_reason"]}
+    yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": usage["output_tokens"]}}
     yield {"type": "message_stop"}
 
 
