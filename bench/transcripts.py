@@ -62,7 +62,7 @@ def main(data: Path, size: int) -> None:
     cases: list[tuple[str, Callable[[list[Path], int, Path], None], list[Path], int]] = [
         ("Sessions of the four agents", many_files, sessions, size // 10),
         ("Sessions of the four agents", many_files, sessions, size),
-        ("ATIF of real coding work", many_files, [data / "exports/atif-codex.json"], size),
+        ("ATIF of real coding work", many_files, [data / "exports/atif-codex.json"], size // 5),
         ("One Claude Code session", one_session, claude_code, size),
         ("One request in one session", one_run, claude_code, size // 10),
     ]
