@@ -229,8 +229,8 @@ unsigned ss_call(ss_agent *agent, uint64_t span_id, uint32_t tool, unsigned flag
 
     /* A turn's calls are one attempt, unless the same one follows itself for longer than any batch. */
     const uint64_t identity = mix(call.arguments.exact, tool);
-    const bool follows = start_seconds >= agent->last_call_at && identity == agent->call;
-    agent->round += !agent->turns || (follows && agent->turn_calls >= BATCH_CALLS);
+    const bool follows = start_seconds >= agent->last_call_at; /* Calls that overlap are one batch. */
+    agent->round += follows && (!agent->turns || (identity == agent->call && agent->turn_calls >= BATCH_CALLS));
     agent->call = agent->exchange = identity;
     keep_time(agent, &call, start_seconds, end_seconds);
     agent->here.span_id = span_id;

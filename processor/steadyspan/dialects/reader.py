@@ -102,12 +102,23 @@ class Reader:
         dialects = own + claimants + self._shipped
         by_kind = [d for d in dialects if not keys.isdisjoint(d.table.kind_keys or d.table.markers)]
         by_marker = [d for d in dialects if not keys.isdisjoint(d.table.markers)]
+        if by_kind and by_kind[0] not in own + claimants:
+            return _best_informed(by_kind, keys)
         return (by_kind or by_marker or claimants or self._shipped)[0]
 
 
 @cache
 def _shipped(payloads: type[Payloads]) -> list[Dialect]:
     return [Dialect(table, payloads) for table in built_in()]
+
+
+def _best_informed(dialects: list[Dialect], keys: frozenset[str]) -> Dialect:
+    """Some exports lose the scope. Of the tables that agree on the kind key, one may know more keys."""
+    kind_key = {d: next((key for key in d.table.kind_keys if key in keys), None) for d in dialects}
+    # Any library may have a standard key, or a short one such as `error`.
+    distinctive = {key for key in keys if key.count(".") > 1 and not key.startswith("gen_ai.")}
+    alike = (d for d in dialects if kind_key[d] == kind_key[dialects[0]])
+    return max(alike, key=lambda d: len(distinctive & d.table.attribute_keys()))
 
 
 def _claims(table: Table, scope: str) -> bool:

@@ -80,6 +80,10 @@ class Engine(RunTable):
         if step.kind == MODEL:
             if node.start_ns < above.call_ended_ns and inner is None and above is not node:
                 inner = above.take_twin(step, node.start_ns)
+            elif inner is None and above.invocation is None:
+                # A framework may keep its own tree, so that the client's span lands further up.
+                holder = next((n for n in above.upwards() if node.start_ns < n.call_ended_ns), None)
+                inner = holder.take_twin(step, node.start_ns) if holder else None
             above.call_ended_ns = end_ns
         node.is_duplicate = inner is not None
 

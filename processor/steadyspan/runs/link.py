@@ -27,6 +27,8 @@ def link(
     for record in unique.values():
         is_root = record.remote and record.parent_id not in unique and top is None
         children.setdefault(0 if is_root else record.parent_id, []).append(record)
+    if len(children.get(0, ())) > 1:
+        _adopt(children)
     missing = {} if missing is None else missing
     nodes: dict[int, Node] = {}  # Ancestors first.
 
@@ -71,6 +73,14 @@ def link(
             missing[parent_id] = stand_in(parent_id, top, trace_id, children[parent_id][0])
         grow(parent_id, missing[parent_id])
     return [(record, nodes[record.span_id]) for record in _in_order(unique, nodes)]
+
+
+def _adopt(children: dict[int, list[Record]]) -> None:
+    """If the trace's true root is here, a span that began during it is its work, though its parent is not."""
+    roots = [record for record in children[0] if not record.parent_id]
+    for record in children.pop(0):
+        is_within = len(roots) == 1 and roots[0].start_ns <= record.start_ns <= roots[0].end_ns
+        children.setdefault(record.parent_id if is_within else 0, []).append(record)
 
 
 def stand_in(span_id: int, parent: Node | None, trace_id: int, child: Record) -> Node:
