@@ -50,6 +50,12 @@ _MIB: dict[str, Any] = {"callback": lambda _, __, mib: mib << 20, "show_default"
 @click.command()
 @click.option("--grpc", default="127.0.0.1:14317", help="Take OTLP/gRPC here, or `off`.", **_LISTEN)
 @click.option("--http", default="127.0.0.1:14318", help="Take OTLP/HTTP here, or `off`.", **_LISTEN)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Add the spans and logs that pass to this file, which `report` reads.",
+)
 @click.option("--export", "url", metavar="URL", help="The backend. Default: $OTEL_EXPORTER_OTLP_ENDPOINT.")
 @click.option(
     "--export-protocol",
@@ -79,6 +85,12 @@ _MIB: dict[str, Any] = {"callback": lambda _, __, mib: mib << 20, "show_default"
 @click.option("--export-ca", "ca", type=EXISTING_FILE, help="Trust this CA for the backend.")
 @click.option("--export-cert", "cert", type=EXISTING_FILE, help="Show the backend this certificate.")
 @click.option("--export-key", "key", type=EXISTING_FILE, help="Its private key.")
+@click.option(
+    "--webhook",
+    metavar="URL",
+    envvar="STEADYSPAN_WEBHOOK",
+    help="Post each run's first alarm here, as Slack takes it. Default: $STEADYSPAN_WEBHOOK.",
+)
 @click.option("--tls-cert", type=EXISTING_FILE, help="Listen with TLS, and this certificate.")
 @click.option("--tls-key", type=EXISTING_FILE, help="Its private key.")
 @click.option("--tls-client-ca", type=EXISTING_FILE, help="Require a sender's certificate from this CA.")
@@ -124,16 +136,18 @@ def command(
     max_request_bytes: int,
     max_memory_bytes: int,
     forwarded_headers: tuple[str, ...],
+    output: Path | None,
+    webhook: str | None,
     **export: Any,
 ) -> None:
-    """Take OTLP in, add verdicts, and send it on.
+    """Take OTLP in, add verdicts, and send it on or write it to a file.
 
-    A request is answered once the backend has accepted it. The HTTP port also has /healthz, /readyz and
-    /metrics.
+    A request is answered once it is in the file and the backend has accepted it. The HTTP port also has
+    /healthz, /readyz and /metrics.
     """
     from steadyspan.gateway.receivers import Tls
     from steadyspan.gateway.service import Options, serve
-    from steadyspan.gateway.target import Export
+    from steadyspan.gateway.target import Export, parse_url
 
     tls = Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None
     if not tls and (tls_cert or tls_key or tls_client_ca):
@@ -144,5 +158,11 @@ def command(
         raise click.UsageError("Authorization holds steadyspan's own token, and cannot be sent on.")
     logging.basicConfig(format="%(asctime)s %(name)s %(levelname)s %(message)s")
     logging.getLogger("steadyspan").setLevel(logging.INFO)
+    hook = parse_url(webhook.strip(), "webhook") if webhook else None
     limits = (max_request_bytes, max_memory_bytes)
-    serve(settings, Options(grpc, http, Export(**export), tls, token, state_file, *limits, forwarded_headers))
+    serve(
+        settings,
+        Options(
+            grpc, http, Export(**export), tls, token, state_file, *limits, forwarded_headers, output, hook
+        ),
+    )

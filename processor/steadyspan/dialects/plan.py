@@ -1,6 +1,7 @@
 """The read plan: where a table's fields are in spans of one shape."""
 
 import re
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Final, TypeAlias
 
@@ -11,6 +12,7 @@ from steadyspan.dialects.history import Message
 from steadyspan.dialects.payload import parse
 from steadyspan.dialects.table import Field, Rule, Source, Table
 from steadyspan.inputs.raw import Events
+from steadyspan.kernels.text import utf8
 
 Values: TypeAlias = Mapping[str, Any]
 Place: TypeAlias = str | list[Source]  # A plain attribute's key, or the sources to try.
@@ -32,14 +34,16 @@ class Plan(Struct):
     outputs: list[Source]
     counts: list[tuple[Field, Place]]  # These two go into a Step under their own names.
     names: list[tuple[Field, Place]]
+    instrumentor: int
 
 
-def make_plan(table: Table, present: frozenset[str], has_events: bool) -> Plan:
+def make_plan(table: Table, scope: str, present: frozenset[str], has_events: bool) -> Plan:
     """A table lists many sources, and a span with the keys `present` can have few of them."""
     rules: dict[str, list[tuple[Rule, re.Pattern[str]]]] = {}
     for rule in table.rules:
         if rule.lacks not in present and (not rule.has or rule.has in present):
             rules.setdefault(rule.when, []).append((rule, re.compile(rule.span or "(?s).*")))
+    rules["unknown"] = rules.get("other", []) + rules.get("unknown", [])
     live = {
         field: [
             source
@@ -51,30 +55,37 @@ def make_plan(table: Table, present: frozenset[str], has_events: bool) -> Plan:
     }
     inputs, outputs = live.pop("input", []), live.pop("output", [])
     places: dict[Field, Place] = {
-        field: sources if sources[0].event or sources[0].path else sources[0].key
+        field: sources[0].key if sources[0].is_plain() else sources
         for field, sources in live.items()
         if sources
     }
     plain = all(isinstance(place, str) for place in places.values())
     counts, names = ([(f, places[f]) for f in fields if f in places] for fields in (_COUNTS, _NAMES))
     kind_keys = [key for key in table.kind_keys if key in present]
-    return Plan(kind_keys, rules, places, plain, inputs, outputs, counts, names)
+    return Plan(kind_keys, rules, places, plain, inputs, outputs, counts, names, zlib.crc32(utf8(scope)))
 
 
 def value_at(attributes: Values, events: Events, place: Place) -> Any:
     """The value at a key, or at the first source that has one."""
     if isinstance(place, str):
         return attributes.get(place)
+    text = parsed = None
     for source in place:
-        value = _stored(source, attributes, events)
-        if value is not None and source.path:
-            value = history.follow(parse(value), source.path)
-        if value is not None:
-            return value
+        value = stored = stored_at(source, attributes, events)
+        if stored is not None and (source.path or source.quoted):
+            if stored is not text:  # Several sources may be paths into one value.
+                text, parsed = stored, parse(stored)
+            value = history.follow(parsed, source.path) if source.path else parsed or stored
+        if value is None:
+            continue
+        for other in source.plus:
+            more = history.follow(parsed, other) if source.path else attributes.get(other)
+            value = value + more if type(value) is type(more) is int else value
+        return value
     return None
 
 
-def _stored(source: Source, attributes: Values, events: Events) -> Any:
+def stored_at(source: Source, attributes: Values, events: Events) -> Any:
     return (last_event(events, source.event, source.key) if source.event else attributes).get(source.key)
 
 
@@ -92,7 +103,7 @@ def messages_at(source: Source, attributes: Values, events: Events, role: str) -
         return history.from_events(events)
     if source.layout == "flattened":
         return history.from_flattened(attributes, source.key)
-    value = _stored(source, attributes, events)
+    value = stored_at(source, attributes, events)
     if source.layout == "json":
         return (history.from_json if role == "user" else history.from_whole_json)(value, source.path)
     content = history.blocks_or_text(history.follow(parse(value), source.path) if source.path else value)

@@ -4,7 +4,7 @@ import ipaddress
 import os
 import re
 import ssl
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -21,6 +21,7 @@ _DURATION = re.compile(r"\+?(inf(?:inity)?|(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?) *(
 _UNIT_SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "": 1e-3, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _SHORTEST_SECRET = 8  # Shorter parts of a URL or header, such as "v1" and "Bearer", are ordinary words.
 _MAX_TIMEOUT_SECONDS = 3600
+TIMEOUT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,8 @@ class Target:
         return text
 
 
-def target_for(signal: Signal, flags: Export) -> Target | None:
-    """None if nothing says where this signal goes. Raises SettingsError."""
+def target_for(signal: Signal, flags: Export, skip: Callable[[URL], bool] = lambda _: False) -> Target | None:
+    """None if nothing says where this signal goes, or its URL is one to `skip`. Raises SettingsError."""
 
     def own(name: str) -> str:
         return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal.name.upper()}_{name}", "").strip()
@@ -97,9 +98,13 @@ def target_for(signal: Signal, flags: Export) -> Target | None:
 
     if not _SCHEME.match(address):
         insecure = variable("INSECURE").lower()
-        plain = insecure == "true" or (insecure != "false" and is_local(_parse(f"http://{address}").host))
+        plain = insecure == "true" or (insecure != "false" and is_local(parse_url(f"http://{address}").host))
         address = f"{'http' if plain and not (ca or cert) else 'https'}://{address}"
-    url = _parse(address)
+    url = parse_url(address)
+    if url.user or url.password:
+        raise SettingsError("the export URL must not hold credentials: give them in a header")
+    if skip(url):
+        return None
     if (ca or cert) and url.scheme == "http":
         raise SettingsError(f"export certificates are set, but {url.origin()} is not https")
     protocol = choice("PROTOCOL", flags.protocol, "grpc", "http/protobuf")
@@ -113,7 +118,7 @@ def target_for(signal: Signal, flags: Export) -> Target | None:
     listed = [unquote(header) for header in variable("HEADERS").split(",") if header.strip()]
     headers = dict(map(_header, [*listed, *flags.headers]))
     gzip = choice("COMPRESSION", flags.compression, "gzip", "none") == "gzip"
-    timeout = flags.timeout_seconds or _timeout(variable("TIMEOUT") or "10s")
+    timeout = flags.timeout_seconds or _timeout(variable("TIMEOUT") or f"{TIMEOUT_SECONDS}s")
     return Target(url, grpc, headers, gzip, timeout, ca, cert, key)
 
 
@@ -142,15 +147,13 @@ def _timeout(text: str) -> float:
     return min(seconds or _MAX_TIMEOUT_SECONDS, _MAX_TIMEOUT_SECONDS)  # Zero asks for no limit.
 
 
-def _parse(address: str) -> URL:
+def parse_url(address: str, what: str = "export") -> URL:
     try:
         url = URL(address)
     except ValueError:  # Not quoted, as it may hold a secret.
         url = URL()
     if url.scheme not in ("http", "https") or not url.host:
-        raise SettingsError("the export URL must look like http://HOST:PORT or https://HOST:PORT")
-    if url.user or url.password:
-        raise SettingsError("the export URL must not hold credentials: give them in a header")
+        raise SettingsError(f"the {what} URL must look like http://HOST:PORT or https://HOST:PORT")
     return url
 
 
