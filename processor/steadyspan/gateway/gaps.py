@@ -21,6 +21,10 @@ def is_step(record: Record) -> bool:
     return record.step is not None and MODEL <= record.step.kind <= TOOL
 
 
+def _is_turn(record: Record) -> bool:
+    return record.step is not None and record.step.kind == MODEL
+
+
 class Timeline:
     """Follows steps in the order that they ended, and finds the gaps that could hide a turn."""
 
@@ -59,7 +63,7 @@ class Timeline:
 class Arrivals:
     """How a trace's steps were spread over requests."""
 
-    __slots__ = ("_last", "is_disordered", "pause", "root_came_alone", "top_has_left")
+    __slots__ = ("_last", "_last_turn_ns", "is_disordered", "pause", "root_came_alone", "top_has_left")
 
     def __init__(self, is_disordered: bool) -> None:
         self.is_disordered = is_disordered
@@ -67,6 +71,7 @@ class Arrivals:
         self.top_has_left = False  # The span without a parent has passed, so what follows is background work.
         self.pause = (0, 0)  # The start and the end of the longest pause between two requests' steps.
         self._last: tuple[int, int, str | None] | None = None  # The latest step's start, end and service.
+        self._last_turn_ns = 0  # When the latest model call ended.
 
     def note(self, records: list[Record]) -> None:
         """Take in one request's records, which are in the order that they ended."""
@@ -78,10 +83,14 @@ class Arrivals:
         if self._last:
             start_ns, end_ns, service = self._last
             # Two services' clocks may differ.
-            self.is_disordered |= first.end_ns < start_ns and first.service == service
+            is_late = first.end_ns < start_ns and first.service == service
+            # Some agents export each model call after the tool calls that it asked for.
+            self.is_disordered |= is_late and not (_is_turn(first) and first.start_ns >= self._last_turn_ns)
             if first.start_ns - end_ns > self.pause[1] - self.pause[0]:
                 self.pause = end_ns, first.start_ns
         last = next(filter(is_step, reversed(records)))
+        if turn := next(filter(_is_turn, reversed(records)), None):
+            self._last_turn_ns = max(self._last_turn_ns, turn.end_ns)
         if not self._last or last.end_ns > self._last[1]:
             self._last = last.start_ns, last.end_ns, last.service
 
