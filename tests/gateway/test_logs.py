@@ -226,6 +226,15 @@ def test_doctor_counts_content_in_records(tmp_path):
     assert "Nothing is missing" in CliRunner().invoke(main, ["doctor", *map(str, files)]).stdout
 
 
+def test_the_message_of_an_error_in_a_record_can_be_found(tmp_path):
+    (spans, calls), reader, messages = chat(), Reader(Settings()), {}
+    with Inputs(
+        [path := write(tmp_path / "in.jsonl", [request_of(spans), logs_of(details(calls))])]
+    ) as inputs:
+        load.visit(inputs, reader, lambda span: messages.update(reader.error_messages(span)))
+    assert "permission denied" in messages[int(verdicts(path)[0].fingerprint, 16)]
+
+
 def test_a_reader_that_keeps_text_finds_it(tmp_path):
     class Verbatim(Payloads):
         digest = staticmethod(utf8)

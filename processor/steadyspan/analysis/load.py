@@ -4,6 +4,7 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing
+from copy import copy
 from functools import lru_cache
 from itertools import groupby
 from typing import TypeAlias
@@ -112,6 +113,13 @@ def spans_with_steps(inputs: Inputs, reader: Reader) -> Iterator[tuple[RawSpan, 
                 span,
                 reader.read(span) if traces.logged.is_empty else steps_of(span.trace_id).get(span.span_id),
             )
+
+
+def visit(inputs: Inputs, reader: Reader, on_span: Callable[[RawSpan], None]) -> None:
+    """Show `on_span` every span, and the content of log records in the form of standard spans."""
+    visitor = copy(reader)
+    vars(visitor).update(read=on_span)
+    Traces(inputs, visitor).close()
 
 
 def label_of(judged: Replay, labels: Mapping[int, Label]) -> Label | None:

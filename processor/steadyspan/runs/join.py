@@ -7,7 +7,7 @@ from typing import Final, TypeAlias
 from msgspec import structs
 
 from steadyspan.dialects.logs import Content, Key, owner_of
-from steadyspan.dialects.step import CUT, FOLLOW_UP, MODEL, TOOL, Record, Step
+from steadyspan.dialects.step import CUT, FOLLOW_UP, GENERIC_ERROR, MODEL, TOOL, Record, Step
 from steadyspan.runs.duplicates import merge
 from steadyspan.runs.link import by_end
 
@@ -71,7 +71,9 @@ def completed(step: Step, content: Content) -> Step:
     if step.kind != more.kind:
         return step
     if step.kind == TOOL:
-        return structs.replace(merge(step, more), arguments=more.arguments or step.arguments)
+        flags = 0 if step.result else more.flags & ~GENERIC_ERROR  # They tell of the record's result.
+        step = merge(step, more)
+        return structs.replace(step, arguments=more.arguments or step.arguments, flags=step.flags | flags)
     step = structs.replace(
         step, output=step.output or more.output, asked_calls=step.asked_calls or more.asked_calls
     )
