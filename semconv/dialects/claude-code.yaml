@@ -15,6 +15,7 @@ fields:
   cache_read_tokens: [cache_read_tokens]
   cache_write_tokens: [cache_creation_tokens]
   tool: [tool_name]  # For an MCP tool, only this has the server's name, as the model's call does.
+  response_id: [tool_use_id]  # By which a log record names a tool call.
   delegate: [subagent_type]
   arguments: [full_command, {event: tool.output, key: diff}, file_path]
   result: [{event: tool.output, key: output}, {event: tool.output, key: content}, {event: tool.output, key: diff}]

@@ -7,6 +7,10 @@ kinds: {dispatch: tool}
 rules:
   - {when: unmarked, has: codex.usage.total_tokens, kind: model}
   - {when: unmarked, has: codex.turn.token_usage.total_tokens, kind: agent}
+# A turn is a task of its own, and the request that began it ends at once.
+queued_agents: true
+# The span with the usage covers only the last event of the reply.
+untimed_turns: true
 fields:
   input_tokens: [codex.turn.token_usage.input_tokens]
   output_tokens: [codex.turn.token_usage.output_tokens]
@@ -17,7 +21,7 @@ fields:
   tool: [tool_name]
   response_id: [call_id]  # By which a log record names a tool call.
 advice:
-  content: &logs >-
+  content: Codex exports none of its replies. For these patterns, run steadyspan on ~/.codex/sessions.
+  tool_content: >-
     Under [otel] in Codex's config.toml, point `exporter` at the same place as `trace_exporter`. Its log
     records hold the arguments and results.
-  tool_content: *logs

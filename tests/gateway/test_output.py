@@ -1,5 +1,6 @@
 """`steadyspan serve --output`."""
 
+import fcntl
 import json
 import resource
 import socket
@@ -48,6 +49,20 @@ def test_the_file_is_added_to_and_read_while_the_gateway_runs(tmp_path):
         server.stop()
     assert (patterns_in(path), path.stat().st_mode & 0o777) == (["retry_storm"], 0o600)
     assert b"steadyspan.run.expired" in path.read_bytes()
+
+
+def test_a_reader_waits_for_the_line_that_is_being_written(tmp_path, monkeypatch):
+    path, line, lock = tmp_path / "traces.jsonl", to_json(stuck(1)) + b"\n", fcntl.flock
+    with path.open("ab", 0) as writer:
+        writer.write(line[:100])
+
+        def finish_and_lock(file, how):
+            if how == fcntl.LOCK_SH:
+                writer.write(line[100:])
+            lock(file, how)
+
+        monkeypatch.setattr(fcntl, "flock", finish_and_lock)
+        assert patterns_in(path) == ["retry_storm"]
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="limits another process's files")

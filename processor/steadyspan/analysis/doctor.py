@@ -2,10 +2,11 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Final, NamedTuple, TypeAlias
 
+from steadyspan.analysis.load import spans_with_steps
 from steadyspan.analysis.terminal import printable
 from steadyspan.dialects.dialect import Dialect
 from steadyspan.dialects.nesting import shallow_json
@@ -25,6 +26,7 @@ from steadyspan.dialects.step import (
     Step,
 )
 from steadyspan.dialects.table import Field, Gap
+from steadyspan.inputs.files import Inputs
 from steadyspan.inputs.raw import RawSpan
 from steadyspan.kernels.text import digest
 from steadyspan.settings import Settings
@@ -189,19 +191,19 @@ class Service:
 class Checkup:
     """The findings on some spans, by service. It holds names and counts, never content."""
 
-    def __init__(self, spans: Iterable[RawSpan], settings: Settings) -> None:
+    def __init__(self, inputs: Inputs, settings: Settings) -> None:
         self.services: dict[str, Service] = defaultdict(Service)
         self._parents: dict[_Key, _Key] = {}  # Of every span. 0 for a root.
         self._repeats = 0
         # The spans that no dialect took, by their scope and their keys that look like GenAI keys.
         self._unread: dict[tuple[str, tuple[str, ...]], list[_Key]] = defaultdict(list)
         reader = Reader(settings)
-        for span in spans:
+        for span, step in spans_with_steps(inputs, reader):
             if (key := _key(span, span.span_id)) in self._parents:
                 self._repeats += 1
                 continue
             self._parents[key] = 0 if span.is_local_root else _key(span, span.parent_id)
-            if step := reader.read(span):
+            if step:
                 dialect, _ = reader.plan(span.scope, span.attributes, bool(span.events))
                 self.services[span.service or "unknown"].add(span, dialect, step)
             elif keys := tuple(islice(filter(_looks_like_genai, span.attributes), _LISTED)):

@@ -14,5 +14,5 @@ def command(files: tuple[Path, ...], settings: Settings) -> None:
     from steadyspan.analysis.doctor import Checkup
 
     with options.reading(files) as inputs:
-        checkup = Checkup(inputs.spans(), settings)
+        checkup = Checkup(inputs, settings)
     click.echo(checkup)

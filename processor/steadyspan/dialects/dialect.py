@@ -29,8 +29,10 @@ from steadyspan.dialects.step import (
     OTHER,
     OVERWRITTEN,
     PRESUMED,
+    QUEUED,
     TOKENS_LOST,
     TOOL,
+    UNTIMED,
     Step,
 )
 from steadyspan.dialects.table import Rule, Table
@@ -64,6 +66,7 @@ class Dialect:
         self._is_handoff = any_of(table.handoffs).fullmatch
         self._noise = any_of(table.noise) if table.noise else None
         self._flags = DETACHED if table.trace_per_call else 0
+        self._flags |= QUEUED * table.queued_agents | UNTIMED * table.untimed_turns
         other_models = any_of(table.other_models)
         self._is_other_model = lru_cache(256)(lambda model: bool(other_models.fullmatch(model.lower())))
 

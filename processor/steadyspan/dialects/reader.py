@@ -9,7 +9,7 @@ from steadyspan.dialects.names import MAX_NAME
 from steadyspan.dialects.outcome import classifier
 from steadyspan.dialects.payload import MALFORMED, Payloads
 from steadyspan.dialects.plan import Plan, Values, make_plan
-from steadyspan.dialects.step import OTHER, Record, Step
+from steadyspan.dialects.step import AGENT, OTHER, QUEUED, Record, Step
 from steadyspan.dialects.table import Table, built_in, load
 from steadyspan.inputs.raw import RawSpan
 from steadyspan.interrupts import raise_if_interrupt
@@ -58,16 +58,17 @@ class Reader:
 
     def record(self, span: RawSpan) -> Record:
         """What can be kept of an ended span until its run is whole."""
+        step = self.read(span)
         return Record(
             span.span_id,
             span.parent_id,
             span.name[-MAX_NAME - 1 :],  # Only its end can be an agent's name.
             span.start_ns,
             span.end_ns,
-            self.read(span),
+            step,
             self.has_failed(span),
             span.service and span.service[:MAX_NAME],
-            span.remote,
+            span.remote or (step is not None and step.kind == AGENT and step.flags & QUEUED > 0),
         )
 
     def has_failed(self, span: RawSpan) -> bool:

@@ -25,6 +25,8 @@ PRESUMED: Final = 256  # Only its usage suggests that it is a model call.
 FAILURE: Final = 512  # The span is no call, but says how the tool call above it failed.
 OVERWRITTEN: Final = 1024  # Any number of model calls were written to this span, and only the last is left.
 DETACHED: Final = 2048  # Its instrumentation starts a new trace for each call.
+QUEUED: Final = 4096  # In its dialect, an agent works on after its parent span has ended.
+UNTIMED: Final = 8192  # In its dialect, a model span does not cover the time of its call.
 # The failure has no message that could tell it from another. The bits below it are the kernel's.
 GENERIC_ERROR: Final = 1 << 16
 

@@ -94,6 +94,8 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rules: tuple[Rule, ...] = ()
     fields: dict[Field, tuple[str | Source, ...]] = {}
     input_excludes_cache: bool = False
+    queued_agents: bool = False
+    untimed_turns: bool = False
     trace_per_call: bool = False
     noise: tuple[str, ...] = ()
     unwrap: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from itertools import pairwise
 from statistics import median
 from typing import Final
 
-from steadyspan.dialects.step import AGENT, FOLLOW_UP, MODEL, TOOL, Record
+from steadyspan.dialects.step import AGENT, FOLLOW_UP, MODEL, TOOL, UNTIMED, Record
 from steadyspan.runs.tree import Node
 
 _LEAST_GAP_NS: Final = 50_000_000  # A framework's own work between two steps takes less.
@@ -38,6 +38,8 @@ class Timeline:
             if (step := record.step) is None or not MODEL <= step.kind <= TOOL:
                 continue
             start_ns, end_ns = record.start_ns, record.end_ns
+            if step.flags & UNTIMED:  # Each model call lies in a pause, so pauses show nothing.
+                continue
             if end_ns - start_ns < shortest[step.kind]:
                 shortest[step.kind] = end_ns - start_ns
             was_failing = self._failed
@@ -121,7 +123,7 @@ class Arrivals:
             closers = agents or spans[-1:] * (last.step.kind == TOOL)
             tail_ns = min((a.end_ns - self._last[1] for a in closers if a.end_ns >= last.end_ns), default=0)
             tail_ns //= 1 if last.step.kind == TOOL else 2
-        if max(head_ns, tail_ns, resumed_ns - paused_ns) < _LEAST_BATCH_NS:
+        if max(head_ns, tail_ns, resumed_ns - paused_ns) < _LEAST_BATCH_NS or first.step.flags & UNTIMED:
             return False
 
         # From each model call to the next: the time, and the growth of the context.

@@ -1,7 +1,9 @@
 """Reads a file of JSON lines."""
 
 import codecs
+import fcntl
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -19,10 +21,23 @@ def lines(stream: Stream) -> Iterator[tuple[int, bytes]]:
     """Each line that is not blank, with its number and its end. Raises `BadRequest` at a huge one."""
     limit = format.MAX_RECORD_BYTES
     for number, line in enumerate(iter(lambda: stream.readline(limit + 1), b""), 1):
+        if not line.endswith(b"\n"):
+            line += _rest(stream, max(limit + 1 - len(line), 0))
         if len(line) > limit:
             raise BadRequest(f"{format.too_large()}. The rest of the file was not read")
         if (line := line.removeprefix(codecs.BOM_UTF8)) and not line.isspace():
             yield number, line
+
+
+def _rest(stream: Stream, size: int) -> bytes:
+    """`serve --output` locks its file while it writes a line."""
+    with suppress(OSError):  # A decompressed stream has no lock.
+        fcntl.flock(stream, fcntl.LOCK_SH)
+        try:
+            return stream.readline(size)
+        finally:
+            fcntl.flock(stream, fcntl.LOCK_UN)
+    return b""
 
 
 def rows(stream: Stream, decode: Callable[[bytes], _T], kind: str) -> Iterator[_T | BadRecord]:

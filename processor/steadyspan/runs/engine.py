@@ -80,6 +80,9 @@ class Engine(RunTable):
             if inner is None and node.start_ns < above.call_ended_ns and above is not node:
                 inner = above.take_twin(step, node.start_ns)
             above.call_ended_ns = end_ns
+            if step.model is None:  # Some stacks name the model only on the agent's span.
+                agents = (up.step for up in node.upwards() if up.step and up.step.kind == AGENT)
+                step.model = next((agent.model for agent in agents), None)
         node.is_duplicate = inner is not None
 
         run, invocation = above.run, above.invocation
