@@ -85,6 +85,9 @@ class Engine(RunTable):
                 holder = next((n for n in above.upwards() if node.start_ns < n.call_ended_ns), None)
                 inner = holder.take_twin(step, node.start_ns) if holder else None
             above.call_ended_ns = end_ns
+            if step.model is None:  # Some stacks name the model only on the agent's span.
+                agents = (up.step for up in node.upwards() if up.step and up.step.kind == AGENT)
+                step.model = next((agent.model for agent in agents), None)
         node.is_duplicate = inner is not None
 
         run, invocation = above.run, above.invocation
