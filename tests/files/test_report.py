@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import io
 import json
 import re
@@ -52,7 +53,7 @@ def test_text_leads_with_the_aggregate_and_the_costliest_fix(requests, save, run
 
 def test_storms_with_different_causes_get_their_own_advice(requests, save, report):
     storm = msgspec.convert(report(save(requests[1:2]))["runs"][0], Run)
-    other = msgspec.structs.replace(
+    other = dataclasses.replace(
         storm, cause="missing_dependency", suggestion="Install it.", wasted_tokens=1
     )
     summary = Summary()
@@ -65,7 +66,7 @@ def test_storms_with_different_causes_get_their_own_advice(requests, save, repor
 def test_warnings_rank_last_and_their_waste_stands_apart(requests, save, report):
     path = save(requests[1:2])
     storm = msgspec.convert(report(path)["runs"][0], Run)
-    warned = msgspec.structs.replace(storm, state="warning", pattern="policy_drift", wasted_tokens=10**9)
+    warned = dataclasses.replace(storm, state="warning", pattern="policy_drift", wasted_tokens=10**9)
     summary = Summary()
     for entry in warned, warned, storm:
         summary.add(entry)

@@ -10,16 +10,15 @@ from typing import TextIO
 
 import msgspec
 
-from steadyspan.analysis import load, terminal
+from steadyspan.analysis import terminal
 from steadyspan.analysis.figures import dollars, indented_json, plural, share, short
 from steadyspan.analysis.labels import Label
-from steadyspan.analysis.report.summary import Run, Summary, Totals
+from steadyspan.analysis.report.summary import RUN_FIELDS, Summary, Totals
+from steadyspan.analysis.report.survey import Survey
 from steadyspan.analysis.terminal import printable
 from steadyspan.inputs.files import Inputs
-from steadyspan.metrics.prices import Prices
 from steadyspan.output import replacing_text
 from steadyspan.settings import Settings
-from steadyspan.verdict import Suspect
 
 _TOP = 5
 _WASTE_COLUMNS = ("Wasted>", "of waste>", "Wasted $>", "In doubt>")
@@ -34,25 +33,22 @@ def write_report(
     output: Path,
     *,
     content: bool = False,
-) -> None:
-    prices = Prices(settings)
-    judged = (
-        (Run.of(report, prices), report, steps) for report, steps in load.runs(inputs, settings, labels)
-    )
+) -> Summary:
+    survey = Survey(inputs, settings, labels, content=content)
     with replacing_text(output) as out:
         if form == "html":
             from steadyspan.analysis.report.page import write_page
 
-            write_page(judged, settings, out, inputs if content else None)
+            write_page(survey, settings, out, inputs if content else None)
         else:
-            write = {"text": _write_text, "json": _write_json, "csv": _write_csv}[form]
-            write((run for run, _, _ in judged), out)
+            {"text": _write_text, "json": _write_json, "csv": _write_csv}[form](survey, out)
+    return survey.summary
 
 
-def _write_text(runs: Iterable[Run], out: TextIO) -> None:
-    summary = Summary()
-    for run in runs:
-        summary.add(run)
+def _write_text(survey: Survey, out: TextIO) -> None:
+    for _ in survey:
+        pass
+    summary = survey.summary
     console, total = terminal.console(out), summary.total
     if total.runs:
         states = ", ".join(f"{count:,} {state}" for state, count in reversed(summary.states.items()))
@@ -102,34 +98,30 @@ def _print_groups(out: TextIO, title: str, groups: Iterable[tuple[str, Totals]],
     terminal.console(out).print(table, "")
 
 
-def _write_json(runs: Iterable[Run], out: TextIO) -> None:
+def _write_json(survey: Survey, out: TextIO) -> None:
     """An object with `summary` and `runs`, each run on a line of its own."""
-    summary = Summary()
     with tempfile.SpooledTemporaryFile(2**23, "w+", encoding="utf-8") as entries:
-        for run in runs:
-            entries.write(f"{',' if summary.total.runs else ''}\n{msgspec.json.encode(run).decode()}")
-            summary.add(run)
-        aggregate = indented_json(summary.to_dict())
+        for position, (run, _, _) in enumerate(survey):
+            entries.write(f"{',' if position else ''}\n{msgspec.json.encode(run.to_dict()).decode()}")
+        aggregate = indented_json(survey.summary.to_dict())
         out.write(f'{{"summary": {aggregate},\n"runs": [')
         entries.seek(0)
         shutil.copyfileobj(entries, out)
         out.write("\n]}\n")
 
 
-def _write_csv(runs: Iterable[Run], out: TextIO) -> None:
+def _write_csv(survey: Survey, out: TextIO) -> None:
     writer = csv.writer(out)
-    *names, _, cause, fingerprint = Run.__struct_fields__
-    writer.writerow([*names, *(f"suspect_{name}" for name in Suspect.__struct_fields__), cause, fingerprint])
-    for run in runs:
-        *fields, suspect, cause, fingerprint = msgspec.to_builtins(run).values()
-        blamed = suspect.values() if suspect else [None] * len(Suspect.__struct_fields__)
-        writer.writerow([_cell(value) for value in (*fields, *blamed, cause, fingerprint)])
+    writer.writerow(RUN_FIELDS)
+    for run, _, _ in survey:
+        values = msgspec.to_builtins(run)
+        writer.writerow([_cell(values[name]) for name in RUN_FIELDS])
 
 
 def _cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, tuple):
+    if isinstance(value, list):
         return " ".join(value)
     if isinstance(value, str):
         # A spreadsheet would run a name that looks like a formula, and this may be printed to a terminal.

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
@@ -9,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from steadyspan.analysis.figures import dollars, moment, plural, share, short
+from steadyspan.analysis.problems.problem import Problem
 from steadyspan.metrics.prices import Prices
 from steadyspan.runs.report import RunReport
 from steadyspan.verdict import STATES, State, Suspect, Verdict
@@ -17,8 +19,9 @@ _MAX_NAMES = 10_000  # Names come from spans, and some hold an id.
 _OTHERS = "(others)"
 
 
-class Run(Struct, kw_only=True):
-    """One entry of a report."""
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Run:
+    """One entry of a report. It is a flat dataclass, as pandas and Polars take a list of those."""
 
     trace_id: str
     root_span_id: str | None
@@ -37,12 +40,22 @@ class Run(Struct, kw_only=True):
     wasted_tokens: int
     cost_usd: float | None
     wasted_usd: float | None
-    signals: tuple[str, ...]
+    signals: list[str]
     evidence: str | None
     suggestion: str | None
-    suspect: Suspect | None
+    suspect_agent: str | None = None
+    suspect_tool: str | None = None
+    suspect_turn: int | None = None
+    suspect_span_id: str | None = None
+    suspect_error_type: str | None = None
     cause: str | None
     fingerprint: str | None
+
+    @property
+    def suspect(self) -> Suspect | None:
+        return (
+            Suspect(*(getattr(self, name) for name in _SUSPECT_FIELDS)) if self.suspect_error_type else None
+        )
 
     @property
     def storm_cause(self) -> str | None:
@@ -56,6 +69,7 @@ class Run(Struct, kw_only=True):
     @classmethod
     def of(cls, report: RunReport, prices: Prices) -> "Run":
         cost, wasted = prices.of_run(report) or (None, None)
+        suspect = report.verdict.suspect
         return cls(
             trace_id=f"{report.trace_id:032x}",
             root_span_id=None if report.root_id is None else f"{report.root_id:016x}",
@@ -66,11 +80,20 @@ class Run(Struct, kw_only=True):
             failed=report.failed,
             cost_usd=cost and round(cost, 8),
             wasted_usd=wasted and round(wasted, 8),
+            signals=list(report.verdict.signals),
             **{name: getattr(report.verdict, name) for name in _VERDICT_FIELDS},
+            **dict(zip(_SUSPECT_FIELDS, msgspec.structs.astuple(suspect), strict=True) if suspect else ()),
         )
 
+    def to_dict(self) -> dict[str, Any]:
+        """As in the JSON report."""
+        return {name: getattr(self, name) for name in _JSON_FIELDS}
 
-_VERDICT_FIELDS = sorted(set(Run.__struct_fields__) & set(Verdict.__struct_fields__))
+
+RUN_FIELDS = [field.name for field in fields(Run)]
+_SUSPECT_FIELDS = [f"suspect_{name}" for name in Suspect.__struct_fields__]
+_JSON_FIELDS = list(dict.fromkeys("suspect" if name in _SUSPECT_FIELDS else name for name in RUN_FIELDS))
+_VERDICT_FIELDS = sorted(set(RUN_FIELDS) & set(Verdict.__struct_fields__) - {"signals"})
 
 
 class Totals(Struct, kw_only=True):
@@ -146,7 +169,10 @@ class Fix(Totals, kw_only=True):
 class Summary:
     """The aggregate of any number of runs, in bounded memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_content: bool = False) -> None:
+        self.has_content = has_content
+        self.problems: list[Problem] = []  # The first of them, in rank order. `Survey` fills these two in.
+        self.problem_count = 0
         self.total = Totals()
         self.states = dict.fromkeys(STATES, 0)
         self.partial_runs = 0
@@ -236,7 +262,9 @@ class Summary:
             "patterns": self.patterns,
             "agents": self.agents,
             "tools": self.tools,
-            "fixes": self.fixes,
+            "fixes": [msgspec.structs.asdict(fix) | {"example": fix.example.to_dict()} for fix in self.fixes],
+            "problem_count": self.problem_count,
+            "problems": [problem.to_dict() for problem in self.problems],
         }
 
 

@@ -1,0 +1,1 @@
+"""Finds what is worth fixing across many runs. docs/reports.md defines each kind of problem."""

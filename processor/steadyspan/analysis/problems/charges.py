@@ -1,0 +1,217 @@
+"""Finds the problems of one run. Each model call is charged to the first kind that claims it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Final, NamedTuple
+
+from msgspec import Struct, structs
+
+from steadyspan.analysis.problems.problem import Key
+from steadyspan.analysis.problems.turns import Turn, turns_of
+from steadyspan.dialects.step import GENERIC_ERROR, Step
+from steadyspan.metrics.prices import Prices
+from steadyspan.runs.replay import JudgedStep
+from steadyspan.runs.report import RunReport, Usage
+from steadyspan.verdict import Suspect, Verdict
+
+LARGE_RESULT_TOKENS: Final = 2500
+MISSED_TOKENS: Final = 2048  # Caches work in blocks, so they always miss a little.
+
+_TOKENS_A_WORD: Final = 20  # More than this, and a result's text cannot be what made the context grow.
+_OBSTACLES: Final = ("missing_dependency", "permission")  # No retry helps: the agent must find a way round.
+_UNNAMED: Final = "a tool"
+
+
+class Charge(Struct):
+    """One problem in one run."""
+
+    first: JudgedStep  # The spans at which it shows.
+    last: JudgedStep
+    calls: int = 0
+    tokens: int = 0
+    usd: float | None = None
+    unpriced_tokens: int = 0
+    is_past: bool = False  # The agent got past it.
+    is_vague: bool = False  # The error has no message that could tell it from another.
+    suggestion: str | None = None  # From the verdict.
+
+    def add(self, tokens: int, usd: float | None) -> None:
+        self.tokens += tokens
+        if usd is None:
+            self.unpriced_tokens += tokens
+        else:
+            self.usd = (self.usd or 0.0) + usd
+
+
+class _Failure(NamedTuple):
+    tool: str | None  # None for the model call itself.
+    cause: str
+    fingerprint: int
+    flags: int
+    shown_by: JudgedStep
+
+
+class _Result(Struct):
+    key: Key
+    tokens: int
+    shown_by: JudgedStep
+
+
+def charges(report: RunReport, steps: Sequence[JudgedStep], prices: Prices) -> dict[Key, Charge]:
+    """The `turn_cap` among them holds the rest of the run's tokens. Only other runs show if it is one."""
+    if not steps:
+        return {}
+    verdict, run = report.verdict, _Run(turns_of(steps), prices)
+    cost, wasted = prices.of_run(report) or (None, None)
+    if verdict.state == "unstable":
+        run.charge_waste(verdict, steps, wasted)
+    run.charge_errors()
+    run.charge_context()
+    if "partial" not in verdict.signals:
+        found, rest = run.found.values(), Charge(steps[-1], steps[-1])
+        tokens = verdict.input_tokens + verdict.output_tokens - sum(one.tokens for one in found)
+        rest.add(tokens, cost and max(0.0, cost - sum(one.usd or 0.0 for one in found)))
+        run.found[Key("turn_cap", service=report.service, agent=report.agent, turns=verdict.turns)] = rest
+    return run.found
+
+
+class _Run:
+    def __init__(self, turns: list[Turn], prices: Prices) -> None:
+        self.found: dict[Key, Charge] = {}
+        self._turns, self._prices = turns, prices
+
+    def charge_waste(self, verdict: Verdict, steps: Sequence[JudgedStep], usd: float | None) -> None:
+        """An unstable run's wasted tokens, which lie between its onset and its last flagged step."""
+        alarm = next((span for span in steps if _is_alarm(span, verdict)), steps[-1])
+        suspect = verdict.suspect or Suspect()
+        # The suspect of a failed run may be an earlier step, of a tool that the verdict does not speak of.
+        is_named = suspect.tool and suspect.tool in f"{verdict.evidence} {verdict.suggestion}"
+        tool = suspect.tool if is_named else alarm.step.tool
+        # Each task has its own failing tests, and the advice is the same for all.
+        fingerprint = None if verdict.cause == "check_failed" else verdict.fingerprint
+        charge = self._count(Key("stuck", verdict.pattern, tool, verdict.cause, fingerprint), alarm)
+        charge.add(verdict.wasted_tokens, usd)
+        charge.is_past, charge.suggestion = verdict.recovered, verdict.suggestion
+
+        flagged = [at for at, turn in enumerate(self._turns) if turn.is_flagged] or [len(self._turns) - 1]
+        onset = next(
+            (at for at, turn in enumerate(self._turns) if turn.has_span(suspect.span_id)), flagged[0]
+        )
+        left = verdict.wasted_tokens
+        for at in range(flagged[-1], -1, -1):
+            if left <= 0 and at < onset:
+                break
+            self._turns[at].is_charged = True
+            left -= self._turns[at].tokens
+
+    def charge_errors(self) -> None:
+        """A failed call's share of the model call that made it and, for an obstacle, of the next one."""
+        unsolved: dict[str | None, list[Charge]] = {}  # By tool.
+        obstacles: list[tuple[Turn, Charge]] = []
+        for turn in self._turns:
+            failures, blamed = list(_failures(turn)), []
+            for tool, cause, fingerprint, flags, span in failures:
+                charge = self._count(Key("error", None, tool, cause, f"{fingerprint:016x}"), span)
+                charge.is_past, charge.is_vague = False, bool(flags & GENERIC_ERROR)
+                unsolved.setdefault(tool, []).append(charge)
+                # A test or a script that fails once has told the agent something, as it was meant to.
+                if cause != "check_failed" or charge.calls > 1:
+                    blamed.append(charge)
+                if cause in _OBSTACLES and tool:
+                    obstacles.append((turn, charge))
+            if blamed:
+                self._share(turn, blamed, max(len(failures), len(turn.calls)))
+            if unsolved:
+                worked = {None, *(call.step.tool or _UNNAMED for call in turn.calls if call.has_worked)}
+                for tool in worked - {failure.tool for failure in failures}:
+                    for charge in unsolved.pop(tool, ()):
+                        charge.is_past = True
+        for turn, charge in obstacles:
+            if turn.next:
+                self._share(turn.next, [charge], 1)
+
+    def charge_context(self) -> None:
+        """Input that the cache should have held, or else the large results that a call reads once more."""
+        cached = {t.step.model for t in self._turns if t.step.cache_read_tokens or t.step.cache_write_tokens}
+        held: dict[Turn, tuple[dict[Key, int], list[_Result]]] = {}  # In its input: old results, and new.
+        for turn in self._turns:
+            if (before := turn.grown_from()) is None:
+                continue
+            step, context = turn.step, before.step.input_tokens
+            missed = context - step.cache_read_tokens
+            if step.model in cached and missed > max(MISSED_TOKENS, context / 10):
+                self._charge_miss(turn, missed)
+            carried, new = held.pop(before, ({}, []))
+            for result in new:
+                self._count(result.key, result.shown_by)
+                carried[result.key] = carried.get(result.key, 0) + result.tokens
+            if carried and not turn.is_charged:
+                self._charge_carried(step, carried)
+            held[turn] = carried, list(_large_results(before, turn))
+
+    def _charge_miss(self, turn: Turn, missed: int) -> None:
+        step = turn.step
+        charge = self._count(Key("cache_miss", model=step.model), turn.span)
+        if not turn.is_charged:
+            read, written = step.cache_read_tokens + missed, max(0, step.cache_write_tokens - missed)
+            charge.add(missed, self._saving(step, cache_read_tokens=read, cache_write_tokens=written))
+            turn.is_charged = True
+
+    def _charge_carried(self, step: Step, carried: dict[Key, int]) -> None:
+        total = sum(carried.values())
+        read = max(0, step.cache_read_tokens - total)
+        usd = self._saving(step, input_tokens=step.input_tokens - total, cache_read_tokens=read)
+        for key, tokens in carried.items():
+            self.found[key].add(tokens, usd and usd * tokens / total)
+
+    def _share(self, turn: Turn, blamed: list[Charge], parts: int) -> None:
+        """Give each one part of a model call, unless that has been charged."""
+        if turn.tokens and not turn.is_charged:
+            cost = self._cost(turn.step)
+            for charge in blamed:
+                charge.add(turn.tokens // parts, cost and cost / parts)
+        turn.is_charged = True
+
+    def _count(self, key: Key, span: JudgedStep) -> Charge:
+        charge = self.found.get(key) or self.found.setdefault(key, Charge(span, span))
+        charge.calls += 1
+        charge.last = span
+        return charge
+
+    def _cost(self, step: Step, **counts: int) -> float | None:
+        return self._prices.of(step.model, structs.replace(Usage.of(step), **counts), step.provider)
+
+    def _saving(self, step: Step, **counts: int) -> float | None:
+        """What a model call would have saved with other token counts."""
+        cost = self._cost(step)
+        return cost and max(0.0, cost - (self._cost(step, **counts) or 0.0))
+
+
+def _is_alarm(span: JudgedStep, verdict: Verdict) -> bool:
+    ours = span.attributes
+    return ours["steadyspan.state"] == "unstable" and ours["steadyspan.pattern"] == verdict.pattern
+
+
+def _failures(turn: Turn) -> Iterator[_Failure]:
+    """The model call's, or the error with which its reply was refused, and its tool calls'."""
+    step, answer = turn.step, turn.next
+    if step.cause:
+        yield _Failure(None, step.cause, step.fingerprint, step.flags, turn.span)
+    elif answer and answer.step.complaint and not turn.calls:
+        yield _Failure(None, *answer.step.complaint, 0, answer.span)
+    for call in turn.calls:
+        if (step := call.step).cause:
+            yield _Failure(step.tool or _UNNAMED, step.cause, step.fingerprint, step.flags, call.shown_by)
+
+
+def _large_results(asker: Turn, reader: Turn) -> Iterator[_Result]:
+    """A turn's results share what the context grew by, beyond the reply, by their numbers of words."""
+    growth = reader.step.input_tokens - asker.tokens
+    if growth <= LARGE_RESULT_TOKENS or reader.step.user_input:
+        return
+    words = [call.words for call in asker.calls]
+    weights = [1 if None in words else count or 0 for count in words]
+    total = sum(weights)
+    if None in words or growth <= _TOKENS_A_WORD * total:
+        for call, weight in zip(asker.calls, weights, strict=True):
+            if (tokens := growth * weight // total) > LARGE_RESULT_TOKENS:
+                yield _Result(Key("large_result", tool=call.step.tool or _UNNAMED), tokens, call.shown_by)

@@ -1,0 +1,149 @@
+"""Adds up the problems of any number of runs, exactly, in memory that does not grow with them."""
+
+import math
+import sqlite3
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+from typing import Any, Final
+
+import msgspec
+
+from steadyspan.analysis.figures import moment
+from steadyspan.analysis.problems import words
+from steadyspan.analysis.problems.caps import Length, caps
+from steadyspan.analysis.problems.charges import Charge
+from steadyspan.analysis.problems.problem import Key, Problem
+
+MAX_LISTED: Final = 1000
+
+_Z: Final = 1.959964  # For a 95% interval.
+_decode_key = msgspec.json.Decoder(Key).decode
+_SCHEMA: Final = """
+    PRAGMA cache_size = -4096; PRAGMA journal_mode = OFF;
+    CREATE TABLE problems (
+        key PRIMARY KEY, kind, is_listed, runs, calls, tokens, usd, unpriced_tokens, past, known, failed,
+        first_seconds, last_seconds, worst, example
+    ) WITHOUT ROWID;
+"""
+_ADD: Final = """
+    INSERT INTO problems VALUES (?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+        is_listed = kind != 'turn_cap',
+        runs = runs + 1,
+        calls = calls + excluded.calls,
+        tokens = tokens + excluded.tokens,
+        usd = coalesce(usd + excluded.usd, usd, excluded.usd),
+        unpriced_tokens = unpriced_tokens + excluded.unpriced_tokens,
+        past = past + excluded.past,
+        known = known + excluded.known,
+        failed = failed + excluded.failed,
+        first_seconds = min(first_seconds, excluded.first_seconds),
+        last_seconds = max(last_seconds, excluded.last_seconds),
+        example = iif(excluded.worst > worst, excluded.example, example),
+        worst = max(worst, excluded.worst)
+"""
+_RANKED: Final = (
+    "SELECT * FROM problems WHERE is_listed ORDER BY tokens DESC, usd DESC, runs DESC, key LIMIT ?"
+)
+
+
+class ProblemTable:
+    """It is a private SQLite database, which moves to temporary disk when it outgrows its memory."""
+
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")
+        self._database.row_factory = sqlite3.Row
+        self._database.executescript(_SCHEMA)
+        self._known = self._failed = 0
+
+    def close(self) -> None:
+        self._database.close()
+
+    def add(self, charges: Mapping[Key, Charge], failed: bool | None) -> None:
+        """The problems of one run. `failed` is None if its outcome is unknown."""
+        self._known += failed is not None
+        self._failed += bool(failed)
+        self._database.executemany(_ADD, (_row(key, charge, failed) for key, charge in charges.items()))
+
+    def ranked(self) -> tuple[list[Problem], int]:
+        """The problems that were charged most, and how many there are in all."""
+        database = self._database
+        found = [(msgspec.json.encode(key),) for key in self._caps()]
+        database.executemany("UPDATE problems SET is_listed = 1 WHERE key = ?", found)
+        (count,) = database.execute("SELECT count(*) FROM problems WHERE is_listed").fetchone()
+        return [self._problem(row) for row in database.execute(_RANKED, (MAX_LISTED,))], count
+
+    def _caps(self) -> Iterator[Key]:
+        # The number of turns is a key's last field, so one agent's keys come together.
+        rows = self._database.execute(
+            "SELECT key, runs, failed FROM problems WHERE kind = 'turn_cap' ORDER BY key"
+        )
+        lengths = ((_decode_key(key), Length(*counts)) for key, *counts in rows)
+        for agent, group in groupby(lengths, lambda pair: pair[0]._replace(turns=None)):
+            for turns in caps({key.turns or 0: length for key, length in group}):
+                yield agent._replace(turns=turns)
+
+    def _problem(self, row: sqlite3.Row) -> Problem:
+        key = _decode_key(row["key"])
+        trace_id, span_id, agent, turn, suggestion, is_vague = msgspec.json.decode(row["example"])
+        return Problem(
+            **key._asdict(),
+            **self._outcomes(row["failed"], row["known"]),
+            title=words.title(key, is_vague),
+            suggestion=suggestion or words.suggestion(key, is_vague),
+            runs=row["runs"],
+            calls=None if key.kind in ("stuck", "turn_cap") else row["calls"],
+            tokens=row["tokens"],
+            cost_usd=row["usd"] and round(row["usd"], 8),
+            unpriced_tokens=row["unpriced_tokens"],
+            recovered_runs=row["past"] if key.kind in ("error", "stuck") else None,
+            first_seen=moment(row["first_seconds"] * 10**9),
+            last_seen=moment(row["last_seconds"] * 10**9),
+            example_trace_id=trace_id,
+            example_span_id=span_id,
+            example_agent=agent,
+            example_turn=turn,
+        )
+
+    def _outcomes(self, failed: int, known: int) -> dict[str, Any]:
+        """Where no run is known to have failed, "0% failed" would only mislead."""
+        others_failed, others = self._failed - failed, self._known - known
+        rate = failed / known if self._failed and known else None
+        without = others_failed / others if self._failed and others else None
+        low = high = None
+        if rate is not None and without is not None:  # Newcombe's interval, from Wilson's for each rate.
+            (down, up), (other_down, other_up) = _wilson(rate, known), _wilson(without, others)
+            low, high = (
+                rate - without - math.hypot(down, other_up),
+                rate - without + math.hypot(up, other_down),
+            )
+        names = "failure_rate", "failure_rate_without", "failure_gap_low", "failure_gap_high"
+        return {
+            name: value and round(value, 4)
+            for name, value in zip(names, (rate, without, low, high), strict=True)
+        }
+
+
+def _row(key: Key, charge: Charge, failed: bool | None) -> tuple[object, ...]:
+    span = charge.first
+    place = (
+        f"{span.trace_id:032x}",
+        f"{span.record.span_id:016x}",
+        span.agent,
+        span.attributes["steadyspan.turn"],
+    )
+    # An error must recur, and only other runs can show a cap.
+    is_listed = charge.calls > 1 if key.kind == "error" else key.kind != "turn_cap"
+    return (
+        *(msgspec.json.encode(key), key.kind, is_listed),
+        *(charge.calls, charge.tokens, charge.usd, charge.unpriced_tokens, charge.is_past),
+        *(failed is not None, bool(failed), span.record.end_ns // 10**9, charge.last.record.end_ns // 10**9),
+        *(charge.tokens, msgspec.json.encode((*place, charge.suggestion, charge.is_vague))),
+    )
+
+
+def _wilson(rate: float, count: int) -> tuple[float, float]:
+    """How far Wilson's interval reaches below a rate, and above it."""
+    pull = _Z**2 / count
+    middle = (rate + pull / 2) / (1 + pull)
+    half = math.sqrt(pull * rate * (1 - rate) + pull**2 / 4) / (1 + pull)
+    return rate - middle + half, middle + half - rate

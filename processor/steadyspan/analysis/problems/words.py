@@ -1,0 +1,89 @@
+"""What a report says of each kind of problem."""
+
+from typing import Final
+
+from steadyspan.analysis.figures import dollars, plural, share, short
+from steadyspan.analysis.problems.charges import LARGE_RESULT_TOKENS
+from steadyspan.analysis.problems.problem import Key, Problem
+from steadyspan.patterns.retry_storm import ADVICE
+
+_CALLS: Final = {"error": "failed call", "cache_miss": "model call", "large_result": "result"}
+
+
+def title(key: Key, is_vague: bool) -> str:
+    cause = f": {ADVICE[key.cause].kind}" if key.cause in ADVICE else ""
+    match key.kind:
+        case "error" if key.tool is None and key.cause == "invalid_input":
+            return "The model's reply or request is refused as not valid"
+        case "error":
+            vague = ", with no message to tell its errors apart" if is_vague else ""
+            return f"{key.tool or 'A model call'} fails{vague}{cause}"
+        case "stuck":
+            return f"Stuck in {key.pattern}" + (f" on {key.tool}" if key.tool else "") + cause
+        case "cache_miss":
+            return f"{key.model or 'The model'} misses the prompt cache, though the context has only grown"
+        case "large_result":
+            return f"Results of {key.tool} over {LARGE_RESULT_TOKENS:,} tokens are carried from turn to turn"
+        case "turn_cap":
+            whose = f" of {key.agent}" if key.agent else ""
+            return f"Runs{whose} pile up at exactly {key.turns} turns, as if a limit cuts them off"
+
+
+def suggestion(key: Key, is_vague: bool) -> str:
+    """For all but a stuck run, whose verdict has its own."""
+    tool = key.tool or "the model call"
+    match key.kind:
+        case "cache_miss":
+            return (
+                "Keep the system prompt, the tools and old messages unchanged from turn to turn, "
+                "and set the provider's cache key, breakpoints or lifetime."
+            )
+        case "large_result":
+            return (
+                f"Have {tool} cut, filter or page what it returns, or drop its old results from the history."
+            )
+        case "turn_cap":
+            return (
+                f"If these runs were still making progress, raise the limit of {key.turns} turns; "
+                "if not, stop them sooner."
+            )
+    if key.tool is None and key.cause == "invalid_input":
+        return "Show the model what a valid reply looks like, or check the request against the API's rules."
+    if key.cause in ADVICE:
+        return ADVICE[key.cause].suggestion.format(tool=tool)
+    if is_vague:
+        return f"Have {tool} say why it failed, in its result and in its span's status."
+    return (
+        f"Read the example, and remove the cause of this error of {tool}, or tell the model how to avoid it."
+    )
+
+
+def weight(problem: Problem, runs: int, tokens: int) -> str:
+    """How much a problem matters, in a report of so many runs and tokens."""
+    parts = [f"{plural(problem.runs, 'run')} ({share(problem.runs, runs)})"]
+    if problem.calls:
+        parts.append(plural(problem.calls, _CALLS[problem.kind]))
+    if problem.tokens:
+        parts.append(f"{short(problem.tokens)} tokens ({share(problem.tokens, tokens)})")
+    if problem.cost_usd:
+        parts.append(cost(problem))
+    return ", ".join(parts)
+
+
+def cost(problem: Problem) -> str:
+    """With a plus sign if some of its tokens have no price."""
+    return dollars(problem.cost_usd) + ("+" if problem.cost_usd and problem.unpriced_tokens else "")
+
+
+def course(problem: Problem) -> str:
+    """How the runs went on, and when. Failure rates are given only if they differ by more than chance."""
+    parts = []
+    if (past := problem.recovered_runs) is not None:
+        what = "The agent recovered" if problem.kind == "stuck" else "A later call worked"
+        parts.append(f"{what} in {past:,} of {plural(problem.runs, 'run')}.")
+    if (problem.failure_gap_low or 0) > 0 or (problem.failure_gap_high or 0) < 0:
+        parts.append(
+            f"{problem.failure_rate:.0%} of runs with it failed, and {problem.failure_rate_without:.0%} without."
+        )
+    days = dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (problem.first_seen, problem.last_seen))
+    return " ".join([*parts, f"Seen {' to '.join(days)}."])
