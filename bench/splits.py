@@ -8,17 +8,20 @@ from pathlib import Path
 from harness import data_folder
 from steadyspan import Settings
 from steadyspan.analysis.labels import read_labels
-from steadyspan.analysis.report.compare import Trial, compare, trials
+from steadyspan.analysis.problems.problem import Problem
+from steadyspan.analysis.report.compare import Trial, compare, read_side
 from steadyspan.inputs.files import Inputs
 
 SPLITS = 200
 
 
 def main(data: Path) -> None:
-    runs = trials(Inputs([data / "runs"]), Settings(), read_labels(data / "runs" / "labels.csv"))
+    runs, problems = read_side(Inputs([data / "runs"]), Settings(), read_labels(data / "runs" / "labels.csv"))
     anonymous = [run._replace(task=None) for run in runs]
-    print("| Split | Any difference claimed | May be worse | Too few tasks | Planted storms found |")
-    print("|---|--:|--:|--:|--:|")
+    print(
+        "| Split | Any difference claimed | May be worse | Too few tasks | Planted storms found | Any problem's change claimed |"
+    )
+    print("|---|--:|--:|--:|--:|--:|")
     for name, split in (
         ("Random halves, tasks unknown", lambda chance: _halves(anonymous, chance)),
         ("Random halves, paired on the tasks that both get", lambda chance: _halves(runs, chance)),
@@ -28,15 +31,19 @@ def main(data: Path) -> None:
         ("6 random pairs", lambda chance: _pairs(runs, 6, chance)),
         ("5 random pairs", lambda chance: _pairs(runs, 5, chance)),
     ):
-        print("|", name, *(f"| {rate:.1%}" for rate in _rates(split)), "|", flush=True)
+        print("|", name, *(f"| {rate:.1%}" for rate in _rates(split, problems)), "|", flush=True)
 
 
-def _rates(split: Callable[[random.Random], tuple[list[Trial], list[Trial]]]) -> tuple[float, ...]:
-    claimed = doubted = too_few = found = 0
+def _rates(
+    split: Callable[[random.Random], tuple[list[Trial], list[Trial]]], problems: list[Problem]
+) -> tuple[float, ...]:
+    claimed = doubted = too_few = found = changed = 0
     for seed in range(SPLITS):
         chance = random.Random(seed)
         a, b = split(chance)
-        findings = {measure.finding for measure in compare(a, b).measures}
+        comparison = compare(a, b, problems=problems)
+        findings = {measure.finding for measure in comparison.measures}
+        changed += any(one.finding in ("new", "gone", "better", "worse") for one in comparison.problems)
         claimed += not findings.isdisjoint(("better", "worse"))
         doubted += "may be worse" in findings
         too_few += "too few tasks" in findings
@@ -44,7 +51,7 @@ def _rates(split: Callable[[random.Random], tuple[list[Trial], list[Trial]]]) ->
             run._replace(unstable=True, pattern="retry_storm") if chance.random() < 0.1 else run for run in b
         ]
         found += "retry_storm" in compare(a, stormy).regressions(0)
-    return claimed / SPLITS, doubted / SPLITS, too_few / SPLITS, found / SPLITS
+    return claimed / SPLITS, doubted / SPLITS, too_few / SPLITS, found / SPLITS, changed / SPLITS
 
 
 def _halves(runs: list[Trial], chance: random.Random) -> tuple[list[Trial], list[Trial]]:

@@ -1,9 +1,12 @@
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from files.traces import pair, renumbered, spans_of
+from scripted import Script
+from steadyspan.analysis.problems.problem import Key
 from steadyspan.analysis.report.compare import Trial, compare
 
 
@@ -149,3 +152,52 @@ def test_the_flag_fails_a_job_on_a_regression_only(requests, side, save, run):
 
 def test_an_empty_side_is_refused(requests, save, run):
     assert "no agent runs" in run("compare", save(requests), save([], "none.jsonl"), status=1).stderr
+
+
+def with_errors(chance, rates, runs=60):
+    """Runs that meet each error at its rate, and a problem for each error."""
+    keys = [Key("error", tool=str(number)) for number in range(len(rates))]
+    met = (
+        frozenset(k for k, rate in zip(keys, rates, strict=True) if chance.random() < rate)
+        for _ in range(runs)
+    )
+    return [Trial(None, False, "healthy", 1, 0, None, one) for one in met], [
+        SimpleNamespace(key=k) for k in keys
+    ]
+
+
+def test_chance_is_seldom_called_a_change_in_a_problem():
+    chance, rates, claimed = random.Random(0), [0.5, 0.2, 0.1] + [0.02] * 80, 0
+    for _ in range(40):
+        (a, problems), (b, _) = with_errors(chance, rates), with_errors(chance, rates)
+        claimed += {change.finding for change in compare(a, b, problems=problems).problems} != {
+            "no clear change"
+        }
+    assert claimed <= 4
+
+
+def test_problems_are_new_worse_better_or_gone(save, run):
+    def side(name, **runs_with):
+        script = Script("tools")
+        for number in range(40):
+            with script.agent() as agent:
+                agent.think()
+                for tool in (tool for tool, runs in runs_with.items() if number < runs):
+                    agent.call(tool, error="the ledger is \x1b[2J closed")
+        return save(script.otlp(), name)
+
+    a = side("a.jsonl", fixed=20, eased=36, grown=4, steady=20)
+    b = side("b.jsonl", added=20, eased=4, grown=36, steady=22, rare=2)
+    problems = json.loads(run("compare", a, b, "--format=json").stdout)["problems"]
+    assert [(one["tool"], one["finding"], one["runs_a"], one["runs_b"]) for one in problems[:4]] == [
+        ("added", "new", 0, 20),
+        ("grown", "worse", 4, 36),
+        ("eased", "better", 36, 4),
+        ("fixed", "gone", 20, 0),
+    ]
+    assert {one["tool"]: one["finding"] for one in problems[4:]} == dict.fromkeys(
+        ["steady", "rare"], "no clear change"
+    )
+    bare, full = run("compare", a, b).stdout, run("compare", a, b, "--content").stdout
+    assert "new      0.0%  50.0%  added fails" in bare and "No clear change: 2 other problems" in bare
+    assert "ledger" not in bare and "--content" in bare and "ledger" in full and "\x1b" not in full

@@ -14,7 +14,7 @@ from steadyspan.analysis.report import page
 from steadyspan.analysis.report.summary import Run, Summary
 from steadyspan.inputs.files import InputError, Inputs
 
-OUTPUTS = [["report", "--format", form] for form in ("text", "json", "csv", "html")]
+OUTPUTS = [["report", "--format", form] for form in ("text", "markdown", "json", "csv", "html")]
 OUTPUTS += [["explain", "--failed"], ["explain", "--format", "json"]]
 TRACE = "0af7651916cd43dd8448eb211c80319c"
 
@@ -47,15 +47,15 @@ def test_text_leads_with_the_aggregate_and_the_costliest_fix(requests, save, run
     storms = [renumbered(requests[1], number) for number in range(1, 20)]
     text = run("report", save(requests + storms)).stdout
     assert text.startswith("24 runs: 23 unstable, 0 warning, 1 stable; 21 failed")
-    assert "1. retry_storm on run_sql (unavailable): 20 unstable runs, 95.2% of failures" in text
+    assert re.match(
+        r"1\. +83.3% .* Stuck in retry_storm on run_sql: the service is unav", text.splitlines()[4]
+    )
     assert "backoff to run_sql" in text
 
 
 def test_storms_with_different_causes_get_their_own_advice(requests, save, report):
     storm = msgspec.convert(report(save(requests[1:2]))["runs"][0], Run)
-    other = dataclasses.replace(
-        storm, cause="missing_dependency", suggestion="Install it.", wasted_tokens=1
-    )
+    other = dataclasses.replace(storm, cause="missing_dependency", suggestion="Install it.", wasted_tokens=1)
     summary = Summary()
     for entry in storm, other, other:
         summary.add(entry)
@@ -108,7 +108,7 @@ def test_csv_has_a_row_for_each_run(requests, save, run, tmp_path):
     assert (rows[1]["suspect_tool"], rows[1]["failed"], rows[0]["suspect_tool"]) == ("run_sql", "true", "")
 
 
-@pytest.mark.parametrize("command", OUTPUTS[:4])
+@pytest.mark.parametrize("command", OUTPUTS[:5])
 def test_no_runs_is_an_empty_report(command, run):
     assert run(*command, stdin=b"").stdout
 

@@ -36,6 +36,7 @@ from steadyspan.settings import Settings
     default=0.0,
     help="Let a regression pass if it is under this share of A's value, such as 0.05.",
 )
+@click.option("--content", is_flag=True, help="Show errors' messages, with their varying parts masked.")
 @options.text_or_json
 @options.output
 @options.settings
@@ -47,6 +48,7 @@ def command(
     error_rate: float,
     fail_on_regression: bool,
     tolerance: float,
+    content: bool,
     form: str,
     output: Path,
     settings: Settings,
@@ -55,7 +57,7 @@ def command(
 
     A holds the runs from before the change and B those from after it. Each is an OTLP file or a folder.
     """
-    from steadyspan.analysis.report.compare import compare, trials
+    from steadyspan.analysis.report.compare import compare, read_side
     from steadyspan.analysis.report.comparison_text import write_comparison
 
     if len(labels) > 2:
@@ -64,8 +66,10 @@ def command(
     sides = []
     for path, labelled in (a, labels[:1]), (b, labels[-1:]):
         with options.reading([path]) as inputs:
-            sides.append(trials(inputs, settings, read_labels(*labelled) if labelled else {}, task_attribute))
-    comparison = compare(sides[0], sides[1], error_rate)
+            known = read_labels(*labelled) if labelled else {}
+            sides.append(read_side(inputs, settings, known, task_attribute, content=content))
+    (trials_a, problems_a), (trials_b, problems_b) = sides
+    comparison = compare(trials_a, trials_b, error_rate, problems_a + problems_b)
     with replacing_text(output) as out:
         write_comparison(comparison, form, out)
     if not fail_on_regression:

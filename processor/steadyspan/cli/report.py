@@ -2,11 +2,14 @@ from pathlib import Path
 
 import click
 
+from steadyspan.analysis.figures import plural
 from steadyspan.analysis.labels import read_labels
 from steadyspan.cli import options
 from steadyspan.settings import Settings
+from steadyspan.verdict import STATES
 
-_FORMATS = ("text", "json", "csv", "html")
+_FORMATS = ("text", "markdown", "json", "csv", "html")
+_SUFFIXES = {".md": "markdown"} | {f".{name}": name for name in _FORMATS}
 
 
 @click.command()
@@ -19,7 +22,12 @@ _FORMATS = ("text", "json", "csv", "html")
 )
 @options.output
 @options.labels
-@click.option("--content", is_flag=True, help="In HTML, quote the spans where trouble began and was flagged.")
+@click.option("--content", is_flag=True, help="Show errors' messages and, in HTML, quote from the spans.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(STATES[1:], case_sensitive=False),
+    help="Exit with status 3 if a run reached this state, or a worse one.",
+)
 @options.settings
 def command(
     files: tuple[Path, ...],
@@ -27,6 +35,7 @@ def command(
     output: Path,
     labels: Path | None,
     content: bool,
+    fail_on: str | None,
     settings: Settings,
 ) -> None:
     """Sum up many runs, and rank what to fix.
@@ -35,9 +44,19 @@ def command(
     """
     from steadyspan.analysis.report.formats import write_report
 
-    form = form or next((name for name in _FORMATS if f".{name}" in output.suffixes), "text")
-    if content and form != "html":
-        raise click.UsageError("--content needs --format html.")
+    form = form or next(
+        filter(None, (_SUFFIXES.get(end.lower()) for end in reversed(output.suffixes))), "text"
+    )
+    if content and form == "csv":
+        raise click.UsageError("CSV has no place for content: leave out --content, or use another format.")
     options.prepare_to_write(output, settings)
     with options.reading(files) as inputs:
-        write_report(inputs, settings, read_labels(labels) if labels else {}, form, output, content=content)
+        known = read_labels(labels) if labels else {}
+        summary = write_report(inputs, settings, known, form, output, content=content)
+    if not fail_on:
+        return
+    if not summary.total.runs:  # A gate must not pass because the tracing broke.
+        raise click.ClickException("--fail-on found no agent runs to judge.")
+    if reached := summary.states["unstable"] + summary.states["warning"] * (fail_on == "warning"):
+        click.echo(f"{reached:,} of {plural(summary.total.runs, 'run')} reached `{fail_on}`.", err=True)
+        raise SystemExit(3)

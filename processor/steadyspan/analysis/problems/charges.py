@@ -5,7 +5,7 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct, structs
 
-from steadyspan.analysis.problems.problem import Key
+from steadyspan.analysis.problems.problem import Form, Key
 from steadyspan.analysis.problems.turns import Turn, turns_of
 from steadyspan.dialects.step import GENERIC_ERROR, Step
 from steadyspan.metrics.prices import Prices
@@ -31,7 +31,8 @@ class Charge(Struct):
     usd: float | None = None
     unpriced_tokens: int = 0
     is_past: bool = False  # The agent got past it.
-    is_vague: bool = False  # The error has no message that could tell it from another.
+    is_stuck: bool = False  # The run is unstable because of this error.
+    form: Form = "plain"
     suggestion: str | None = None  # From the verdict.
 
     def add(self, tokens: int, usd: float | None) -> None:
@@ -46,7 +47,7 @@ class _Failure(NamedTuple):
     tool: str | None  # None for the model call itself.
     cause: str
     fingerprint: int
-    flags: int
+    form: Form
     shown_by: JudgedStep
 
 
@@ -66,11 +67,15 @@ def charges(report: RunReport, steps: Sequence[JudgedStep], prices: Prices) -> d
         run.charge_waste(verdict, steps, wasted)
     run.charge_errors()
     run.charge_context()
+    for key, charge in run.found.items() if verdict.state == "unstable" else ():
+        charge.is_stuck = key.fingerprint == verdict.fingerprint
     if "partial" not in verdict.signals:
         found, rest = run.found.values(), Charge(steps[-1], steps[-1])
         tokens = verdict.input_tokens + verdict.output_tokens - sum(one.tokens for one in found)
         rest.add(tokens, cost and max(0.0, cost - sum(one.usd or 0.0 for one in found)))
-        run.found[Key("turn_cap", service=report.service, agent=report.agent, turns=verdict.turns)] = rest
+        model = next(filter(None, (span.step.model for span in steps)), "")
+        key = Key("turn_cap", service=report.service, agent=report.agent, model=model, turns=verdict.turns)
+        run.found[key] = rest
     return run.found
 
 
@@ -107,11 +112,12 @@ class _Run:
         """A failed call's share of the model call that made it and, for an obstacle, of the next one."""
         unsolved: dict[str | None, list[Charge]] = {}  # By tool.
         obstacles: list[tuple[Turn, Charge]] = []
+        after = {turn.previous: turn for turn in self._turns}
         for turn in self._turns:
-            failures, blamed = list(_failures(turn)), []
-            for tool, cause, fingerprint, flags, span in failures:
+            failures, blamed = list(_failures(turn, after.get(turn))), []
+            for tool, cause, fingerprint, form, span in failures:
                 charge = self._count(Key("error", None, tool, cause, f"{fingerprint:016x}"), span)
-                charge.is_past, charge.is_vague = False, bool(flags & GENERIC_ERROR)
+                charge.is_past, charge.form = False, form
                 unsolved.setdefault(tool, []).append(charge)
                 # A test or a script that fails once has told the agent something, as it was meant to.
                 if cause != "check_failed" or charge.calls > 1:
@@ -126,19 +132,23 @@ class _Run:
                     for charge in unsolved.pop(tool, ()):
                         charge.is_past = True
         for turn, charge in obstacles:
-            if turn.next:
-                self._share(turn.next, [charge], 1)
+            if turn in after:
+                self._share(after[turn], [charge], 1)
 
     def charge_context(self) -> None:
         """Input that the cache should have held, or else the large results that a call reads once more."""
-        cached = {t.step.model for t in self._turns if t.step.cache_read_tokens or t.step.cache_write_tokens}
+        cached = {
+            (turn.span.agent, turn.step.model)
+            for turn in self._turns
+            if turn.step.cache_read_tokens or turn.step.cache_write_tokens
+        }
         held: dict[Turn, tuple[dict[Key, int], list[_Result]]] = {}  # In its input: old results, and new.
         for turn in self._turns:
             if (before := turn.grown_from()) is None:
                 continue
             step, context = turn.step, before.step.input_tokens
             missed = context - step.cache_read_tokens
-            if step.model in cached and missed > max(MISSED_TOKENS, context / 10):
+            if (turn.span.agent, step.model) in cached and missed > max(MISSED_TOKENS, context / 10):
                 self._charge_miss(turn, missed)
             carried, new = held.pop(before, ({}, []))
             for result in new:
@@ -191,16 +201,20 @@ def _is_alarm(span: JudgedStep, verdict: Verdict) -> bool:
     return ours["steadyspan.state"] == "unstable" and ours["steadyspan.pattern"] == verdict.pattern
 
 
-def _failures(turn: Turn) -> Iterator[_Failure]:
+def _failures(turn: Turn, answer: Turn | None) -> Iterator[_Failure]:
     """The model call's, or the error with which its reply was refused, and its tool calls'."""
-    step, answer = turn.step, turn.next
+    step = turn.step
     if step.cause:
-        yield _Failure(None, step.cause, step.fingerprint, step.flags, turn.span)
+        yield _Failure(None, step.cause, step.fingerprint, _form(step), turn.span)
     elif answer and answer.step.complaint and not turn.calls:
-        yield _Failure(None, *answer.step.complaint, 0, answer.span)
+        yield _Failure(None, *answer.step.complaint, "refusal", answer.span)
     for call in turn.calls:
         if (step := call.step).cause:
-            yield _Failure(step.tool or _UNNAMED, step.cause, step.fingerprint, step.flags, call.shown_by)
+            yield _Failure(step.tool or _UNNAMED, step.cause, step.fingerprint, _form(step), call.shown_by)
+
+
+def _form(step: Step) -> Form:
+    return "vague" if step.flags & GENERIC_ERROR else "plain"
 
 
 def _large_results(asker: Turn, reader: Turn) -> Iterator[_Result]:

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from msgspec import Struct
 
 Kind: TypeAlias = Literal["error", "stuck", "cache_miss", "large_result", "turn_cap"]
+# An error may have no message that could tell it from another, or be the answer to a model's reply.
+Form: TypeAlias = Literal["plain", "vague", "refusal"]
 
 
 class Key(NamedTuple):
@@ -17,10 +19,15 @@ class Key(NamedTuple):
     tool: str | None = None
     cause: str | None = None
     fingerprint: str | None = None
-    model: str | None = None
     service: str | None = None
     agent: str | None = None
+    model: str | None = None
     turns: int | None = None
+
+    @property
+    def listed(self) -> "Key":
+        """A run's length is counted for its model, but a cap is one problem for all models."""
+        return self._replace(model=None) if self.kind == "turn_cap" else self
 
 
 class Example(Struct, frozen=True):
@@ -57,6 +64,7 @@ class Problem:
     agent: str | None
     turns: int | None  # The cap.
     recovered_runs: int | None  # In which the agent got past it.
+    stuck_runs: int | None  # That got stuck on this error. Their waste is charged to a `stuck` problem.
     first_seen: datetime
     last_seen: datetime
     # The share of runs that failed, with and without the problem, and a 95% interval for the difference.

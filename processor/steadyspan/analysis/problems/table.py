@@ -2,38 +2,39 @@
 
 import math
 import sqlite3
-from collections.abc import Iterator, Mapping
-from itertools import groupby
+from collections.abc import Mapping
 from typing import Any, Final
 
 import msgspec
 
 from steadyspan.analysis.figures import moment
 from steadyspan.analysis.problems import words
-from steadyspan.analysis.problems.caps import Length, caps
+from steadyspan.analysis.problems.caps import Length, capped
 from steadyspan.analysis.problems.charges import Charge
 from steadyspan.analysis.problems.problem import Key, Problem
 
 MAX_LISTED: Final = 1000
 
 _Z: Final = 1.959964  # For a 95% interval.
+_encode = msgspec.json.encode
 _decode_key = msgspec.json.Decoder(Key).decode
 _SCHEMA: Final = """
     PRAGMA cache_size = -4096; PRAGMA journal_mode = OFF;
     CREATE TABLE problems (
-        key PRIMARY KEY, kind, is_listed, runs, calls, tokens, usd, unpriced_tokens, past, known, failed,
+        key PRIMARY KEY, is_length, is_listed, runs, calls, tokens, usd, unpriced_tokens, past, stuck, known, failed,
         first_seconds, last_seconds, worst, example
     ) WITHOUT ROWID;
 """
 _ADD: Final = """
-    INSERT INTO problems VALUES (?, ?, ?, 1, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-        is_listed = kind != 'turn_cap',
-        runs = runs + 1,
+    INSERT INTO problems VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+        is_listed = NOT is_length,
+        runs = runs + excluded.runs,
         calls = calls + excluded.calls,
         tokens = tokens + excluded.tokens,
         usd = coalesce(usd + excluded.usd, usd, excluded.usd),
         unpriced_tokens = unpriced_tokens + excluded.unpriced_tokens,
         past = past + excluded.past,
+        stuck = stuck + excluded.stuck,
         known = known + excluded.known,
         failed = failed + excluded.failed,
         first_seconds = min(first_seconds, excluded.first_seconds),
@@ -67,35 +68,29 @@ class ProblemTable:
     def ranked(self) -> tuple[list[Problem], int]:
         """The problems that were charged most, and how many there are in all."""
         database = self._database
-        found = [(msgspec.json.encode(key),) for key in self._caps()]
-        database.executemany("UPDATE problems SET is_listed = 1 WHERE key = ?", found)
+        # A key's fields are in such an order that one agent's lengths come together, by model.
+        lengths = database.execute("SELECT key, runs, failed FROM problems WHERE is_length ORDER BY key")
+        for cap in list(capped(Length(_decode_key(key), *counts) for key, *counts in lengths)):
+            row = database.execute("SELECT * FROM problems WHERE key = ?", (_encode(cap),)).fetchone()
+            database.execute(_ADD, (_encode(cap.listed), False, True, *row[3:]))
         (count,) = database.execute("SELECT count(*) FROM problems WHERE is_listed").fetchone()
         return [self._problem(row) for row in database.execute(_RANKED, (MAX_LISTED,))], count
 
-    def _caps(self) -> Iterator[Key]:
-        # The number of turns is a key's last field, so one agent's keys come together.
-        rows = self._database.execute(
-            "SELECT key, runs, failed FROM problems WHERE kind = 'turn_cap' ORDER BY key"
-        )
-        lengths = ((_decode_key(key), Length(*counts)) for key, *counts in rows)
-        for agent, group in groupby(lengths, lambda pair: pair[0]._replace(turns=None)):
-            for turns in caps({key.turns or 0: length for key, length in group}):
-                yield agent._replace(turns=turns)
-
     def _problem(self, row: sqlite3.Row) -> Problem:
         key = _decode_key(row["key"])
-        trace_id, span_id, agent, turn, suggestion, is_vague = msgspec.json.decode(row["example"])
+        trace_id, span_id, agent, turn, suggestion, form = msgspec.json.decode(row["example"])
         return Problem(
             **key._asdict(),
             **self._outcomes(row["failed"], row["known"]),
-            title=words.title(key, is_vague),
-            suggestion=suggestion or words.suggestion(key, is_vague),
+            title=words.title(key, form),
+            suggestion=suggestion or words.suggestion(key, form),
             runs=row["runs"],
             calls=None if key.kind in ("stuck", "turn_cap") else row["calls"],
             tokens=row["tokens"],
             cost_usd=row["usd"] and round(row["usd"], 8),
             unpriced_tokens=row["unpriced_tokens"],
             recovered_runs=row["past"] if key.kind in ("error", "stuck") else None,
+            stuck_runs=row["stuck"] if key.kind == "error" else None,
             first_seen=moment(row["first_seconds"] * 10**9),
             last_seen=moment(row["last_seconds"] * 10**9),
             example_trace_id=trace_id,
@@ -131,13 +126,14 @@ def _row(key: Key, charge: Charge, failed: bool | None) -> tuple[object, ...]:
         span.agent,
         span.attributes["steadyspan.turn"],
     )
-    # An error must recur, and only other runs can show a cap.
-    is_listed = charge.calls > 1 if key.kind == "error" else key.kind != "turn_cap"
+    # An error must recur. A check that fails in one run only is that run's own work.
+    recurs = charge.calls > 1 and key.cause != "check_failed"
+    is_length = key.kind == "turn_cap"
     return (
-        *(msgspec.json.encode(key), key.kind, is_listed),
-        *(charge.calls, charge.tokens, charge.usd, charge.unpriced_tokens, charge.is_past),
+        *(_encode(key), is_length, recurs if key.kind == "error" else not is_length, 1),
+        *(charge.calls, charge.tokens, charge.usd, charge.unpriced_tokens, charge.is_past, charge.is_stuck),
         *(failed is not None, bool(failed), span.record.end_ns // 10**9, charge.last.record.end_ns // 10**9),
-        *(charge.tokens, msgspec.json.encode((*place, charge.suggestion, charge.is_vague))),
+        *(charge.tokens, _encode((*place, charge.suggestion, charge.form))),
     )
 
 

@@ -1,6 +1,6 @@
 """A run as model calls, each with the tool calls that it asked for and the call that it follows."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from msgspec import Struct, structs
 
@@ -9,8 +9,10 @@ from steadyspan.kernels.digests import word_count
 from steadyspan.runs.duplicates import additions
 from steadyspan.runs.replay import JudgedStep
 
-_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-_CONTENT = ("user_input", "complaint", "inferred_calls")
+_AMENDED = (
+    *("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"),
+    *("user_input", "complaint", "inferred_calls"),
+)
 
 
 class Call(Struct):
@@ -31,11 +33,10 @@ class Call(Struct):
 
 
 class Turn(Struct, eq=False):
-    span: JudgedStep  # Of the model call, or of the first tool call if no model call was recorded.
+    span: JudgedStep  # Of the model call or, if that was not recorded, of the run's first step.
     step: Step
     began_ns: int  # When its agent's first turn began.
     previous: "Turn | None" = None  # Its agent's last turn that did not fail, if the spans show which.
-    next: "Turn | None" = None  # The last turn that has this one as its `previous`.
     calls: list[Call] = []
     is_flagged: bool = False  # The agent was not stable at one of its steps.
     is_charged: bool = False  # A problem has been charged for it.
@@ -62,67 +63,66 @@ class Turn(Struct, eq=False):
 def turns_of(steps: Sequence[JudgedStep]) -> list[Turn]:
     """In the order in which they were judged. Each call is in one of them, once."""
     turns: list[Turn] = []
-    latest: dict[tuple[str | None, object], list[Turn]] = {}  # Not yet continued, by agent and number.
+    # Those not yet continued, by agent and number, and then by parent span. The latest is last.
+    ends: dict[tuple[str | None, int], dict[int, Turn]] = {}
+    traced = {span.step.tool for span in steps if span.step.kind != MODEL and span.step.outcome}
     for span in steps:
-        step, number = span.step, span.attributes["steadyspan.turn"]
+        step, parent, number = span.step, span.record.parent_id, span.attributes["steadyspan.turn"]
         assert isinstance(number, int)
-        peers = latest.setdefault((span.agent, number), [])
-        turn = _among(peers, span) if step.kind != MODEL or span.is_duplicate else None
-        if turn is None:
-            turn = Turn(span, step if step.kind == MODEL else Step(MODEL), span.record.start_ns)
-            if step.kind == MODEL:
-                _follow(turn, latest.get((span.agent, number - 1), []))
-                _infer(turn, turn.previous or (turns[-1] if turns else None), turns)
-            peers.append(turn)
+        peers = ends.setdefault((span.agent, number), {})
+        last = turns[-1] if turns else None
+        if step.kind == MODEL and not (span.is_duplicate and peers):
+            turn = Turn(span, step, span.record.start_ns)
+            _follow(turn, ends.get((span.agent, number - 1), {}))
+            peers.pop(parent, None)
+            peers[parent] = turn
+            if last is None and step.inferred_calls:  # They were asked for before this run's first span.
+                turns.append(last := Turn(span, Step(MODEL), turn.began_ns))
+            _infer(turn, turn.previous or last, traced)
             turns.append(turn)
         elif step.kind == MODEL:
-            _amend(turn, span, turns)
-        if step.kind != MODEL and not span.is_duplicate:
-            turn.calls.append(Call(step, span))
+            turn = _among(peers, parent)
+            _amend(turn, step)
+            _infer(turn, turn.previous, traced)
+        else:
+            if last is None:
+                turns.append(last := Turn(span, Step(MODEL), span.record.start_ns))
+            turn = _among(peers, parent) if peers else last  # One agent may run what another asked for.
+            if not span.is_duplicate:
+                turn.calls.append(Call(step, span))
         turn.is_flagged |= span.attributes["steadyspan.state"] != "stable"
     return turns
 
 
-def _among(turns: list[Turn], span: JudgedStep) -> Turn | None:
-    """Instances of one agent have turns of the same number. Take the span's sibling, or else the latest."""
-    if len(turns) < 2:
-        return turns[0] if turns else None
-    parent = span.record.parent_id
-    return next((turn for turn in turns[:-65:-1] if turn.span.record.parent_id == parent), turns[-1])
+def _among(turns: dict[int, Turn], parent: int) -> Turn:
+    """Instances of one agent have turns of the same number. Take the one under `parent`, or the latest."""
+    return turns.get(parent) or next(reversed(turns.values()))
 
 
-def _follow(turn: Turn, earlier: list[Turn]) -> None:
-    """Link a turn to the one before it, among those of that number."""
-    if (before := _among(earlier, turn.span)) is None:
+def _follow(turn: Turn, earlier: dict[int, Turn]) -> None:
+    """Link a turn to the one before it, unless that would be a guess among instances side by side."""
+    if not earlier:
         return
-    earlier.pop() if before is earlier[-1] else earlier.remove(before)
+    parent = turn.span.record.parent_id
+    before = earlier.pop(_among(earlier, parent).span.record.parent_id)
     turn.began_ns = before.began_ns
-    is_sibling = before.span.record.parent_id == turn.span.record.parent_id
-    is_alone = not earlier or earlier[-1].span.record.end_ns <= before.began_ns
-    if (is_sibling or is_alone) and turn.step.parent_node in (None, before.step.node):
+    is_alone = not earlier or _among(earlier, parent).span.record.end_ns <= before.began_ns
+    is_sure = is_alone or before.span.record.parent_id == parent
+    if is_sure and turn.step.parent_node in (None, before.step.node):
         turn.previous = before.previous if before.step.has_failed() else before
-        if turn.previous:
-            turn.previous.next = turn
 
 
-def _infer(turn: Turn, asker: Turn | None, turns: list[Turn]) -> None:
-    """Calls that have no span, or a span that does not say how they went, show in the next input."""
-    if not (calls := [Call(call, turn.span) for call in turn.step.inferred_calls]):
-        return
-    if asker is None:
-        turns.append(Turn(turn.span, Step(MODEL), turn.began_ns, calls=calls))
-    elif not any(call.step.outcome for call in asker.calls) and not asker.step.has_failed():
-        if asker.step.input_tokens != turn.step.input_tokens or not asker.step.input_tokens:  # Not resent.
+def _infer(turn: Turn, asker: Turn | None, traced: Container[str | None]) -> None:
+    """Calls show in the next input. That counts for tools whose own spans never say how a call went."""
+    calls = [Call(call, turn.span) for call in turn.step.inferred_calls if call.tool not in traced]
+    if calls and asker:
+        is_resent = asker.step.has_failed() or 0 < asker.step.input_tokens == turn.step.input_tokens
+        if not (is_resent or any(call.step.outcome for call in asker.calls)):
             asker.calls = calls
 
 
-def _amend(turn: Turn, outer: JudgedStep, turns: list[Turn]) -> None:
+def _amend(turn: Turn, outer: Step) -> None:
     """Take from a duplicate span what the first one lacked."""
-    if (added := additions(turn.step, outer.step)) is None:
-        return
-    if added.input_tokens or added.output_tokens:
-        turn.step = structs.replace(turn.step, **{name: getattr(added, name) for name in _COUNTS})
-    if added.output or added.user_input:
-        turn.step = structs.replace(turn.step, **{name: getattr(added, name) for name in _CONTENT})
-        if turn.previous:
-            _infer(turn, turn.previous, turns)
+    if added := additions(turn.step, outer):
+        lacked = {name: value for name in _AMENDED if (value := getattr(added, name))}
+        turn.step = structs.replace(turn.step, **lacked)

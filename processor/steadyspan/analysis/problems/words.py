@@ -4,19 +4,23 @@ from typing import Final
 
 from steadyspan.analysis.figures import dollars, plural, share, short
 from steadyspan.analysis.problems.charges import LARGE_RESULT_TOKENS
-from steadyspan.analysis.problems.problem import Key, Problem
+from steadyspan.analysis.problems.problem import Form, Key, Problem
 from steadyspan.patterns.retry_storm import ADVICE
 
+CONTENT_HINT: Final = "`--content` would show each error's message, with its varying parts masked."
+
+_VALID_REPLY: Final = "Show the model what a valid reply looks like, or use the provider's structured output."
+_MAX_ERROR: Final = 160
 _CALLS: Final = {"error": "failed call", "cache_miss": "model call", "large_result": "result"}
 
 
-def title(key: Key, is_vague: bool) -> str:
+def title(key: Key, form: Form) -> str:
     cause = f": {ADVICE[key.cause].kind}" if key.cause in ADVICE else ""
     match key.kind:
-        case "error" if key.tool is None and key.cause == "invalid_input":
-            return "The model's reply or request is refused as not valid"
+        case "error" if form == "refusal":
+            return f"The model's reply is answered with an error{cause}"
         case "error":
-            vague = ", with no message to tell its errors apart" if is_vague else ""
+            vague = ", with no message to tell its errors apart" if form == "vague" else ""
             return f"{key.tool or 'A model call'} fails{vague}{cause}"
         case "stuck":
             return f"Stuck in {key.pattern}" + (f" on {key.tool}" if key.tool else "") + cause
@@ -29,9 +33,9 @@ def title(key: Key, is_vague: bool) -> str:
             return f"Runs{whose} pile up at exactly {key.turns} turns, as if a limit cuts them off"
 
 
-def suggestion(key: Key, is_vague: bool) -> str:
+def suggestion(key: Key, form: Form) -> str:
     """For all but a stuck run, whose verdict has its own."""
-    tool = key.tool or "the model call"
+    tool = key.tool or ("what the model wrote" if form == "refusal" else "the model call")
     match key.kind:
         case "cache_miss":
             return (
@@ -47,15 +51,32 @@ def suggestion(key: Key, is_vague: bool) -> str:
                 f"If these runs were still making progress, raise the limit of {key.turns} turns; "
                 "if not, stop them sooner."
             )
-    if key.tool is None and key.cause == "invalid_input":
-        return "Show the model what a valid reply looks like, or check the request against the API's rules."
+    if key.cause == "invalid_input" and key.tool is None:
+        return _VALID_REPLY if form == "refusal" else "Change the request so that the model's API accepts it."
     if key.cause in ADVICE:
         return ADVICE[key.cause].suggestion.format(tool=tool)
-    if is_vague:
+    if form == "vague":
         return f"Have {tool} say why it failed, in its result and in its span's status."
     return (
         f"Read the example, and remove the cause of this error of {tool}, or tell the model how to avoid it."
     )
+
+
+def error(problem: Problem) -> str | None:
+    """The start of its message on one line or, without content, its fingerprint."""
+    if not problem.message:
+        return problem.fingerprint and f"error {problem.fingerprint}"
+    line = problem.message.replace("\n", "; ")
+    return line if len(line) <= _MAX_ERROR else f"{line[: _MAX_ERROR - 1]}…"
+
+
+def headline(problem: Problem) -> str:
+    return f"{problem.title} [{told}]" if (told := error(problem)) else problem.title
+
+
+def place(problem: Problem) -> str:
+    """Where the example lies in its trace."""
+    return f"turn {problem.example_turn}, span {problem.example_span_id}"
 
 
 def weight(problem: Problem, runs: int, tokens: int) -> str:
@@ -79,11 +100,13 @@ def course(problem: Problem) -> str:
     """How the runs went on, and when. Failure rates are given only if they differ by more than chance."""
     parts = []
     if (past := problem.recovered_runs) is not None:
-        what = "The agent recovered" if problem.kind == "stuck" else "A later call worked"
+        later = "A later call of the tool worked" if problem.tool else "A later model call worked"
+        what = "The agent recovered" if problem.kind == "stuck" else later
         parts.append(f"{what} in {past:,} of {plural(problem.runs, 'run')}.")
+    if problem.stuck_runs:
+        parts.append(f"{plural(problem.stuck_runs, 'run')} got stuck on it, and that waste is counted apart.")
     if (problem.failure_gap_low or 0) > 0 or (problem.failure_gap_high or 0) < 0:
-        parts.append(
-            f"{problem.failure_rate:.0%} of runs with it failed, and {problem.failure_rate_without:.0%} without."
-        )
+        rate, without = problem.failure_rate, problem.failure_rate_without
+        parts.append(f"{rate:.0%} of runs with it failed, and {without:.0%} of the others.")
     days = dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (problem.first_seen, problem.last_seen))
     return " ".join([*parts, f"Seen {' to '.join(days)}."])

@@ -2,19 +2,24 @@
 
 from typing import TextIO
 
+from msgspec import structs
 from rich.text import Text
 
 from steadyspan.analysis import terminal
 from steadyspan.analysis.figures import indented_json, plural
+from steadyspan.analysis.problems import words
 from steadyspan.analysis.report.compare import Comparison, Measure
+from steadyspan.analysis.terminal import printable
 
 _STYLES = {"better": "green", "worse": "bold red", "may be worse": "yellow", "too few tasks": "yellow"}
+_CHANGE_STYLES = {"new": "bold red", "worse": "bold red", "better": "green", "gone": "green"}
 _TITLES = {"tokens": "tokens a run", "wasted_tokens": "wasted tokens a run", "success": "success rate"}
 
 
 def write_comparison(comparison: Comparison, form: str, out: TextIO) -> None:
     if form == "json":
-        out.write(indented_json(comparison) + "\n")
+        problems = [change.to_dict() for change in comparison.problems]
+        out.write(indented_json(structs.asdict(comparison) | {"problems": problems}) + "\n")
         return
     console, confidence = terminal.console(out), f"{(1 - comparison.error_rate) * 100:g}%"
     tasks = comparison.paired_tasks
@@ -39,6 +44,25 @@ def write_comparison(comparison: Comparison, form: str, out: TextIO) -> None:
     console.print(table, "", *notes, sep="\n")
     for warning in comparison.warnings:
         console.print(warning, style="yellow", soft_wrap=True)
+    if comparison.problems:
+        _print_problems(comparison, out)
+
+
+def _print_problems(comparison: Comparison, out: TextIO) -> None:
+    console = terminal.console(out)
+    changed = [change for change in comparison.problems if change.finding in _CHANGE_STYLES]
+    console.print()
+    if changed:
+        console.print(f"{'':6} {'A':>6} {'B':>6}  Problem, by share of runs", style="bold")
+    for change in changed:
+        finding = Text(f"{change.finding:6}", _CHANGE_STYLES[change.finding])
+        told = printable(words.headline(change.problem))
+        console.print(Text.assemble(finding, f" {change.a:6.1%} {change.b:6.1%}  {told}"), soft_wrap=True)
+    if rest := comparison.problems[len(changed) :]:
+        count = plural(len(rest), "other problem" if changed else "problem")
+        console.print(f"{rest[0].finding.capitalize()}: {count}, which `--format json` lists.")
+    if any(change.problem.fingerprint and change.problem.message is None for change in changed):
+        console.print(words.CONTENT_HINT)
 
 
 def _figure(measure: Measure, value: float, sign: str) -> str:

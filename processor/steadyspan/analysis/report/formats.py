@@ -1,27 +1,25 @@
-"""The report of many runs, as text, JSON, CSV or a page. The aggregate leads."""
+"""The report of many runs, in each format."""
 
 import csv
-import itertools
 import shutil
 import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TextIO
 
 import msgspec
 
-from steadyspan.analysis import terminal
-from steadyspan.analysis.figures import dollars, indented_json, plural, share, short
+from steadyspan.analysis.figures import indented_json
 from steadyspan.analysis.labels import Label
-from steadyspan.analysis.report.summary import RUN_FIELDS, Summary, Totals
+from steadyspan.analysis.report.markdown import write_markdown
+from steadyspan.analysis.report.summary import RUN_FIELDS, Summary
 from steadyspan.analysis.report.survey import Survey
+from steadyspan.analysis.report.text import write_text
 from steadyspan.analysis.terminal import printable
 from steadyspan.inputs.files import Inputs
 from steadyspan.output import replacing_text
 from steadyspan.settings import Settings
 
-_TOP = 5
-_WASTE_COLUMNS = ("Wasted>", "of waste>", "Wasted $>", "In doubt>")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "＝", "＋", "－", "＠")
 
 
@@ -40,62 +38,13 @@ def write_report(
             from steadyspan.analysis.report.page import write_page
 
             write_page(survey, settings, out, inputs if content else None)
+        elif form == "text":
+            write_text(survey.finish(), inputs.named, out)
+        elif form == "markdown":
+            write_markdown(survey.finish(), out)
         else:
-            {"text": _write_text, "json": _write_json, "csv": _write_csv}[form](survey, out)
+            {"json": _write_json, "csv": _write_csv}[form](survey, out)
     return survey.summary
-
-
-def _write_text(survey: Survey, out: TextIO) -> None:
-    for _ in survey:
-        pass
-    summary = survey.summary
-    console, total = terminal.console(out), summary.total
-    if total.runs:
-        states = ", ".join(f"{count:,} {state}" for state, count in reversed(summary.states.items()))
-        failed = f"; {total.failed_runs:,} failed" if total.failed_runs else ""
-        console.print(f"{plural(total.runs, 'run')}: {states}{failed}", style="bold")
-        spent = f"{total.input_tokens:,} input and {total.output_tokens:,} output tokens"
-        cost = "" if total.cost_usd is None else f", {dollars(total.cost_usd)}"
-        console.print(f"{plural(total.turns, 'turn')}, {spent}{cost}")
-        tokens = total.input_tokens + total.output_tokens
-        wasted, doubted = total.unstable_wasted_tokens, total.warning_wasted_tokens
-        cost = "" if total.cost_usd is None else f", {total.wasted_dollars}"
-        console.print(f"Wasted in unstable runs: {wasted:,} tokens ({share(wasted, tokens)}){cost}")
-        if doubted:
-            console.print(
-                f"In doubt, in runs that only warned: {doubted:,} tokens ({share(doubted, tokens)})"
-            )
-        console.print()
-        _print_groups(out, "Pattern", summary.patterns.items(), total)
-    if fixes := summary.fixes:
-        console.print("Fix first", style="bold")
-    for rank, fix in enumerate(fixes[:_TOP], 1):
-        console.print(printable(f"{rank}. {fix.title}: {summary.weight(fix)}"), soft_wrap=True)
-        console.print(printable(f"   {fix.example.suggestion}"), style="cyan", soft_wrap=True)
-        console.print(f"   See: steadyspan explain FILE... --trace {fix.example.trace_id}\n", style="dim")
-    for title, groups in ("Top agents", summary.agents), ("Top tools", summary.tools):
-        if groups:
-            _print_groups(out, title, itertools.islice(groups.items(), _TOP), total)
-    for caveat in summary.caveats():
-        console.print(caveat, soft_wrap=True)
-
-
-def _print_groups(out: TextIO, title: str, groups: Iterable[tuple[str, Totals]], total: Totals) -> None:
-    failures = ["of failed>"] if total.failed_runs else []
-    table = terminal.table(title, "Runs>", "of runs>", "Unstable>", *failures, *_WASTE_COLUMNS)
-    for name, group in groups:
-        table.add_row(
-            printable(name),
-            f"{group.runs:,}",
-            share(group.runs, total.runs),
-            f"{group.unstable_runs:,}",
-            *(share(group.failed_runs, total.failed_runs) for _ in failures),
-            short(group.unstable_wasted_tokens),
-            share(group.unstable_wasted_tokens, total.unstable_wasted_tokens),
-            group.wasted_dollars,
-            short(group.warning_wasted_tokens),
-        )
-    terminal.console(out).print(table, "")
 
 
 def _write_json(survey: Survey, out: TextIO) -> None:

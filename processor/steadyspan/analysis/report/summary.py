@@ -11,9 +11,12 @@ from msgspec import Struct
 
 from steadyspan.analysis.figures import dollars, moment, plural, share, short
 from steadyspan.analysis.problems.problem import Problem
+from steadyspan.analysis.problems.words import CONTENT_HINT
 from steadyspan.metrics.prices import Prices
 from steadyspan.runs.report import RunReport
 from steadyspan.verdict import STATES, State, Suspect, Verdict
+
+TOP = 5  # Problems, agents and tools that a text lists.
 
 _MAX_NAMES = 10_000  # Names come from spans, and some hold an id.
 _OTHERS = "(others)"
@@ -132,6 +135,10 @@ class Totals(Struct, kw_only=True):
             self.unstable_wasted_usd = _plus(self.unstable_wasted_usd, run.wasted_usd if unstable else 0)
 
     @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
     def wasted_dollars(self) -> str:
         """In unstable runs, with a plus sign if some runs have no price."""
         more = self.unstable_wasted_usd and self.priced_runs < self.runs
@@ -220,6 +227,41 @@ class Summary:
     def unexplained_failures(self) -> int:
         """Runs that failed with no instability seen."""
         return self._patterns.get("healthy", Totals()).failed_runs
+
+    def headline(self) -> str:
+        states = ", ".join(f"{count:,} {state}" for state, count in reversed(self.states.items()))
+        failed = f"; {self.total.failed_runs:,} failed" if self.total.failed_runs else ""
+        return f"{plural(self.total.runs, 'run')}: {states}{failed}"
+
+    def spending(self) -> str:
+        total = self.total
+        spent = f"{total.input_tokens:,} input and {total.output_tokens:,} output tokens"
+        cost = "" if total.cost_usd is None else f", {dollars(total.cost_usd)}"
+        return f"{plural(total.turns, 'turn')}, {spent}{cost}"
+
+    def waste(self) -> list[str]:
+        total = self.total
+        wasted, doubted = (
+            f"{tokens:,} tokens ({share(tokens, total.tokens)})"
+            for tokens in (total.unstable_wasted_tokens, total.warning_wasted_tokens)
+        )
+        cost = "" if total.cost_usd is None else f", {total.wasted_dollars}"
+        doubt = [f"In doubt, in runs that only warned: {doubted}"] if total.warning_wasted_tokens else []
+        return [f"Wasted in unstable runs: {wasted}{cost}", *doubt]
+
+    def problem_notes(self, shown: int = TOP) -> list[str]:
+        """What a list of the first problems leaves out."""
+        notes = [] if self.problems else ["No problem was found."]
+        if self.problem_count > shown:
+            listed = (
+                "all" if len(self.problems) == self.problem_count else f"the first {len(self.problems):,}"
+            )
+            notes.append(
+                f"These are {shown:,} of {self.problem_count:,} problems. `--format json` lists {listed}."
+            )
+        if not self.has_content and any(problem.fingerprint for problem in self.problems[:shown]):
+            notes.append(CONTENT_HINT)
+        return notes
 
     def weight(self, fix: Fix) -> str:
         """How much some runs matter, in a phrase."""

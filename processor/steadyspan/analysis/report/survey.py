@@ -5,8 +5,9 @@ from contextlib import closing
 
 from steadyspan.analysis import load
 from steadyspan.analysis.labels import Label
-from steadyspan.analysis.problems.charges import charges
+from steadyspan.analysis.problems.charges import Charge, charges
 from steadyspan.analysis.problems.messages import with_messages
+from steadyspan.analysis.problems.problem import Key
 from steadyspan.analysis.problems.table import ProblemTable
 from steadyspan.analysis.report.summary import Run, Summary
 from steadyspan.analysis.traces import of_run
@@ -19,7 +20,7 @@ from steadyspan.settings import Settings
 
 
 class Survey:
-    """Iterate over it once, for each run with its steps. After that, `summary` is whole, with its problems."""
+    """Iterate over it once, for each run and its steps. After that, `summary` is whole."""
 
     def __init__(
         self, inputs: Inputs, settings: Settings, labels: Mapping[int, Label], *, content: bool = False
@@ -28,12 +29,21 @@ class Survey:
         self._inputs, self._settings, self._labels = inputs, settings, labels
 
     def __iter__(self) -> Iterator[tuple[Run, RunReport, list[JudgedStep]]]:
+        return (judged[:3] for judged in self.with_charges())
+
+    def finish(self) -> Summary:
+        """For when only the summary is wanted."""
+        for _ in self:
+            pass
+        return self.summary
+
+    def with_charges(self) -> Iterator[tuple[Run, RunReport, list[JudgedStep], dict[Key, Charge]]]:
         summary, prices, reader = self.summary, Prices(self._settings), Reader(self._settings)
         with closing(ProblemTable()) as table:
             for report, steps in load.runs(self._inputs, self._settings, self._labels, reader=reader):
                 summary.add(run := Run.of(report, prices))
-                table.add(charges(report, steps, prices), has_failed(report, steps, self._labels))
-                yield run, report, steps
+                table.add(found := charges(report, steps, prices), has_failed(report, steps, self._labels))
+                yield run, report, steps, found
             summary.problems, summary.problem_count = table.ranked()
         if summary.has_content:
             summary.problems = with_messages(summary.problems, self._inputs, reader)

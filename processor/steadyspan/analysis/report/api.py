@@ -1,0 +1,76 @@
+"""The report for programs: `steadyspan.analyze`."""
+
+import io
+import os
+import tempfile
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from opentelemetry.sdk.trace import ReadableSpan
+
+from steadyspan.analysis.labels import read_labels
+from steadyspan.analysis.problems.problem import Problem
+from steadyspan.analysis.report.summary import Run, Summary
+from steadyspan.analysis.report.survey import Survey
+from steadyspan.analysis.report.text import write_text
+from steadyspan.inputs.files import Inputs
+from steadyspan.settings import Settings, settings_from
+
+__all__ = ["Problem", "Report", "Run", "analyze"]
+
+_Path: TypeAlias = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Its `str` is the text report."""
+
+    runs: list[Run]
+    problems: list[Problem]  # In rank order.
+    _summary: Summary = field(compare=False)
+    _sources: list[Path] = field(compare=False)
+
+    def __repr__(self) -> str:
+        return f"<Report of {self._summary.headline()}>"
+
+    def __str__(self) -> str:
+        write_text(self._summary, self._sources, out := io.StringIO())
+        return out.getvalue()
+
+
+def analyze(
+    *sources: _Path | Iterable[_Path | ReadableSpan],
+    labels: _Path | None = None,
+    content: bool = False,
+    settings: Settings | None = None,
+    **keywords: Any,
+) -> Report:
+    """Judge the runs in trace files, folders of them or the SDK's finished spans, and rank their problems.
+
+    `labels` and `content` are as for `steadyspan report`, and `keywords` are settings.
+    Raises `ValueError` if any part of the input cannot be read.
+    """
+    if not sources:
+        raise TypeError("analyze() needs a trace file, a folder, or a list of finished spans")
+    settings = settings_from(settings, keywords)
+    items = [item for one in sources for item in ([one] if isinstance(one, str | os.PathLike) else one)]
+    paths = [Path(item) for item in items if not isinstance(item, ReadableSpan)]
+    spans = [item for item in items if isinstance(item, ReadableSpan)]
+    with ExitStack() as stack:
+        saved = [_save(spans, Path(stack.enter_context(tempfile.TemporaryDirectory())))] if spans else []
+        inputs = stack.enter_context(Inputs(paths + saved))
+        survey = Survey(inputs, settings, read_labels(labels) if labels else {}, content=content)
+        runs = [run for run, _, _ in survey]
+    return Report(runs, survey.summary.problems, survey.summary, [] if spans else paths)
+
+
+def _save(spans: list[ReadableSpan], folder: Path) -> Path:
+    """A request for each span, so that none is over the limit of size."""
+    from steadyspan.analysis.demo import to_otlp
+
+    with (path := folder / "spans.jsonl").open("wb") as file:
+        file.writelines(to_otlp([span]) for span in spans)
+    return path

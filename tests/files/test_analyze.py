@@ -1,0 +1,81 @@
+"""The report for programs: `analyze`, data frames, and gates."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+import pandas
+import polars
+import pytest
+
+import steadyspan
+from scripted import Script
+
+
+def test_it_has_the_json_reports_fields_and_values(requests, save, report, run):
+    found, document = steadyspan.analyze(path := save(requests), content=True), report(path, "--content")
+    for objects, entries in (found.runs, document["runs"]), (found.problems, document["summary"]["problems"]):
+        assert len(objects) == len(entries) > 0
+        for one, entry in zip(objects, entries, strict=True):
+            assert {name: msgspec.to_builtins(getattr(one, name)) for name in entry} == entry
+    assert isinstance(found.runs[0], steadyspan.Run) and isinstance(found.problems[0], steadyspan.Problem)
+    assert str(found) == run("report", path, "--content").stdout
+
+
+def test_it_takes_paths_in_any_form_and_settings(requests, save):
+    a, b = save(requests[:1], "a.jsonl"), save(requests[1:], "b.jsonl")
+    assert steadyspan.analyze(str(a), b) == steadyspan.analyze([a, b]) == steadyspan.analyze(a.parent)
+    assert steadyspan.analyze(a, token_budget=100).runs[0].pattern == "budget_exhaustion"
+    assert steadyspan.analyze([]).runs == []
+
+
+def test_bad_input_raises(save, tmp_path):
+    with pytest.raises(ValueError, match=r"traces\.jsonl:1: not valid JSON"):
+        steadyspan.analyze(save(b'{"resourceSpans": [}\n'))
+    with pytest.raises(ValueError, match="no such file"):
+        steadyspan.analyze(tmp_path / "absent")
+
+
+@pytest.mark.parametrize("frame", [pandas.DataFrame, polars.DataFrame])
+def test_runs_and_problems_go_into_a_frame(frame, requests, save):
+    found = steadyspan.analyze(save(requests))
+    # Polars guesses types from the first hundred rows, in which these leave many columns empty.
+    runs = frame([found.runs[0]] * 150 + found.runs)
+    problems = frame([found.problems[-1]] * 150 + found.problems)
+    assert list(runs["suspect_tool"])[151] == "run_sql" and runs["turns"].sum() > 150
+    assert list(problems["tokens"])[150:] == [problem.tokens for problem in found.problems]
+    if frame is polars.DataFrame:
+        assert not any(kind.is_object() for kind in runs.dtypes + problems.dtypes)
+
+
+def test_fail_on_gates_on_the_worst_state_and_still_writes_the_report(requests, save, run, report, tmp_path):
+    script = Script()
+    with script.agent() as agent:
+        for _ in range(5):
+            agent.call("sql", error="connection refused")
+    warned, healthy = save(script.otlp(), "warned.jsonl"), save(requests[:1], "healthy.jsonl")
+    assert report(warned)["runs"][0]["state"] == "warning"
+    run("report", healthy, "--fail-on", "warning")
+    run("report", warned, "--fail-on", "unstable")
+    run("report", warned, "--fail-on", "warning", status=3)
+    for state in "warning", "unstable":
+        result = run("report", save(requests), "--fail-on", state, "-o", tmp_path / "report.md", status=3)
+        assert f"4 of 5 runs reached `{state}`" in result.stderr
+        assert (tmp_path / "report.md").read_text().startswith("## steadyspan: 5 runs")
+    assert "no agent runs" in run("report", "--fail-on", "unstable", stdin=b"", status=1).stderr
+
+
+@pytest.mark.parametrize(("change", "status"), [("range(1)", 0), ("range(12)", 1)])
+def test_the_pytest_recipe_passes_and_catches_a_loop(change, status, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "ci.md").read_text()
+    recipe, agent = re.findall(r"(?ms)^```python\n(.*?)^```", page.partition("## In pytest")[2])[:2]
+    assert "range(1)" in agent
+    (tmp_path / "conftest.py").write_text(recipe)
+    (tmp_path / "test_agent.py").write_text(agent.replace("range(1)", change))
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == status, done.stdout
+    assert ("Stuck in tool_loop on search" in done.stdout) == bool(status)
