@@ -18,9 +18,8 @@ SPLITS = 200
 def main(data: Path) -> None:
     runs, problems = read_side(Inputs([data / "runs"]), Settings(), read_labels(data / "runs" / "labels.csv"))
     anonymous = [run._replace(task=None) for run in runs]
-    print(
-        "| Split | Any difference claimed | May be worse | Too few tasks | Planted storms found | Any problem's change claimed |"
-    )
+    print("| Split | Any difference claimed | May be worse | Too few tasks | Planted storms found ", end="")
+    print("| Any problem's change claimed |")
     print("|---|--:|--:|--:|--:|--:|")
     for name, split in (
         ("Random halves, tasks unknown", lambda chance: _halves(anonymous, chance)),

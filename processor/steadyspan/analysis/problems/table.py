@@ -21,12 +21,13 @@ _decode_key = msgspec.json.Decoder(Key).decode
 _SCHEMA: Final = """
     PRAGMA cache_size = -4096; PRAGMA journal_mode = OFF;
     CREATE TABLE problems (
-        key PRIMARY KEY, is_length, is_listed, runs, calls, tokens, usd, unpriced_tokens, past, stuck, known, failed,
-        first_seconds, last_seconds, worst, example
+        key PRIMARY KEY, is_length, is_listed, runs, calls, tokens, usd, unpriced_tokens, past, stuck,
+        known, failed, first_seconds, last_seconds, worst, example
     ) WITHOUT ROWID;
 """
 _ADD: Final = """
-    INSERT INTO problems VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+    INSERT INTO problems VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (key) DO UPDATE SET
         is_listed = NOT is_length,
         runs = runs + excluded.runs,
         calls = calls + excluded.calls,
@@ -39,7 +40,7 @@ _ADD: Final = """
         failed = failed + excluded.failed,
         first_seconds = min(first_seconds, excluded.first_seconds),
         last_seconds = max(last_seconds, excluded.last_seconds),
-        example = iif(excluded.worst > worst, excluded.example, example),
+        example = CASE WHEN excluded.worst > worst THEN excluded.example ELSE example END,
         worst = max(worst, excluded.worst)
 """
 _RANKED: Final = (

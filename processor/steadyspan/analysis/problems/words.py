@@ -17,6 +17,8 @@ _CALLS: Final = {"error": "failed call", "cache_miss": "model call", "large_resu
 def title(key: Key, form: Form) -> str:
     cause = f": {ADVICE[key.cause].kind}" if key.cause in ADVICE else ""
     match key.kind:
+        case "error" if form == "refusal" and key.cause == "invalid_input":
+            return "The model's reply is refused as not valid"
         case "error" if form == "refusal":
             return f"The model's reply is answered with an error{cause}"
         case "error":

@@ -251,7 +251,7 @@ class Summary:
 
     def problem_notes(self, shown: int = TOP) -> list[str]:
         """What a list of the first problems leaves out."""
-        notes = [] if self.problems else ["No problem was found."]
+        notes = [] if self.problems else ["No recurring problem was found."]
         if self.problem_count > shown:
             listed = (
                 "all" if len(self.problems) == self.problem_count else f"the first {len(self.problems):,}"
