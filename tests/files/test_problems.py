@@ -1,4 +1,3 @@
-import itertools
 import json
 import random
 import re
@@ -207,12 +206,15 @@ def test_instances_side_by_side_do_not_take_each_others_contexts():
     script, named = Script("none"), {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "worker"}
     with script.span("job"):
         spans = [script.start("invoke_agent worker", named) for _ in range(2)]
-        for turn, (span, base) in itertools.product(range(4), zip(spans, (3000, 30_000), strict=True)):
-            with use_span(span):
-                work(Agent(script, "Work."), 1, **usage(base + 100 * turn, base))
+        for inputs in (3000, 30_000), (9010, 30_100), (9100, 30_200), (9200, 30_300):
+            for span, read in zip(spans, inputs, strict=True):
+                with use_span(span):
+                    work(Agent(script, "Work."), 1, **usage(read))
         for span in spans:
             script.end(span)
-    assert analyze(script.spans).problems == []
+    assert [(p.kind, p.calls, p.tokens) for p in analyze(script.spans).problems] == [
+        ("large_result", 1, 12_000)
+    ]
 
 
 @pytest.mark.parametrize(
