@@ -108,7 +108,10 @@ class Classifier:
         output, code = self._envelopes.strip(text.lstrip())
         failure = self._explainer.explain("", output, None, code is not None)
         cause = rule.cause or failure.cause
-        return cause, fingerprint(None, cause, failure.message)
+        found = fingerprint(None, cause, failure.message)
+        if self._messages is not None:
+            self._messages[found] = failure.message
+        return cause, found
 
     def _fail(self, step: Step, failure: Failure) -> None:
         step.outcome, step.cause = FAILED, failure.cause

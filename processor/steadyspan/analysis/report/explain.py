@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TextIO
 
-import msgspec
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -67,7 +66,7 @@ def write_run(
     leads = suspects(report.verdict, report.candidates) if run.failed or run.state == "unstable" else []
     if form == "json":
         ranked = [lead._asdict() for lead in leads]
-        document = {**msgspec.structs.asdict(run), "suspects": ranked, "turn_table": rows}
+        document = {**run.to_dict(), "suspects": ranked, "turn_table": rows}
         out.write(indented_json(document) + "\n")
         return rows
     console = terminal.console(out)
