@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any
 
@@ -9,16 +10,21 @@ import msgspec
 from msgspec import Struct
 
 from steadyspan.analysis.figures import dollars, moment, plural, share, short
+from steadyspan.analysis.problems.problem import Problem
+from steadyspan.analysis.problems.words import CONTENT_HINT
 from steadyspan.metrics.prices import Prices
 from steadyspan.runs.report import RunReport
 from steadyspan.verdict import STATES, State, Suspect, Verdict
+
+TOP = 5  # Problems, agents and tools that a text lists.
 
 _MAX_NAMES = 10_000  # Names come from spans, and some hold an id.
 _OTHERS = "(others)"
 
 
-class Run(Struct, kw_only=True):
-    """One entry of a report."""
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Run:
+    """One entry of a report. It is a flat dataclass, as pandas and Polars take a list of those."""
 
     trace_id: str
     root_span_id: str | None
@@ -37,12 +43,22 @@ class Run(Struct, kw_only=True):
     wasted_tokens: int
     cost_usd: float | None
     wasted_usd: float | None
-    signals: tuple[str, ...]
+    signals: list[str]
     evidence: str | None
     suggestion: str | None
-    suspect: Suspect | None
+    suspect_agent: str | None = None
+    suspect_tool: str | None = None
+    suspect_turn: int | None = None
+    suspect_span_id: str | None = None
+    suspect_error_type: str | None = None
     cause: str | None
     fingerprint: str | None
+
+    @property
+    def suspect(self) -> Suspect | None:
+        return (
+            Suspect(*(getattr(self, name) for name in _SUSPECT_FIELDS)) if self.suspect_error_type else None
+        )
 
     @property
     def storm_cause(self) -> str | None:
@@ -56,6 +72,7 @@ class Run(Struct, kw_only=True):
     @classmethod
     def of(cls, report: RunReport, prices: Prices) -> "Run":
         cost, wasted = prices.of_run(report) or (None, None)
+        suspect = report.verdict.suspect
         return cls(
             trace_id=f"{report.trace_id:032x}",
             root_span_id=None if report.root_id is None else f"{report.root_id:016x}",
@@ -66,11 +83,20 @@ class Run(Struct, kw_only=True):
             failed=report.failed,
             cost_usd=cost and round(cost, 8),
             wasted_usd=wasted and round(wasted, 8),
+            signals=list(report.verdict.signals),
             **{name: getattr(report.verdict, name) for name in _VERDICT_FIELDS},
+            **dict(zip(_SUSPECT_FIELDS, msgspec.structs.astuple(suspect), strict=True) if suspect else ()),
         )
 
+    def to_dict(self) -> dict[str, Any]:
+        """As in the JSON report."""
+        return {name: getattr(self, name) for name in _JSON_FIELDS}
 
-_VERDICT_FIELDS = sorted(set(Run.__struct_fields__) & set(Verdict.__struct_fields__))
+
+RUN_FIELDS = [field.name for field in fields(Run)]
+_SUSPECT_FIELDS = [f"suspect_{name}" for name in Suspect.__struct_fields__]
+_JSON_FIELDS = list(dict.fromkeys("suspect" if name in _SUSPECT_FIELDS else name for name in RUN_FIELDS))
+_VERDICT_FIELDS = sorted(set(RUN_FIELDS) & set(Verdict.__struct_fields__) - {"signals"})
 
 
 class Totals(Struct, kw_only=True):
@@ -107,6 +133,10 @@ class Totals(Struct, kw_only=True):
             self.cost_usd = _plus(self.cost_usd, run.cost_usd)
             self.wasted_usd = _plus(self.wasted_usd, run.wasted_usd)
             self.unstable_wasted_usd = _plus(self.unstable_wasted_usd, run.wasted_usd if unstable else 0)
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
 
     @property
     def wasted_dollars(self) -> str:
@@ -146,7 +176,10 @@ class Fix(Totals, kw_only=True):
 class Summary:
     """The aggregate of any number of runs, in bounded memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, has_content: bool = False) -> None:
+        self.has_content = has_content
+        self.problems: list[Problem] = []  # The first of them, in rank order. `Survey` fills these two in.
+        self.problem_count = 0
         self.total = Totals()
         self.states = dict.fromkeys(STATES, 0)
         self.partial_runs = 0
@@ -195,6 +228,41 @@ class Summary:
         """Runs that failed with no instability seen."""
         return self._patterns.get("healthy", Totals()).failed_runs
 
+    def headline(self) -> str:
+        states = ", ".join(f"{count:,} {state}" for state, count in reversed(self.states.items()))
+        failed = f"; {self.total.failed_runs:,} failed" if self.total.failed_runs else ""
+        return f"{plural(self.total.runs, 'run')}: {states}{failed}"
+
+    def spending(self) -> str:
+        total = self.total
+        spent = f"{total.input_tokens:,} input and {total.output_tokens:,} output tokens"
+        cost = "" if total.cost_usd is None else f", {dollars(total.cost_usd)}"
+        return f"{plural(total.turns, 'turn')}, {spent}{cost}"
+
+    def waste(self) -> list[str]:
+        total = self.total
+        wasted, doubted = (
+            f"{tokens:,} tokens ({share(tokens, total.tokens)})"
+            for tokens in (total.unstable_wasted_tokens, total.warning_wasted_tokens)
+        )
+        cost = "" if total.cost_usd is None else f", {total.wasted_dollars}"
+        doubt = [f"In doubt, in runs that only warned: {doubted}"] if total.warning_wasted_tokens else []
+        return [f"Wasted in unstable runs: {wasted}{cost}", *doubt]
+
+    def problem_notes(self, shown: int = TOP) -> list[str]:
+        """What a list of the first problems leaves out."""
+        notes = [] if self.problems else ["No recurring problem was found."]
+        if self.problem_count > shown:
+            listed = (
+                "all" if len(self.problems) == self.problem_count else f"the first {len(self.problems):,}"
+            )
+            notes.append(
+                f"These are {shown:,} of {self.problem_count:,} problems. `--format json` lists {listed}."
+            )
+        if not self.has_content and any(problem.fingerprint for problem in self.problems[:shown]):
+            notes.append(CONTENT_HINT)
+        return notes
+
     def weight(self, fix: Fix) -> str:
         """How much some runs matter, in a phrase."""
         parts = [fix.run_count]
@@ -236,7 +304,9 @@ class Summary:
             "patterns": self.patterns,
             "agents": self.agents,
             "tools": self.tools,
-            "fixes": self.fixes,
+            "fixes": [msgspec.structs.asdict(fix) | {"example": fix.example.to_dict()} for fix in self.fixes],
+            "problem_count": self.problem_count,
+            "problems": [problem.to_dict() for problem in self.problems],
         }
 
 
