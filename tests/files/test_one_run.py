@@ -18,7 +18,7 @@ from steadyspan.kernels import VECTOR_PATH
 def test_explain_marks_the_onset_before_the_alarm(requests, save, run):
     path, trace = save(requests), spans_of(requests[1:2])[0]["traceId"]
     text = run("explain", path, "--trace", trace[:12].upper()).stdout
-    assert re.search(r"\n +4 .*run_sql ✗.*onset\s.*alarm", text, re.DOTALL)
+    assert re.search(r"run_sql ✗.*\n +▲ onset at turn 4, alarm at turn 9\n", text)
     assert re.search(r"Energy +▁+[▂-█]+", text)
     assert "unstable: retry_storm" in text and "backoff to run_sql" in text
     rows = json.loads(run("explain", path, "--trace", trace, "--format", "json").stdout)["turn_table"]
@@ -41,7 +41,7 @@ def test_explain_chooses_the_worst_run(requests, save, run):
 
 
 def test_explain_names_each_agent(requests, save, run):
-    assert re.search(r"billing +2 .*\nshipping +2 ", run("explain", save(requests[4:])).stdout)
+    assert re.search(r"billing +3 .*\nshipping +3 ", run("explain", save(requests[4:]), "--all").stdout)
 
 
 def test_explain_names_suspects_if_told_that_the_run_failed(requests, save, run):

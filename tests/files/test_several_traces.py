@@ -32,7 +32,7 @@ def test_each_format_counts_it_once(stack, turns, data, run, report):
 
 def test_explain_takes_any_of_its_traces(storm, run):
     whole = run("explain", storm, "--content").stdout
-    assert "(the last of 20)" in whole and "At the onset" in whole
+    assert "(the last of 20)" in whole and "onset at turn" in whole and "→" in whole
     for trace in {span.trace_id.hex() for span in Inputs([storm]).spans()}:
         assert run("explain", storm, "--content", "--trace", trace).stdout == whole
 

@@ -13,13 +13,20 @@ from steadyspan.settings import Settings
     "--trace", metavar="ID", default="", help="The trace id, or its start. By default the worst run."
 )
 @click.option("--failed", is_flag=True, help="The run failed, whatever its spans say: name three suspects.")
-@click.option("--content", is_flag=True, help="Quote the spans where trouble began and was flagged.")
+@click.option("--content", is_flag=True, help="Show each call and the telling part of its result.")
+@click.option("--all", "whole", is_flag=True, help="List every step, with nothing folded or summed up.")
 @options.text_or_json
 @options.settings
 def command(
-    files: tuple[Path, ...], trace: str, failed: bool, content: bool, form: str, settings: Settings
+    files: tuple[Path, ...],
+    trace: str,
+    failed: bool,
+    content: bool,
+    whole: bool,
+    form: str,
+    settings: Settings,
 ) -> None:
-    """Show one run turn by turn, with evidence and advice.
+    """Show one run's verdict and fix, then what the agent did.
 
     FILE is an OTLP file, a folder of them, or - for standard input.
     """
@@ -29,4 +36,4 @@ def command(
         raise click.UsageError("--content needs --format text.")
     with options.reading(files) as inputs:
         prefix = trace.lower().removeprefix("0x")
-        explain(inputs, settings, prefix, form, sys.stdout, failed=failed, content=content)
+        explain(inputs, settings, prefix, form, sys.stdout, failed=failed, content=content, whole=whole)

@@ -12,7 +12,8 @@ import msgspec
 from markupsafe import Markup
 
 from steadyspan.analysis import figures
-from steadyspan.analysis.report.quotes import places_of, quotes
+from steadyspan.analysis.report.actions import actions
+from steadyspan.analysis.report.quotes import Quotes
 from steadyspan.analysis.report.summary import Run, Summary
 from steadyspan.analysis.report.timeline import Timeline
 from steadyspan.analysis.report.turns import turns
@@ -31,7 +32,7 @@ class _Entry(NamedTuple):
     importance: tuple[int, int, bool, int]
     position: int
     row: bytes
-    quotable: dict[tuple[str, str], str]  # By trace and span id: the page's key for the onset and the alarm.
+    quotable: tuple[RunReport, Sequence[JudgedStep]] | None
 
 
 def write_page(
@@ -47,13 +48,24 @@ def write_page(
         summary.add(run)
         timeline.add(run.start, run.pattern)
         entry = _entry(position, run, report, steps, settings)
+        if quote_from and run.state != "stable":
+            entry = entry._replace(quotable=(report, steps))
         heapq.heappush(kept, entry)
         size += len(entry.row) + 1
         while size > MAX_DATA_BYTES:
             size -= len(heapq.heappop(kept).row) + 1
     kept.sort(key=lambda entry: (entry.importance, -entry.position), reverse=True)
-    wanted = {ids: key for entry in kept[:_QUOTED_RUNS] for ids, key in entry.quotable.items()}
-    quoted = {wanted[ids]: quote for ids, quote in quotes(quote_from, wanted).items()} if quote_from else {}
+    quoted = {}
+    if quote_from:
+        wanted = [entry.quotable for entry in kept[:_QUOTED_RUNS] if entry.quotable]
+        quotes = Quotes(quote_from, settings, {trace for found in wanted for trace in trace_ids(*found)})
+        for report, steps in wanted:
+            for one in actions(turns(steps, report.verdict), quotes):
+                if one.marks:
+                    quoted[f"{report.trace_id:032x}{one.span_id:016x}"] = {
+                        one.name: one.text,
+                        "result": one.result,
+                    }
     templates = files("steadyspan.analysis.report") / "templates"
     script = (templates / "report.js").read_text(encoding="utf-8")
     environment = jinja2.Environment(
@@ -78,15 +90,13 @@ def _entry(
     position: int, run: Run, report: RunReport, steps: Sequence[JudgedStep], settings: Settings
 ) -> _Entry:
     """A row is a bare list, to keep the page small. report.js names its fields."""
-    suspect, detail, quotable = run.suspect, None, {}
+    suspect, detail = run.suspect, None
     agent = (suspect and suspect.agent) or run.agent
     if run.state != "stable":
         rows = turns(steps, report.verdict)
         agents = {name: at for at, name in enumerate(dict.fromkeys(row.agent for row in rows))}
         onset = next(([at, row.onset] for at, row in enumerate(rows) if row.onset), None)
         alarm = next(([at, row.alarm] for at, row in enumerate(rows) if row.alarm), None)
-        places = places_of(steps, {span for row in rows for span in row.milestones().values()})
-        quotable = {place: run.trace_id + span for span, place in places.items()}
         detail = [
             run.evidence,
             run.suggestion,
@@ -121,7 +131,7 @@ def _entry(
         detail,
         " ".join(f"{trace_id:032x}" for trace_id in trace_ids(report, steps)[1:]),
     ]
-    return _Entry(run.severity, position, _embeddable(row), quotable)
+    return _Entry(run.severity, position, _embeddable(row), None)
 
 
 def _embeddable(value: object) -> bytes:

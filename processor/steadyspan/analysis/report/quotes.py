@@ -1,35 +1,111 @@
-"""Excerpts of spans' text. Only `--content` brings any into a report."""
+"""Reads the text of some runs back from the files, as judging keeps none. Only `--content` does this."""
 
 import re
-from collections.abc import Container, Iterable
-from typing import TypeAlias
+from collections.abc import Container
 
+from steadyspan.analysis import load
+from steadyspan.analysis.report import excerpts
+from steadyspan.dialects.outcome_table import load_outcomes
+from steadyspan.dialects.payload import Payloads, parse
+from steadyspan.dialects.reader import Reader
+from steadyspan.dialects.results import Envelopes
+from steadyspan.dialects.step import UNKNOWN, Step
 from steadyspan.inputs.files import Inputs
-from steadyspan.runs.replay import JudgedStep
+from steadyspan.inputs.raw import RawSpan
+from steadyspan.kernels.text import Digest, digest, utf8
+from steadyspan.settings import Settings
 
-Quote: TypeAlias = dict[str, str]  # By attribute name.
-
-_CONTENT = re.compile(r"message|argument|result|prompt|completion|content$|put\.value$|tool_(args|response)")
-_FIELDS, _CHARACTERS = 6, 400
-
-
-def places_of(steps: Iterable[JudgedStep], span_ids: Container[str]) -> dict[str, tuple[str, str]]:
-    """The hex trace and span id of each of these spans. A run can lie in several traces."""
-    places = ((f"{step.trace_id:032x}", f"{step.record.span_id:016x}") for step in steps)
-    return {place[1]: place for place in places if place[1] in span_ids}
+_MARK = "\ufdd0"  # A code point that Unicode keeps for a program's own use.
+_MEDIUM = re.compile(f"{_MARK}[a-p]{{16}}{_MARK}")
 
 
-def quotes(inputs: Inputs, wanted: Container[tuple[str, str]]) -> dict[tuple[str, str], Quote]:
-    """By hex trace and span id. It reads the files again, as judging keeps no text."""
-    found = {}
-    for span in inputs.spans():
-        if (key := (span.trace_id.hex(), f"{span.span_id:016x}")) in wanted:
-            in_events = {f"{event} {k}": v for event, values in span.events for k, v in values.items()}
-            fields = {**span.attributes, **in_events, "status message": span.error}
-            texts = [(name, str(value)) for name, value in fields.items() if value and _CONTENT.search(name)]
-            found[key] = {_cut(name): _cut(text) for name, text in texts[-_FIELDS:]}  # The newest come last.
-    return found
+class Quotes:
+    """One line for each text in some traces. None is a text that the spans do not hold.
+
+    A text is found by its digest, so it does not matter which span held it.
+    """
+
+    def __init__(
+        self, inputs: Inputs, settings: Settings, trace_ids: Container[int], width: int = 300
+    ) -> None:
+        """Reads the files once, and keeps at most `width` characters of each text."""
+        self._width = width
+        self._lines: dict[tuple[str | int, int], str] = {}
+        self._errors: dict[int, str] = {}  # Masked messages, by fingerprint.
+        self._envelopes = Envelopes(load_outcomes(settings.outcomes))
+        load.Traces(inputs, _Quoting(settings, trace_ids, self)).close()
+
+    def message(self, text: Digest | None) -> str | None:
+        """A step's `user_input` or `output`."""
+        return self._lines.get(("message", hash(text)))
+
+    def arguments(self, call: Step) -> str | None:
+        return self._lines.get(("arguments", hash(call.arguments)))
+
+    def result(self, call: Step) -> str | None:
+        """Of a tool or model call that failed, the error."""
+        if not call.has_failed():
+            return self._lines.get(("result", hash(call.result)))
+        texts = *filter(None, (call.result, call.error)), None
+        found = (self._lines.get((call.fingerprint, hash(text))) for text in texts)
+        return next((line for line in found if line is not None), None)
+
+    def _add(self, step: Step) -> None:
+        """`step` has texts in place of digests."""
+        for said in step.user_input, step.output:
+            if said is not None:
+                self._keep("message", said, excerpts.one_line(_text(said)), keep_end=True)
+        if step.arguments is not None:
+            self._keep("arguments", step.arguments, excerpts.of_arguments(_text(step.arguments)))
+        if step.has_failed():
+            self._add_failure(step)
+        elif step.result is not None:
+            self._keep("result", step.result, excerpts.one_line(self._output(step.result)), keep_end=True)
+        for call in step.inferred_calls:
+            self._add(call)
+
+    def _add_failure(self, step: Step) -> None:
+        message = self._errors.get(step.fingerprint, "")
+        outputs = [self._output(text, has_error=True) for text in (step.result, step.error) if text]
+        line = next(filter(None, (excerpts.of_error(output, message) for output in outputs)), None)
+        line = line or excerpts.one_line("\n".join(dict.fromkeys(outputs)).strip() or message)
+        self._keep(step.fingerprint, step.result or step.error, line)
+        self._keep(step.fingerprint, None, excerpts.one_line(message))
+
+    def _output(self, result: bytes, has_error: bool = False) -> str:
+        """A result without its envelope."""
+        text = _text(result)
+        if text.startswith("{") and isinstance(value := parse(text), dict):
+            text = self._envelopes.open(value, text, UNKNOWN, has_error)[0] or text
+        return self._envelopes.strip(text)[0]
+
+    def _keep(self, role: str | int, text: bytes | None, line: str, keep_end: bool = False) -> None:
+        found_by = None if text is None else digest(text.replace(_MARK.encode(), b""))
+        self._lines[role, hash(found_by)] = excerpts.clip(line, self._width, keep_end)
 
 
-def _cut(text: str) -> str:
-    return text if len(text) <= _CHARACTERS else f"{text[: _CHARACTERS // 2]} … {text[-_CHARACTERS // 2 :]}"
+def _text(kept: bytes) -> str:
+    return _MEDIUM.sub("[media]", kept.decode(errors="replace"))
+
+
+class _Texts(Payloads):
+    """Keeps each text where a digest would go, and marks the words that stand for media."""
+
+    digest = staticmethod(utf8)
+
+    def media_word(self, media: str | bytes) -> str | None:
+        word = super().media_word(media)
+        return word and _MARK + word + _MARK
+
+
+class _Quoting(Reader):
+    """Hands the steps of the wanted traces to `quotes`, and keeps nothing itself."""
+
+    def __init__(self, settings: Settings, trace_ids: Container[int], quotes: Quotes) -> None:
+        super().__init__(settings, _Texts)
+        self.classifier = self.classifier.keeping(quotes._errors)
+        self._trace_ids, self._add = trace_ids, quotes._add
+
+    def read(self, span: RawSpan) -> None:
+        if int.from_bytes(span.trace_id) in self._trace_ids and (step := super().read(span)):
+            self._add(step)
