@@ -199,3 +199,24 @@ def test_every_captured_text_is_found_again(data):
         for action in actions(turns(steps, report.verdict), quotes):
             assert (action.text_id is None) == (action.text is None)
             assert action.result_id is None or action.result is not None
+
+
+def test_a_stable_run_is_told_what_to_fix(explain):
+    calls = [*reads(3), ("bash", "javac Sum.java", "bash: javac: command not found"), *reads(6)[3:]]
+    lines = explain(playing(calls)).splitlines()
+    assert lines[0].startswith("stable: healthy")
+    assert re.match(r"Problem +bash .*once in turn 4", lines[1]) and re.match(r"Fix +Install", lines[2])
+
+
+def test_an_error_that_comes_back_later_points_to_its_first_turn(explain):
+    failing = ("bash", "javac Sum.java", "bash: javac: command not found")
+    text = explain(playing([*reads(2), failing, *reads(9)[2:], failing]))
+    assert re.search(r"\n +11 .*missing_dependency: the same error as in turn 3\n", text)
+
+
+@pytest.mark.parametrize(
+    "form", ["0x{}", " {:.8}-{:.0} ", "00-{}-b7ad6b7169203331-01", "traceparent: 00-{}-b7ad6b7169203331-01"]
+)
+def test_a_trace_id_is_taken_as_it_is_pasted(form, requests, explain):
+    trace = spans_of(requests[2:3])[0]["traceId"]
+    assert explain(requests, "--trace", form.format(trace, "").upper()).startswith("unstable: tool_loop")

@@ -1,3 +1,4 @@
+import re
 import sys
 from pathlib import Path
 
@@ -10,7 +11,10 @@ from steadyspan.settings import Settings
 @click.command()
 @options.files
 @click.option(
-    "--trace", metavar="ID", default="", help="The trace id, or its start. By default the worst run."
+    "--trace",
+    metavar="ID",
+    default="",
+    help="The trace id, its start or a traceparent. By default the worst run.",
 )
 @click.option("--failed", is_flag=True, help="The run failed, whatever its spans say: name three suspects.")
 @click.option("--content", is_flag=True, help="Show each call and the telling part of its result.")
@@ -35,5 +39,13 @@ def command(
     if content and form != "text":
         raise click.UsageError("--content needs --format text.")
     with options.reading(files) as inputs:
-        prefix = trace.lower().removeprefix("0x")
-        explain(inputs, settings, prefix, form, sys.stdout, failed=failed, content=content, whole=whole)
+        explain(
+            inputs, settings, _trace_id(trace), form, sys.stdout, failed=failed, content=content, whole=whole
+        )
+
+
+def _trace_id(pasted: str) -> str:
+    """Without `0x`, dashes, or the rest of a traceparent."""
+    text = pasted.strip().lower()
+    header = re.search(r"\b[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}\b", text)
+    return header[1] if header else text.removeprefix("0x").replace("-", "")

@@ -26,6 +26,7 @@ class Action(Struct, gc=False):
     text: str | None = None  # The message, the arguments or the reply.
     result: str | None = None  # Of a failure, the error.
     said: str | None = None  # What the model wrote beside its calls. The first of them has it.
+    like: Turn | None = None  # Its agent's first turn with the same error, or the same text and result.
     # Equal numbers mean the same text, and the same result or error. None is unknown.
     text_id: int | None = None
     result_id: int | None = None
@@ -46,24 +47,39 @@ class Action(Struct, gc=False):
 def actions(turns: Sequence[Turn], quotes: Quotes | None = None) -> list[Action]:
     """Every turn has at least one."""
     found: list[Action] = []
+    is_alarmed = False
     for turn in turns:
         own = list(_of_turn(turn, quotes))
         done = [action for action in own if action.kind != "user"]
         done[0].tokens = turn.tokens
-        worst = "alarm" if turn.state == "unstable" else "warning"
-        for mark, span in ("onset", turn.onset), (worst, turn.alarm):
-            if span:
-                next((one for one in done if one.span_id == int(span, 16)), done[0]).marks += (mark,)
+        if turn.onset:  # The suspect of a failed run can also be a step after the alarm.
+            _mark(done, turn.onset, "suspect" if is_alarmed else "onset")
+        if turn.alarm:
+            _mark(done, turn.alarm, "alarm" if turn.state == "unstable" else "warning")
+            is_alarmed = True
         found += own
-    if quotes:
-        _drop_preambles([action for action in found if action.kind == "call"])
+    _link_repeats(found)
+    calls = [action for action in found if action.text and action.kind == "call"]
+    for call, text in zip(calls, without_preambles([call.text or "" for call in calls]), strict=True):
+        call.text = text
     return found
 
 
-def _drop_preambles(calls: Sequence[Action]) -> None:
-    shorter = without_preambles({call.text for call in calls if call.text})
-    for call in calls[1:]:  # The first shows what is left out of the rest.
-        call.text = call.text and shorter.get(call.text, call.text)
+def _mark(of_turn: Sequence[Action], span_id: str, mark: str) -> None:
+    next((action for action in of_turn if action.span_id == int(span_id, 16)), of_turn[0]).marks += (mark,)
+
+
+def _link_repeats(found: Sequence[Action]) -> None:
+    first: dict[object, Turn] = {}
+    for action in found:
+        if action.failed:
+            same: tuple[int | None, ...] = (action.result_id,)
+        else:
+            same = (action.text_id, action.result_id) if action.kind == "call" else (action.text_id,)
+        if None not in same:
+            turn = first.setdefault((action.turn.agent, action.kind, action.tool, same), action.turn)
+            # A lower number, as another invocation counts from 1 again.
+            action.like = turn if (turn.turn or 0) < (action.turn.turn or 0) else None
 
 
 def _of_turn(turn: Turn, quotes: Quotes | None) -> Iterator[Action]:

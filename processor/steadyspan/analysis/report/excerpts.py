@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any
 
 from steadyspan.dialects.payload import parse
@@ -17,6 +17,7 @@ _WORD = re.compile(r"[^\W_]")
 _MASK = re.compile(r"<\w+>")
 _OPENER = re.compile(r"""(?:&&|;|⏎) |[({]["'`]?|[:=] ?["'`]""")
 _PREAMBLE = range(12, 61)  # Its length.
+_CROSSES = "✕✘×✗●"  # They tell a failed test's line from others that name it.
 _MIN_SHARING = 5
 _MAX_PARTS = 6  # Of a message, between its masks.
 _MAX_LEAD_IN = 80  # Of a line, before the error in it.
@@ -60,34 +61,39 @@ def _written(value: Any) -> str:
     return _BREAK.join(filter(None, (" ".join(line.split()) for line in ends(text).splitlines()))) or '""'
 
 
-def without_preambles(calls: Collection[str]) -> dict[str, str]:
-    """Shorter forms of those long calls that open as a third of all do, such as with `cd /work/repo && `."""
+def without_preambles(calls: Sequence[str]) -> list[str]:
+    """Where a third of the calls open alike, as with `cd /work/repo && `, only the first long one shows it."""
     openings = {
         call: [call[: at.end()] for at in _OPENER.finditer(call, 0, _PREAMBLE[-1]) if at.end() in _PREAMBLE]
         for call in calls
     }
     counts = Counter(opening for found in openings.values() for opening in found)
-    common = {opening for opening, count in counts.items() if count >= max(_MIN_SHARING, len(calls) / 3)}
-    return {
-        call: "…" + call.removeprefix(opening)
-        for call, found in openings.items()
-        for opening in found  # The longest comes last.
-        if opening in common and len(call) > _PREAMBLE[-1]
-    }
+    common = {opening for opening, count in counts.items() if count >= max(_MIN_SHARING, len(openings) / 3)}
+    shorter, shown = [], set()
+    for call in calls:
+        opening = max(common.intersection(openings[call]), key=len, default="")
+        is_cut = opening and opening in shown and len(call) > _PREAMBLE[-1]
+        shorter.append("…" + call.removeprefix(opening) if is_cut else call)
+        shown.add(opening)
+    return shorter
 
 
 def of_error(output: str, message: str) -> str | None:
     """The error as the output words it, given the classifier's masked message. None if it is not there."""
     text, places = ends(output), []
     for line in message.splitlines():
-        # Masking also drops some quotes and spaces, so only the words are looked for.
-        parts = [r"\W+".join(words) for part in _MASK.split(line) if (words := re.findall(r"\w+", part))]
-        # The groups are atomic, so that a message with many masks cannot make the search slow.
-        pattern = "".join(
-            f"(?>.*?{part})" if at else rf"\b{part}" for at, part in enumerate(parts[:_MAX_PARTS])
-        )
-        if parts and (found := re.search(pattern, text)):
+        if found := re.search(_unmasked(line), text):
             places.append(max(text.rfind("\n", 0, found.start()) + 1, found.start() - _MAX_LEAD_IN))
     if len(places) > 1:  # The lines of a failed check lie far apart.
         return one_line("\n".join(text[at:].partition("\n")[0] for at in sorted(set(places))))
     return one_line(text[places[0] :]) if places else None
+
+
+def _unmasked(line: str) -> str:
+    """An expression for a masked line. Masking also drops some quotes and spaces, so it looks for words."""
+    parts = [r"\W+".join(words) for part in _MASK.split(line) if (words := re.findall(r"\w+", part))]
+    if not parts:
+        return "(?!)"
+    lead = line[0] + r".{0,20}?" if line[0] in _CROSSES else r"\b"
+    # The groups are atomic, so that a message with many masks cannot make the search slow.
+    return lead + "".join(f"(?>.*?{part})" if at else part for at, part in enumerate(parts[:_MAX_PARTS]))

@@ -1,15 +1,16 @@
 """One run: its verdict and its fix, then what the agent did."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-import msgspec
 from rich.table import Table
 from rich.text import Text
 
 from steadyspan.analysis import load, terminal
 from steadyspan.analysis.figures import dollars, indented_json, plural
+from steadyspan.analysis.problems import words
+from steadyspan.analysis.problems.charges import charges
 from steadyspan.analysis.report.actions import actions
 from steadyspan.analysis.report.quotes import Quotes
 from steadyspan.analysis.report.story import print_story
@@ -26,6 +27,7 @@ from steadyspan.settings import Settings
 
 _BARS = "▁▂▃▄▅▆▇█"
 _SPARK_WIDTH = 60
+_PROBLEMS = 3
 _QUOTE_WIDTH = 400
 
 
@@ -70,25 +72,25 @@ def write_run(
     quotes: Quotes | None = None,
     whole: bool = False,
 ) -> None:
-    run, rows = Run.of(report, Prices(settings)), turns(steps, report.verdict)
+    prices = Prices(settings)
+    run, rows = Run.of(report, prices), turns(steps, report.verdict)
     leads = suspects(report.verdict, report.candidates) if run.failed or run.state == "unstable" else []
     if form == "json":
         ranked, table = [lead._asdict() for lead in leads], [row.to_dict() for row in rows]
-        out.write(
-            indented_json({**msgspec.structs.asdict(run), "suspects": ranked, "turn_table": table}) + "\n"
-        )
+        out.write(indented_json({**run.to_dict(), "suspects": ranked, "turn_table": table}) + "\n")
         return
     console, done = terminal.console(out), actions(rows, quotes)
     console.print(_headline(run))
-    facts: dict[str, str | Text | None] = {
-        "Evidence": run.evidence,
-        "Fix": run.suggestion and Text(printable(run.suggestion), "cyan"),
-        "Suspect": str(run.suspect) if run.suspect else None,
-        "Spend": _spend(run),
-        "Energy": _sparkline(rows, settings.unstable_energy),
-        "Signals": ", ".join(run.signals),
-        "Trace": _place(run, len(trace_ids(report, steps))) if report.trace_id else None,
-    }
+    facts: list[tuple[str, str | Text | None]] = [
+        ("Evidence", run.evidence),
+        ("Fix", _advice(run.suggestion)),
+        *_problems(report, steps, prices),
+        ("Suspect", str(run.suspect) if run.suspect else None),
+        ("Spend", _spend(run)),
+        ("Energy", _sparkline(rows, settings.for_agent(run.suspect_agent or run.agent).unstable_energy)),
+        ("Signals", ", ".join(run.signals)),
+        ("Trace", _place(run, len(trace_ids(report, steps))) if report.trace_id else None),
+    ]
     console.print(_facts(facts), "")
     print_story(console, done, is_quoted=quotes is not None, whole=whole)
     # Unless the run failed, a step that shows no fault is no cause of anything.
@@ -107,6 +109,28 @@ def _headline(run: Run) -> Text:
         notes = [f"confidence {run.confidence:.2f}", *["since recovered"] * run.recovered]
     notes += ["the run failed"] * run.failed
     return Text.assemble((f"{run.state}: {run.pattern}", STATE_STYLES[run.state]), f" ({', '.join(notes)})")
+
+
+def _problems(
+    report: RunReport, steps: Sequence[JudgedStep], prices: Prices
+) -> Iterator[tuple[str, str | Text | None]]:
+    """What cost the run most, beside being stuck. A stable run can have plenty to fix."""
+    found = [
+        (key, charge)
+        for key, charge in charges(report, steps, prices).items()
+        if key.kind not in ("stuck", "turn_cap") and charge.tokens
+        if key.fingerprint is None or key.fingerprint != report.verdict.fingerprint
+    ]
+    found.sort(key=lambda pair: -pair[1].tokens)
+    for key, charge in found[: _PROBLEMS - (report.verdict.state != "stable")]:
+        times = "once" if charge.calls == 1 else f"{charge.calls:,} times, first"
+        where = f"{times} in turn {charge.first.attributes['steadyspan.turn']}"
+        yield "Problem", f"{words.title(key, charge.is_vague)} ({where}; {charge.tokens:,} tokens)"
+        yield "Fix", _advice(words.suggestion(key, charge.is_vague))
+
+
+def _advice(suggestion: str | None) -> Text | None:
+    return Text(printable(suggestion), "cyan") if suggestion else None
 
 
 def _spend(run: Run) -> str:
@@ -129,11 +153,11 @@ def _place(run: Run, traces: int) -> str:
     return ", ".join(filter(None, parts))
 
 
-def _facts(facts: dict[str, str | Text | None]) -> Table:
+def _facts(facts: Sequence[tuple[str, str | Text | None]]) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold", no_wrap=True)
     table.add_column(overflow="fold")
-    for label, text in facts.items():
+    for label, text in facts:
         if text:
             table.add_row(label, printable(text) if isinstance(text, str) else text)
     return table
@@ -142,10 +166,10 @@ def _facts(facts: dict[str, str | Text | None]) -> Table:
 def _sparkline(rows: Sequence[Turn], full_scale: float) -> Text | None:
     """A long run is drawn as the peaks of equal stretches."""
     known = [(row.energy, row.state) for row in rows if row.energy is not None]
-    if not known:
+    if not any(energy for energy, _ in known):
         return None
     peak, line = max(known)[0], Text()
     for _, stretch in itertools.groupby(range(len(known)), lambda at: at * _SPARK_WIDTH // len(known)):
         energy, state = max(known[at] for at in stretch)
         line.append(_BARS[round(energy / max(peak, full_scale) * (len(_BARS) - 1))], STATE_STYLES[state])
-    return line.append(f"  peak {peak:.1f}")
+    return line.append(f"  peak {peak:.1f}; unstable from {full_scale:g}")

@@ -21,7 +21,7 @@ from steadyspan.analysis.report.turns import Turn
 
 MAX_PERIOD = 6  # The most actions in a cycle.
 _LONG_REPEAT = 6  # Rounds, from which a repeat always has its own row.
-_MIN_STREAK = 4  # Rows.
+_MIN_STREAK = 3  # Rows.
 _VARIANTS = 3
 _NAMED = 4  # Tools or causes in a summary.
 
@@ -175,7 +175,8 @@ def sum_up_plain_calls(rows: Sequence[Row]) -> list[Row]:
 
     def agent_if_plain(row: Row) -> Hashable:
         first = row.actions[0]
-        tells = first.failed or first.text or first.result or _is_stuck(row) or _is_marked(row)
+        is_stuck = _is_stuck(row) or (first.like and first.turn.state != "stable")
+        tells = first.failed or first.text or first.result or is_stuck or _is_marked(row)
         return first.kind == "call" and not tells and (first.turn.agent, first.turn.state)
 
     summed = []

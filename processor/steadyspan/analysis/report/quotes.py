@@ -5,9 +5,9 @@ from collections.abc import Container
 
 from steadyspan.analysis import load
 from steadyspan.analysis.report import excerpts
+from steadyspan.analysis.traces import OnlyTraces
 from steadyspan.dialects.outcome_table import load_outcomes
 from steadyspan.dialects.payload import Payloads, parse
-from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.results import Envelopes
 from steadyspan.dialects.step import UNKNOWN, Step
 from steadyspan.inputs.files import Inputs
@@ -81,6 +81,7 @@ class Quotes:
 
     def _keep(self, role: str | int, text: bytes | None, line: str, keep_end: bool = False) -> None:
         found_by = None if text is None else digest(text.replace(_MARK.encode(), b""))
+        line = line.encode(errors="replace").decode()  # JSON arguments can spell a lone surrogate.
         self._lines[role, hash(found_by)] = excerpts.clip(line, self._width, keep_end)
 
 
@@ -98,14 +99,14 @@ class _Texts(Payloads):
         return word and _MARK + word + _MARK
 
 
-class _Quoting(Reader):
-    """Hands the steps of the wanted traces to `quotes`, and keeps nothing itself."""
+class _Quoting(OnlyTraces):
+    """Hands the steps to `quotes`, and keeps nothing itself."""
 
     def __init__(self, settings: Settings, trace_ids: Container[int], quotes: Quotes) -> None:
-        super().__init__(settings, _Texts)
+        super().__init__(settings, trace_ids, _Texts)
         self.classifier = self.classifier.keeping(quotes._errors)
-        self._trace_ids, self._add = trace_ids, quotes._add
+        self._add = quotes._add
 
     def read(self, span: RawSpan) -> None:
-        if int.from_bytes(span.trace_id) in self._trace_ids and (step := super().read(span)):
+        if step := super().read(span):
             self._add(step)

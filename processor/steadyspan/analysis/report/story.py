@@ -6,26 +6,18 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from steadyspan.analysis.figures import plural
 from steadyspan.analysis.report.actions import Action
+from steadyspan.analysis.report.entries import Entry, Item, entry
 from steadyspan.analysis.report.excerpts import clip
-from steadyspan.analysis.report.folding import (
-    Row,
-    fold,
-    results,
-    sameness,
-    shorten,
-    sum_up_plain_calls,
-    variants,
-)
+from steadyspan.analysis.report.folding import Row, fold, shorten, sum_up_plain_calls
 from steadyspan.analysis.terminal import STATE_STYLES, printable
-from steadyspan.verdict import STATES
 
 _MAX_LINES, _MAX_QUOTED_LINES = 40, 90
-_MAX_NAME = 24
+_MAX_AGENT, _MAX_TOOL = 24, 48
 _MIN_WIDTH = 30  # For the text beside the columns, however narrow the terminal.
-_SHARED_WIDTH = 80  # From here up, a call and its result can share a line.
+_SHARED_WIDTH = 70  # From here up, a call and its result can share a line.
 _TO_THE_LEFT = ("Agent", "State")
+_ARROW = "  → "
 
 
 def print_story(console: Console, done: Sequence[Action], *, is_quoted: bool, whole: bool) -> None:
@@ -38,13 +30,13 @@ def print_story(console: Console, done: Sequence[Action], *, is_quoted: bool, wh
     width, is_tight = max(console.width - beside, _MIN_WIDTH), False
     if not whole:
         limit = _MAX_QUOTED_LINES if is_quoted else _MAX_LINES
-        is_tight = width >= _SHARED_WIDTH and sum(len(_lines(row, width, False)) for row in rows) > limit
-        rows = shorten(rows, limit, lambda row: len(_lines(row, width, is_tight)))
+        is_tight = width >= _SHARED_WIDTH and sum(len(_lines(entry(row), width)) for row in rows) > limit
+        rows = shorten(rows, limit, lambda row: len(_lines(entry(row), width, is_tight)))
     widths = _widths(headers, rows)
     console.print(_line(widths, {name: Text(name) for name in headers}, Text("What happened")), style="bold")
     for row in rows:
         cells = _cells(row)
-        for text in _lines(row, width, is_tight):
+        for text in _lines(entry(row), width, is_tight):
             text.truncate(width, overflow="ellipsis")
             console.print(_line(widths, cells, text), soft_wrap=True)
             cells = {}
@@ -79,23 +71,17 @@ def _headers(done: Sequence[Action]) -> list[str]:
 
 def _cells(row: Row) -> dict[str, Text]:
     """A row of several turns has their tokens in all, and the highest of their other figures."""
-    turns, tokens = row.turns, sum(action.tokens for action in row.actions)
-    agents = {turn.agent for turn in turns}
-    state = max((turn.state for turn in turns), key=STATES.index)
+    shown, turns = entry(row), row.turns
     growth = max((turn.growth_ratio for turn in turns if turn.growth_ratio is not None), default=None)
     energy = max((turn.energy for turn in turns if turn.energy is not None), default=None)
     return {
-        "Agent": Text(plural(len(agents), "agent") if len(agents) > 1 else _agent(row.actions[0])),
-        "Turn": Text(row.turn_range or "…"),
-        "Tokens": Text(f"{tokens:,}" if tokens else "", "dim"),
+        "Agent": Text(_clipped(shown.agent, _MAX_AGENT)),
+        "Turn": Text(shown.turns),
+        "Tokens": Text(f"{shown.tokens:,}" if shown.tokens else "", "dim"),
         "Growth": Text("" if growth is None else f"{growth:.2f}"),
         "Energy": Text("" if energy is None else f"{energy:.1f}"),
-        "State": Text("" if state == "stable" else state, STATE_STYLES[state]),
+        "State": Text("" if shown.state == "stable" else shown.state, STATE_STYLES[shown.state]),
     }
-
-
-def _agent(action: Action) -> str:
-    return clip(printable(action.turn.agent or "(unnamed)"), _MAX_NAME, keep_end=True)
 
 
 def _widths(headers: Sequence[str], rows: Sequence[Row]) -> dict[str, int]:
@@ -110,72 +96,51 @@ def _line(widths: dict[str, int], cells: dict[str, Text], last: Text) -> Text:
     return Text("  ").join([*padded, last])
 
 
-def _lines(row: Row, width: int, is_tight: bool) -> list[Text]:
-    """`is_tight`: a call and its result share a line."""
-    if not row.period:
-        lines = [Text(clip(printable(row.summary), width), "italic")]
-    elif len(row.actions) == 1:
-        lines = _of_action(row.actions[0], width, is_tight)
-    elif row.period == 1:
-        lines = _of_repeats(row.actions, row.summary, width)
+def _lines(shown: Entry, width: int, is_tight: bool = False) -> list[Text]:
+    """`is_tight`: a call that went well shares a line with its result."""
+    if shown.heading:
+        lines = [Text(printable(shown.heading), "bold" if shown.items else "italic")]
+        lines += [Text("│ ") + line for item in shown.items for line in _of_item(item, width - 2, False)]
     else:
-        lines, several = [Text(row.summary, "bold")], len({turn.agent for turn in row.turns}) > 1
-        for repeats in row.cycle:
-            who = f"{_agent(repeats[0])}, turns {Row(repeats).turn_range or '…'}: " if several else ""
-            first, *rest = _of_repeats(repeats, sameness(repeats), width - 2)
-            lines += [Text("│ ") + line for line in (Text(who) + first, *rest)]
-    if marks := [f"{mark} at turn {action.turn.turn}" for action in row.actions for mark in action.marks]:
-        lines.append(Text(f"▲ {', '.join(marks)}", "bold"))
-    return lines
+        lines = _of_item(shown.items[0], width, is_tight)
+    return lines + [Text(f"▲ {shown.marks}", "bold")] * bool(shown.marks)
 
 
-def _title(action: Action) -> Text:
-    name = clip(printable(action.name), 2 * _MAX_NAME, keep_end=True)
-    title = Text.assemble((name, "blue" if action.kind == "call" else "magenta"))
-    if action.failed:
-        title.append(f" ✗ {action.cause or 'failed'}", "red")
-    elif action.outcome == "pending":
-        title.append(" pending", "yellow")
-    return title
-
-
-def _of_repeats(repeats: Sequence[Action], summary: str, width: int) -> list[Text]:
-    """One place in a repeat: its different calls, then its results."""
-    lines = [_title(repeats[-1]) + Text(f": {summary}" if summary else "", "bold")]
-    texts, left_out = variants(repeats)
-    lines += [Text(f"  {clip(printable(text), width - 2)}") for text in texts]
-    if left_out:
-        lines.insert(-1, Text(f"  … {left_out:,} more", "italic"))
-    is_varied = len({one.fingerprint or one.result_id for one in repeats}) > 1
-    for action, count in results(repeats):
-        which = "" if not is_varied else f"×{count:,}: " if action.failed else "last: "
-        lines += _result(action, width, f"  → {which}")
-    return lines
-
-
-def _of_action(action: Action, width: int, is_tight: bool) -> list[Text]:
-    asked = _title(action)
-    if action.text or (action.text == "" and action.kind != "call"):
-        text, room = printable(action.text) or "(no text)", width - asked.cell_len - 2
-        asked.append(f"  {text if action.kind == 'call' else clip(text, room, keep_end=True)}")
-    if action.failed or action.result is None or not is_tight:
-        return [asked, *_result(action, width, "  → ")]
-    # The call gets the room that a short result leaves, and at least three fifths of the line.
-    needed = cell_len(action.result or "(no output)") + 4
-    asked.truncate(max(width - needed, width * 3 // 5), overflow="ellipsis")
-    return [asked + _result(action, width - asked.cell_len, "  → ")[0]]
-
-
-def _result(action: Action, width: int, lead: str) -> list[Text]:
-    """An error gets up to two lines."""
-    if action.result is None:
-        return []
-    text, room = (
-        printable(action.result) or ("(no message)" if action.failed else "(no output)"),
-        width - len(lead),
+def _of_item(item: Item, width: int, is_tight: bool) -> list[Text]:
+    failed = item.status.startswith("✗")
+    title = Text.assemble(
+        item.who and f"{_clipped(item.who, 2 * _MAX_AGENT)}: ",
+        (_clipped(item.name, _MAX_TOOL), "blue" if item.kind == "call" else "magenta"),
+        (item.status and f" {item.status}", "red" if failed else "yellow"),
+        (item.note and f": {item.note}", "bold"),
     )
-    if not action.failed:
-        return [Text(lead + clip(text, room, keep_end=True), "dim")]
+    # The start of a call says most, whereas a message often ends in its point.
+    texts = [printable(text) for text in item.texts]
+    if item.note or len(texts) != 1:
+        lines = [title, *(Text(f"  {clip(text, width - 2, item.kind != 'call')}") for text in texts)]
+    else:
+        lines = [title + f"  {clip(texts[0], width - title.cell_len - 2, item.kind != 'call')}"]
+    if item.left_out:
+        lines.insert(-1, Text(f"  … {item.left_out:,} more", "italic"))
+    for label, result in item.results:
+        lead = _ARROW + label
+        if failed:
+            lines += _of_error(lead, printable(result), width - len(lead))
+            continue
+        if is_tight:  # The call gets the room that a short result leaves, and at least three fifths.
+            lines[-1].truncate(max(width - cell_len(lead + result), width * 3 // 5), overflow="ellipsis")
+        else:
+            lines.append(Text())
+        lines[-1].append(lead + _clipped(result, width - lines[-1].cell_len - len(lead)), "dim")
+    return lines
+
+
+def _of_error(lead: str, text: str, room: int) -> list[Text]:
+    """An error gets up to two lines."""
     first = text if len(text) <= room else text[: room + 1].rpartition(" ")[0] or text[:room]
-    rest = clip(text[len(first) :].strip(), room)
+    rest = text[len(first) :].strip()
     return [Text(lead + first, "red"), *[Text(" " * len(lead) + rest, "red")] * bool(rest)]
+
+
+def _clipped(text: str, width: int) -> str:
+    return clip(printable(text), width, keep_end=True)

@@ -52,6 +52,8 @@ def turns(steps: Iterable[JudgedStep], verdict: Verdict) -> list[Turn]:
     """In the order in which they were judged."""
     rows: list[Turn] = []
     latest: dict[_Key, Turn] = {}
+    by_parent: dict[tuple[str | None, int | None, int], Turn] = {}
+    before: list[Turn | None] = []  # For each turn, the last one under the same span.
     alarmed = verdict.state == "stable"
     onset = verdict.suspect.span_id if verdict.suspect and not alarmed else None
     onset_id = onset and int(onset, 16)
@@ -59,10 +61,13 @@ def turns(steps: Iterable[JudgedStep], verdict: Verdict) -> list[Turn]:
         ours: dict[str, Any] = judged.attributes
         step, span_id = judged.step, judged.record.span_id
         key = (judged.agent, ours.get("steadyspan.turn"))
-        row = latest.get(key)
+        # Instances of one agent that work side by side have turns of the same number.
+        sibling = (*key, judged.record.parent_id)
+        row = (None if judged.is_duplicate else by_parent.get(sibling)) or latest.get(key)
         # Each invocation of an agent counts its turns from 1, so a number can recur.
         if row is None or (step.kind == MODEL and row.model and not judged.is_duplicate):
-            row = latest[key] = Turn(*key)
+            row = latest[key] = by_parent[sibling] = Turn(*key)
+            before.append(by_parent.get((key[0], (key[1] or 0) - 1, sibling[2])))
             rows.append(row)
         if step.kind == MODEL:
             _add_model_call(row, Call(step, span_id), ours)
@@ -77,7 +82,7 @@ def turns(steps: Iterable[JudgedStep], verdict: Verdict) -> list[Turn]:
             row.onset = onset
         if not alarmed and (state, ours.get("steadyspan.pattern")) == (verdict.state, verdict.pattern):
             row.alarm, alarmed = f"{span_id:016x}", True
-    _add_inferred_calls(rows)
+    _add_inferred_calls(rows, before)
     return rows
 
 
@@ -94,18 +99,19 @@ def _add_model_call(row: Turn, call: Call, ours: dict[str, Any]) -> None:
     row.redundancy = ours.get("steadyspan.redundancy", row.redundancy)
 
 
-def _add_inferred_calls(rows: Sequence[Turn]) -> None:
+def _add_inferred_calls(rows: Sequence[Turn], before: Sequence[Turn | None]) -> None:
     """A model call's input shows the tool calls of the turn before, which may have no span or no content."""
     first: dict[str | None, Turn] = {}
     last: dict[str | None, Turn] = {}
     previous = None
-    for row in rows:
+    for row, sibling in zip(rows, before, strict=True):
         if row.model is None:
             continue
-        shown, own = row.model.step.inferred_calls, last.get(row.agent)
+        is_answered = sibling and sibling.model and not sibling.model.step.has_failed()
+        shown, own = row.model.step.inferred_calls, sibling if is_answered else last.get(row.agent)
         if shown and previous and previous is not own and _is_taken_over(shown, previous):
             _complete(previous, shown)
-        elif shown and own and not _is_resent(row, own, first[row.agent]):
+        elif shown and own and not _is_resent(row, own, first.get(row.agent, own)):
             _complete(own, shown)
         if not row.model.step.has_failed():
             previous = last[row.agent] = row
