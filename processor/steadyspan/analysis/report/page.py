@@ -2,138 +2,87 @@
 
 import base64
 import hashlib
-import heapq
-from collections.abc import Iterable, Sequence
+from contextlib import closing
+from functools import cache
 from importlib.resources import files
-from typing import NamedTuple, TextIO
+from typing import Any, TextIO
 
 import jinja2
-import msgspec
 from markupsafe import Markup
 
 from steadyspan.analysis import figures
-from steadyspan.analysis.report.actions import actions
-from steadyspan.analysis.report.quotes import Quotes
-from steadyspan.analysis.report.summary import Run, Summary
+from steadyspan.analysis.problems import words
+from steadyspan.analysis.report.listing import BLOCK_RUNS, Listing, embeddable
+from steadyspan.analysis.report.survey import Survey
 from steadyspan.analysis.report.timeline import Timeline
-from steadyspan.analysis.report.turns import turns
-from steadyspan.analysis.traces import trace_ids
+from steadyspan.analysis.report.trace_url import checked_trace_url
+from steadyspan.dialects.table import parse_table, shipped_files
 from steadyspan.inputs.files import Inputs
-from steadyspan.runs.replay import JudgedStep
-from steadyspan.runs.report import RunReport
 from steadyspan.settings import Settings
-from steadyspan.verdict import STATES
 
-MAX_DATA_BYTES = 14_000_000  # Past this, the runs that matter least stay out of the table.
-_QUOTED_RUNS = 200
-
-
-class _Entry(NamedTuple):
-    importance: tuple[int, int, bool, int]
-    position: int
-    row: bytes
-    quotable: tuple[RunReport, Sequence[JudgedStep]] | None
+_PROBLEMS = 50
+# They are joined into one script, in this order.
+_SCRIPTS = ("elements.js", "data.js", "address.js", "chart.js", "run.js", "table.js", "front.js")
 
 
 def write_page(
-    judged: Iterable[tuple[Run, RunReport, Sequence[JudgedStep]]],
-    settings: Settings,
-    out: TextIO,
-    quote_from: Inputs | None,
+    survey: Survey, settings: Settings, out: TextIO, quote_from: Inputs | None, trace_url: str | None = None
 ) -> None:
-    summary, timeline = Summary(), Timeline()
-    kept: list[_Entry] = []
-    size = 0
-    for position, (run, report, steps) in enumerate(judged):
-        summary.add(run)
-        timeline.add(run.start, run.pattern)
-        entry = _entry(position, run, report, steps, settings)
-        if quote_from and run.state != "stable":
-            entry = entry._replace(quotable=(report, steps))
-        heapq.heappush(kept, entry)
-        size += len(entry.row) + 1
-        while size > MAX_DATA_BYTES:
-            size -= len(heapq.heappop(kept).row) + 1
-    kept.sort(key=lambda entry: (entry.importance, -entry.position), reverse=True)
-    quoted = {}
-    if quote_from:
-        wanted = [entry.quotable for entry in kept[:_QUOTED_RUNS] if entry.quotable]
-        quotes = Quotes(quote_from, settings, {trace for found in wanted for trace in trace_ids(*found)})
-        for report, steps in wanted:
-            for one in actions(turns(steps, report.verdict), quotes):
-                if one.marks:
-                    quoted[f"{report.trace_id:032x}{one.span_id:016x}"] = {
-                        one.name: one.text,
-                        "result": one.result,
-                    }
+    trace_url = trace_url and checked_trace_url(trace_url)
+    summary, timeline = survey.summary, Timeline()
+    with closing(Listing(settings)) as listing:
+        for run, report, steps in survey:
+            timeline.add(run.start, run.pattern)
+            listing.add(run, report, steps)
+        problems = summary.problems[:_PROBLEMS]
+        listing.put_first(problem.example_trace_id for problem in problems)
+        table = listing.table(problems)
+        blocks = listing.blocks(len(table.rows))
+        opened = min(len(blocks) * BLOCK_RUNS, len(table.rows))
+        quoted = list(listing.quoted(quote_from, opened)) if quote_from else []
     templates = files("steadyspan.analysis.report") / "templates"
-    script = (templates / "report.js").read_text(encoding="utf-8")
+    script = "\n".join(['"use strict";', *((templates / name).read_text("utf-8") for name in _SCRIPTS)])
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("steadyspan.analysis.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
+    names = [f"{rank}. {words.headline(problem)}" for rank, problem in enumerate(problems, 1)]
+    about = {
+        "total": summary.total.runs,
+        "opened": opened,
+        "blockRuns": BLOCK_RUNS,
+        "hasContent": summary.has_content,
+        "traceUrl": trace_url,
+        "problems": [
+            {"name": name, "suggestion": one.suggestion} for name, one in zip(names, problems, strict=True)
+        ],
+        "meanings": _meanings(),
+    }
     page = environment.get_template("report.html").generate(
         summary=summary,
+        problems=problems,
+        names=names,
         timeline=timeline,
-        listed=len(kept),
-        rows=Markup(b",".join(entry.row for entry in kept).decode()),
-        quotes=Markup(_embeddable(quoted).decode()),
+        meanings=_meanings(),
+        listed=len(table.rows),
+        opened=opened,
+        quoted=len(quoted),
+        about=Markup(embeddable(about)),
+        lists={"kinds": table.kinds, "rows": table.rows, "quoted": quoted, "blocks": map(embeddable, blocks)},
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         figures=figures,
+        words=words,
     )
     out.writelines(page)
 
 
-def _entry(
-    position: int, run: Run, report: RunReport, steps: Sequence[JudgedStep], settings: Settings
-) -> _Entry:
-    """A row is a bare list, to keep the page small. report.js names its fields."""
-    suspect, detail = run.suspect, None
-    agent = (suspect and suspect.agent) or run.agent
-    if run.state != "stable":
-        rows = turns(steps, report.verdict)
-        agents = {name: at for at, name in enumerate(dict.fromkeys(row.agent for row in rows))}
-        onset = next(([at, row.onset] for at, row in enumerate(rows) if row.onset), None)
-        alarm = next(([at, row.alarm] for at, row in enumerate(rows) if row.alarm), None)
-        detail = [
-            run.evidence,
-            run.suggestion,
-            round(run.confidence, 2),
-            run.recovered,
-            onset,
-            alarm,
-            settings.for_agent(agent).unstable_energy,
-            list(agents),
-            [agents[row.agent] for row in rows] if len(agents) > 1 else [],
-            [] if all(row.turn == at for at, row in enumerate(rows, 1)) else [row.turn for row in rows],
-            [(row.input_tokens or 0) + (row.output_tokens or 0) for row in rows],
-            [-1 if row.energy is None else round(row.energy * 10) for row in rows],
-        ]
-    row = [
-        run.trace_id,
-        int(run.start.timestamp()),
-        run.service,
-        agent,
-        suspect and suspect.tool,
-        STATES.index(run.state),
-        run.pattern,
-        int(run.failed),
-        run.turns,
-        run.input_tokens + run.output_tokens,
-        run.wasted_tokens,
-        run.cost_usd and round(run.cost_usd, 4),
-        run.wasted_usd and round(run.wasted_usd, 4),
-        ", ".join(run.signals),
-        run.storm_cause,
-        suspect and str(suspect),
-        detail,
-        " ".join(f"{trace_id:032x}" for trace_id in trace_ids(report, steps)[1:]),
-    ]
-    return _Entry(run.severity, position, _embeddable(row), None)
-
-
-def _embeddable(value: object) -> bytes:
-    """JSON that cannot end the script element that holds it."""
-    return msgspec.json.encode(value).replace(b"<", b"\\u003c")
+@cache
+def _meanings() -> dict[str, str]:
+    """Of each state, pattern and cause, as the registry of attributes gives them."""
+    (file,) = (file for file in shipped_files("registry") if file.stem == "attributes")
+    registry = parse_table(file, dict[str, Any], "registry", shipped=True)
+    kinds = {attribute["key"]: attribute["type"] for attribute in registry["attributes"]}
+    members = (kinds[f"steadyspan.{name}"]["members"] for name in ("state", "pattern", "error.cause"))
+    return {member["value"]: member["brief"] for own in members for member in own}

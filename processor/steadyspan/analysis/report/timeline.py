@@ -14,11 +14,14 @@ class Timeline:
     def __init__(self) -> None:
         self._widths = iter(_WIDTHS)
         self.width = next(self._widths)
+        self.first: datetime | None = None  # When the first run started, and the last.
+        self.last: datetime | None = None
         self._counts: dict[int, Counter[str]] = defaultdict(Counter)
 
     def add(self, start: datetime, pattern: str) -> None:
         if not (second := int(start.timestamp())):
             return  # Its spans carry no time.
+        self.first, self.last = min(self.first or start, start), max(self.last or start, start)
         self._counts[second - second % self.width][pattern] += 1
         while max(self._counts) - min(self._counts) >= _MAX_STRETCHES * self.width:
             self.width = next(self._widths)
@@ -30,6 +33,10 @@ class Timeline:
         """Each stretch from the first run to the last, empty ones too."""
         seconds = range(min(self._counts, default=0), max(self._counts, default=-1) + 1, self.width)
         return [(datetime.fromtimestamp(at, UTC), self._counts.get(at, Counter())) for at in seconds]
+
+    def end(self) -> datetime:
+        """Of the last stretch."""
+        return datetime.fromtimestamp(max(self._counts) + self.width, UTC)
 
     def unit(self) -> str:
         """The width in words, such as "15 minutes"."""
