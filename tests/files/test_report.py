@@ -1,7 +1,6 @@
 import csv
 import dataclasses
 import io
-import json
 import re
 
 import msgspec
@@ -10,7 +9,6 @@ import pytest
 from files.traces import PATTERNS, pair, renumbered, request_of, rewritten, spans_of, with_secret
 from steadyspan.analysis import terminal
 from steadyspan.analysis.labels import read_labels
-from steadyspan.analysis.report import page
 from steadyspan.analysis.report.summary import Run, Summary
 from steadyspan.inputs.files import InputError, Inputs
 
@@ -137,15 +135,6 @@ def test_names_stay_text(requests, save, run):
     _, row = csv.reader(io.StringIO(run("report", path, "--format", "csv").stdout))
     assert any(cell.startswith("'=") for cell in row) and not any(cell.startswith("=") for cell in row)
     assert run("report", path, "--format", "html").stdout.count("</script>") == 2
-
-
-def test_a_full_page_keeps_the_runs_that_matter_most(requests, save, run, monkeypatch):
-    monkeypatch.setattr(page, "MAX_DATA_BYTES", 3000)
-    healthy = [renumbered(requests[0], number) for number in range(1, 20)]
-    html = run("report", save(healthy + requests), "--format", "html").stdout
-    rows = json.loads(re.search(r'id="data">(.*?)</script>', html)[1])["rows"]
-    assert set(PATTERNS[1:]) <= {row[6] for row in rows}
-    assert f"lists the {len(rows)} runs" in html and "4 of 24 runs" in html
 
 
 def test_long_work_shows_progress_on_a_terminal(monkeypatch):

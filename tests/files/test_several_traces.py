@@ -26,7 +26,7 @@ def test_each_format_counts_it_once(stack, turns, data, run, report):
     assert len([*csv.DictReader(run("report", path, "--format=csv").stdout.splitlines())]) == 1
     page = run("report", path, "--format=html", "--content").stdout
     embedded = json.loads(page.partition('id="data">')[2].partition("</script>")[0])
-    assert len(embedded["rows"]) == 1 and len(embedded["quotes"]) == 2 and all(embedded["quotes"].values())
+    assert len(embedded["rows"]) == 1 and "connection refused" in json.dumps(embedded["quoted"])
     assert all(span.trace_id.hex() in page for span in Inputs([path]).spans())
 
 

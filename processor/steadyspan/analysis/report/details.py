@@ -56,7 +56,7 @@ def detail(run: Run, report: RunReport, steps: Sequence[JudgedStep], settings: S
         run.suggestion,
         round(run.confidence, 2),
         run.recovered,
-        run.suspect and str(run.suspect),
+        str(run.suspect) if run.suspect else None,
         run.signals,
         round(run.seconds),
         run.wasted_usd and round(run.wasted_usd, 4),

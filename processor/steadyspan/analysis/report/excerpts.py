@@ -62,7 +62,7 @@ def _written(value: Any) -> str:
 
 
 def without_preambles(calls: Sequence[str]) -> list[str]:
-    """Where a third of the calls open alike, as with `cd /work/repo && `, only the first long one shows it."""
+    """Where a third of the calls open alike, as with `cd /work/repo && `, only the first shows that."""
     openings = {
         call: [call[: at.end()] for at in _OPENER.finditer(call, 0, _PREAMBLE[-1]) if at.end() in _PREAMBLE]
         for call in calls

@@ -93,9 +93,9 @@ def write_run(
     ]
     console.print(_facts(facts), "")
     print_story(console, done, is_quoted=quotes is not None, whole=whole)
-    # Unless the run failed, a step that shows no fault is no cause of anything.
-    leads = [lead for lead in leads if run.failed or lead.suspect.error_type != "unknown"]
-    if leads and (run.failed or len(leads) > 1):
+    # Unless the run failed, they are worth a table only if they show several kinds of fault.
+    faults = {lead.suspect.error_type for lead in leads} - {"unknown"}
+    if leads and (run.failed or len(faults) > 1):
         causes = terminal.table("Likeliest causes", "Confidence>", "Evidence")
         for lead in leads:
             causes.add_row(printable(str(lead.suspect)), f"{lead.confidence:.0%}", printable(lead.evidence))
@@ -125,8 +125,8 @@ def _problems(
     for key, charge in found[: _PROBLEMS - (report.verdict.state != "stable")]:
         times = "once" if charge.calls == 1 else f"{charge.calls:,} times, first"
         where = f"{times} in turn {charge.first.attributes['steadyspan.turn']}"
-        yield "Problem", f"{words.title(key, charge.is_vague)} ({where}; {charge.tokens:,} tokens)"
-        yield "Fix", _advice(words.suggestion(key, charge.is_vague))
+        yield "Problem", f"{words.title(key, charge.form)} ({where}; {charge.tokens:,} tokens)"
+        yield "Fix", _advice(words.suggestion(key, charge.form))
 
 
 def _advice(suggestion: str | None) -> Text | None:

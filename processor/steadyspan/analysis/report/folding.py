@@ -10,7 +10,7 @@ For example, with text (leave out `quotes` for none):
 """
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import groupby, pairwise
 
 from msgspec import Struct
@@ -108,15 +108,19 @@ def _counted(counts: Counter[str]) -> str:
 
 def fold(actions: Sequence[Action]) -> list[Row]:
     """Every action, in order. From each place, the repeat that reaches furthest makes one row."""
-    ways = [(list(map(key, actions)), times) for key, times in _WAYS]
+    ways = [(list(map(key, actions)), rounds, needs_failure) for key, rounds, needs_failure in _WAYS]
+    failed = [action.failed for action in actions]
     rows, at = [], 0
     while at < len(actions):
         size = period = 1
-        for keys, times in ways:
-            for length, reach in _repeats(keys, at):
-                is_longer = reach >= length * times and reach > size
-                if is_longer and (times == 2 or _gets_nowhere(actions[at : at + reach], length)):
-                    size, period = reach, length
+        for keys, rounds, needs_failure in ways:
+            for length in range(1, min(MAX_PERIOD, (len(keys) - at) // rounds) + 1):
+                if keys[at + length - 1] is None:
+                    break
+                if keys[at] == keys[at + length] and (not needs_failure or any(failed[at : at + length])):
+                    reach = _reach(keys, at, length)
+                    if reach >= length * rounds and reach > size:
+                        size, period = reach, length
         rows.append(Row(list(actions[at : at + size]), period))
         at += size
     return [row for key, group in groupby(rows, _streak) for row in _as_streak(key, list(group))]
@@ -147,27 +151,21 @@ def _by_failure(action: Action) -> Hashable:
     return action.turn.agent, action.name, action.fingerprint
 
 
-# Ways in which actions can be alike, the strictest first, and how many rounds make a repeat.
-_WAYS: list[tuple[Callable[[Action], Hashable], int]] = [(_by_text, 2), (_by_result, 3), (_by_failure, 3)]
+# Ways in which actions can be alike, the strictest first: how many rounds make a repeat, and whether a step
+# of each round must fail.
+_WAYS: list[tuple[Callable[[Action], Hashable], int, bool]] = [
+    (_by_text, 2, False),
+    (_by_result, 3, False),
+    (_by_failure, 3, True),
+]
 
 
-def _repeats(keys: Sequence[Hashable], start: int) -> Iterator[tuple[int, int]]:
-    """Each period at which the keys repeat from `start`, and how many keys its whole rounds cover."""
-    for period in range(1, min(MAX_PERIOD, (len(keys) - start) // 2) + 1):
-        if keys[start + period - 1] is None:
-            return
-        end = start + period
-        while end < len(keys) and keys[end] == keys[end - period]:
-            end += 1
-        yield period, (end - start) // period * period
-
-
-def _gets_nowhere(actions: Sequence[Action], period: int) -> bool:
-    """Different calls are a repeat only if some step keeps failing, or none gets a new result."""
-    return any(action.failed for action in actions[:period]) or all(
-        _by_result(action) and _by_result(action) == _by_result(earlier)
-        for earlier, action in zip(actions, actions[period:], strict=False)
-    )
+def _reach(keys: Sequence[Hashable], start: int, period: int) -> int:
+    """How many keys from `start` make whole rounds that are alike."""
+    end = start + period
+    while end < len(keys) and keys[end] == keys[end - period]:
+        end += 1
+    return (end - start) // period * period
 
 
 def sum_up_plain_calls(rows: Sequence[Row]) -> list[Row]:

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from steadyspan.analysis import load
-from steadyspan.analysis.problems.charges import charges
-from steadyspan.analysis.problems.problem import Problem
+from steadyspan.analysis.problems.problem import Key, Problem
 from steadyspan.analysis.report.actions import actions
 from steadyspan.analysis.report.details import detail, story
 from steadyspan.analysis.report.quotes import Quotes
@@ -26,8 +25,8 @@ from steadyspan.settings import Settings
 from steadyspan.verdict import STATES
 
 # Each budget goes to the problems' examples first, then to failed and unstable runs.
+MAX_BYTES = 24_500_000  # For the table and the details together.
 MAX_TABLE_BYTES = 14_000_000
-MAX_DETAIL_BYTES = 10_000_000
 MAX_QUOTED_BYTES = 5_000_000
 BLOCK_RUNS = 50  # Their details are compressed together.
 
@@ -49,6 +48,13 @@ class Table(NamedTuple):
 
     kinds: list[str]  # Names and flags that many runs share.
     rows: list[str]
+    size: int
+
+
+class Details(NamedTuple):
+    blocks: list[str]  # zlib streams, in base64.
+    block_runs: int
+    runs: int
 
 
 class Listing:
@@ -62,7 +68,8 @@ class Listing:
     def close(self) -> None:
         self._database.close()
 
-    def add(self, run: Run, report: RunReport, steps: Sequence[JudgedStep]) -> None:
+    def add(self, run: Run, report: RunReport, steps: Sequence[JudgedStep], keys: Iterable[Key]) -> None:
+        """`keys` are those of its problems."""
         execute, state = self._database.execute, STATES.index(run.state)
         tokens, traces = run.input_tokens + run.output_tokens, [f"{t:032x}" for t in trace_ids(report, steps)]
         names = run.service, run.suspect_agent or run.agent, run.suspect_tool
@@ -70,7 +77,7 @@ class Listing:
         cost = run.cost_usd and float(f"{run.cost_usd:.6g}")
         figures = " ".join(traces), int(run.start.timestamp()), run.turns, tokens, run.wasted_tokens, cost
         # Hashes do here, as this process alone compares them.
-        problems = [hash(key) for key in charges(report, steps, self._prices)]
+        problems = list(map(hash, keys))
         rank = run.failed or run.state == "unstable", state, run.failed, run.wasted_tokens, tokens
         values = len(steps), _identity(report), figures[0], *map(embeddable, (kind, figures, problems))
         place = execute(
@@ -109,22 +116,20 @@ class Listing:
                 break
             kinds.setdefault(kind, len(kinds))
             rows.append(row)
-        return Table(list(kinds), rows)
+        return Table(list(kinds), rows, min(size, MAX_TABLE_BYTES))
 
-    def blocks(self, listed: int) -> list[str]:
-        """The details of the table's first runs, as zlib streams in base64."""
+    def details(self, table: Table) -> Details:
+        """Those of the table's first runs."""
         execute = self._database.execute
-        places = execute(f"SELECT rowid FROM runs {_ORDER} LIMIT ?", (listed,))
-        blocks, size = [], 0
+        places = execute(f"SELECT rowid FROM runs {_ORDER} LIMIT ?", (len(table.rows),))
+        blocks, size = [], table.size
         while block := list(islice(places, BLOCK_RUNS)):
-            details = (
-                execute("SELECT detail FROM details WHERE rowid = ?", at).fetchone()[0] for at in block
-            )
-            packed = base64.b64encode(zlib.compress(b"[%b]" % b",".join(details))).decode()
-            if (size := size + len(packed) + 3) > MAX_DETAIL_BYTES:
+            found = (execute("SELECT detail FROM details WHERE rowid = ?", at).fetchone()[0] for at in block)
+            packed = base64.b64encode(zlib.compress(b"[%b]" % b",".join(found))).decode()
+            if (size := size + len(packed) + 3) > MAX_BYTES:
                 break
             blocks.append(packed)
-        return blocks
+        return Details(blocks, BLOCK_RUNS, min(len(blocks) * BLOCK_RUNS, len(table.rows)))
 
     def quoted(self, inputs: Inputs, opened: int) -> Iterator[str]:
         """The stories of the table's first runs, with their text. It reads the files twice more."""

@@ -12,7 +12,7 @@ from markupsafe import Markup
 
 from steadyspan.analysis import figures
 from steadyspan.analysis.problems import words
-from steadyspan.analysis.report.listing import BLOCK_RUNS, Listing, embeddable
+from steadyspan.analysis.report.listing import Listing, embeddable
 from steadyspan.analysis.report.survey import Survey
 from steadyspan.analysis.report.timeline import Timeline
 from steadyspan.analysis.report.trace_url import checked_trace_url
@@ -31,14 +31,13 @@ def write_page(
     trace_url = trace_url and checked_trace_url(trace_url)
     summary, timeline = survey.summary, Timeline()
     with closing(Listing(settings)) as listing:
-        for run, report, steps in survey:
+        for run, report, steps, charges in survey.with_charges():
             timeline.add(run.start, run.pattern)
-            listing.add(run, report, steps)
+            listing.add(run, report, steps, charges)
         problems = summary.problems[:_PROBLEMS]
         listing.put_first(problem.example_trace_id for problem in problems)
         table = listing.table(problems)
-        blocks = listing.blocks(len(table.rows))
-        opened = min(len(blocks) * BLOCK_RUNS, len(table.rows))
+        blocks, block_runs, opened = listing.details(table)
         quoted = list(listing.quoted(quote_from, opened)) if quote_from else []
     templates = files("steadyspan.analysis.report") / "templates"
     script = "\n".join(['"use strict";', *((templates / name).read_text("utf-8") for name in _SCRIPTS)])
@@ -51,7 +50,7 @@ def write_page(
     about = {
         "total": summary.total.runs,
         "opened": opened,
-        "blockRuns": BLOCK_RUNS,
+        "blockRuns": block_runs,
         "hasContent": summary.has_content,
         "traceUrl": trace_url,
         "problems": [

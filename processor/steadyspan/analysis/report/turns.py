@@ -75,6 +75,8 @@ def turns(steps: Iterable[JudgedStep], verdict: Verdict) -> list[Turn]:
             row.calls[-1] = Call(step, span_id)
         else:
             row.calls.append(Call(step, span_id))
+        if (energy := ours.get("energy_after", 0)) > (row.energy or 0):  # A turn's calls raise it too.
+            row.energy = energy
         state = ours.get("steadyspan.state", "stable")
         if state != "stable" and STATES.index(state) >= STATES.index(row.state):
             row.state, row.pattern = state, ours.get("steadyspan.pattern")

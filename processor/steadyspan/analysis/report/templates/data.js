@@ -15,7 +15,9 @@ const runs = data.rows.map(([traces, start, turns, tokens, wasted, cost, kind, p
   ({ place, traces, trace: traces.slice(0, 32), start, turns, tokens, wasted, cost, problems, kind: kinds[kind] }));
 
 async function readBlock(number) {
-  const bytes = Uint8Array.from(atob(data.blocks[number]), (character) => character.charCodeAt(0));
+  const text = atob(data.blocks[number]);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   return new Response(stream).text();
 }
@@ -57,7 +59,7 @@ async function runsWithSpan(span) {
 // or an address with a trace id in it. A part of a trace id needs eight digits, so as not to be a word.
 function pastedIds(text) {
   const lower = text.toLowerCase();
-  const header = lower.match(/\b[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})\b/);
+  const header = lower.match(/\b[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}\b/);
   if (header) return { trace: header[1] };
   const bare = lower.replace(/[\s"'`,]|0x|-/g, "");
   if (/^[0-9a-f]{8,32}$/.test(bare)) return { trace: bare, span: bare.length === 16 ? bare : null };

@@ -41,6 +41,7 @@ async function search(at) {
   if (ids) {
     const byId = runs.filter((run) => run.traces.includes(ids.trace));
     if (byId.length) return { found: byId, isById: true };
+    show($("#count"), "searching…");
     const bySpan = ids.span ? await runsWithSpan(ids.span) : [];
     if (bySpan.length) return { found: bySpan, isById: true, span: ids.span };
   }
