@@ -76,6 +76,21 @@ def test_a_cycle_is_one_row(explain):
     assert "try fix 0" in text and "… 4 more" in text and "try fix 6" in text
 
 
+def test_drafts_that_a_validator_refuses_are_one_cycle(explain):
+    requests = playing([("unused", str(n), "") for n in range(9)])
+    spans = [span for span in spans_of(requests) if not span["name"].startswith("execute_tool")]
+    for number, span in enumerate(spans[1:-1]):
+        refusal = [{"role": "user", "content": f"Validation failed: field_{'abcdefghi'[number]} is empty"}]
+        draft = [{"role": "assistant", "content": f"Draft {number}"}]
+        span["attributes"] = [one for one in span["attributes"] if "messages" not in one["key"]]
+        span["attributes"] += [pair("gen_ai.input.messages", json.dumps(refusal))]
+        span["attributes"] += [pair("gen_ai.output.messages", json.dumps(draft))]
+    text = explain([request_of(spans)])
+    assert (
+        "a cycle of 2 steps, 9 times" in text and "user message ✗ invalid_input: 9 different messages" in text
+    )
+
+
 def test_agents_that_take_turns_are_one_cycle(requests, explain):
     text = explain(requests[4:])
     assert re.search(r"a cycle of \d steps, 10 times", text)
@@ -143,6 +158,25 @@ def test_a_call_without_a_span_is_read_from_the_next_input(explain):
     assert re.search(r"\n +1 .*lookup ✗ \w+  A7\n +→ Error: no order\n +2 ", explain(requests, "--content"))
     rows = json.loads(explain(requests, "--format=json"))["turn_table"]
     assert [(row["tools"], row["errors"]) for row in rows] == [(["lookup"], 1), ([], 0)]
+
+
+def test_a_handoff_that_returns_stays_with_the_agent_that_made_it(explain):
+    def act(script):
+        with script.agent("lead", "Refund the order."):
+            script.say("")
+            script.call("transfer_to_billing", {}, "Refunded.")
+            with script.agent("billing", "Refund it."):
+                script.say("Refunded.")
+            script.say("It is done.")
+
+    requests = bare_requests([act])
+    history = [
+        {"role": "assistant", "parts": [{"type": "tool_call", "id": "a", "name": "transfer_to_billing"}]},
+        {"role": "tool", "parts": [{"type": "tool_call_response", "id": "a", "response": "Refunded."}]},
+    ]
+    spans_of(requests)[-2]["attributes"].append(pair("gen_ai.input.messages", json.dumps(history)))
+    rows = json.loads(explain(requests, "--format=json"))["turn_table"]
+    assert [row["tools"] for row in rows] == [["transfer_to_billing"], [], []]
 
 
 def test_content_stays_text(explain):

@@ -89,7 +89,10 @@ def _of_turn(turn: Turn, quotes: Quotes | None) -> Iterator[Action]:
         said = quotes.message(step.output) if quotes else None
         if step.user_input is not None:
             text = quotes.message(step.user_input) if quotes else None
-            yield Action("user", turn, span_id, text=text, text_id=hash(step.user_input))
+            message = Action("user", turn, span_id, text=text, text_id=hash(step.user_input))
+            if step.complaint:  # A validator or a harness has refused the last reply.
+                message.outcome, message.cause = "failed", step.complaint[0]
+            yield message
         if step.has_failed():
             yield _of_call("reply", turn, turn.model, quotes)
         elif not turn.calls:

@@ -148,7 +148,7 @@ def _by_result(action: Action) -> Hashable:
 
 def _by_failure(action: Action) -> Hashable:
     """Such as one edit after another, each followed by the same failing test."""
-    return action.turn.agent, action.name, action.fingerprint
+    return action.turn.agent, action.name, action.cause, action.fingerprint
 
 
 # Ways in which actions can be alike, the strictest first: how many rounds make a repeat, and whether a step
@@ -213,7 +213,7 @@ def _most_telling_first(rows: Sequence[Row]) -> list[int]:
     ranks = []
     for at, row in enumerate(rows):
         # Only the first row of each error stands for all its calls.
-        new_errors = sum(errors.pop(action.fingerprint, 0) for action in row.actions)
+        new_errors = sum(errors.pop(action.fingerprint, 0) for action in row.actions if action.failed)
         to_end = len(rows) - 1 - at
         nearest = min(at, to_end, *(abs(at - other) for other in marked))
         if _is_marked(row) or at == 0 or to_end == 0:

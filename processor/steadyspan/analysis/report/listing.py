@@ -94,12 +94,9 @@ class Listing:
         ]
         return any(self._prices.of(name, usage, provider) is None for (provider, name, _), usage in used)
 
-    def put_first(self, traces: Iterable[str]) -> None:
-        self._database.execute(
-            "UPDATE runs SET is_example = 1 WHERE rowid IN"
-            " (SELECT run FROM traces WHERE trace IN (SELECT value FROM json_each(?)))",
-            (embeddable(list(traces)),),
-        )
+    def put_first(self, traces: Sequence[str]) -> None:
+        runs = f"SELECT run FROM traces WHERE trace IN ({', '.join('?' * len(traces))})"
+        self._database.execute(f"UPDATE runs SET is_example = 1 WHERE rowid IN ({runs})", traces)
 
     def table(self, problems: Sequence[Problem]) -> Table:
         """Each row says which of these problems its run has, by their places."""

@@ -35,7 +35,7 @@ def write_page(
             timeline.add(run.start, run.pattern)
             listing.add(run, report, steps, charges)
         problems = summary.problems[:_PROBLEMS]
-        listing.put_first(problem.example_trace_id for problem in problems)
+        listing.put_first([problem.example_trace_id for problem in problems])
         table = listing.table(problems)
         blocks, block_runs, opened = listing.details(table)
         quoted = list(listing.quoted(quote_from, opened)) if quote_from else []

@@ -111,7 +111,7 @@ def _add_inferred_calls(rows: Sequence[Turn], before: Sequence[Turn | None]) -> 
             continue
         is_answered = sibling and sibling.model and not sibling.model.step.has_failed()
         shown, own = row.model.step.inferred_calls, sibling if is_answered else last.get(row.agent)
-        if shown and previous and previous is not own and _is_taken_over(shown, previous):
+        if shown and previous and _is_taken_over(shown, previous, own):
             _complete(previous, shown)
         elif shown and own and not _is_resent(row, own, first.get(row.agent, own)):
             _complete(own, shown)
@@ -120,8 +120,10 @@ def _add_inferred_calls(rows: Sequence[Turn], before: Sequence[Turn | None]) -> 
             first.setdefault(row.agent, row)
 
 
-def _is_taken_over(shown: Sequence[Step], other: Turn) -> bool:
+def _is_taken_over(shown: Sequence[Step], other: Turn, own: Turn | None) -> bool:
     """An agent that shares a history with another sees that one's calls."""
+    if own is other or (own and {step.tool for step in shown} <= {call.step.tool for call in own.calls}):
+        return False
     made = {(call.step.tool, call.step.result) for call in other.calls}
     return any(step.flags & HANDOFF or (step.tool, step.result) in made for step in shown)
 
