@@ -79,3 +79,21 @@ def test_the_dates_are_those_of_the_first_and_last_run(requests, page):
 def test_a_trace_url_must_be_a_web_address(template, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         checked_trace_url(template)
+
+
+def test_the_trace_url_is_an_option_of_report(requests, page, run):
+    assert (
+        data_of(page(requests, "--trace-url", "HTTPS://a/{trace_id}"))["traceUrl"] == "HTTPS://a/{trace_id}"
+    )
+    assert (
+        "http:// or"
+        in run("report", "--format=html", "--trace-url", "javascript:{trace_id}", status=2).stderr
+    )
+    assert "needs --format html" in run("report", "--trace-url", "http://a/{trace_id}", status=2).stderr
+
+
+def test_an_alarm_lies_on_or_above_its_threshold(requests, save, run):
+    for request in requests[1:]:
+        rows = json.loads(run("explain", save([request]), "--format=json").stdout)["turn_table"]
+        first = next(at for at, row in enumerate(rows) if row["energy"] >= 10)
+        assert rows[first]["alarm"]

@@ -4,6 +4,7 @@ import click
 
 from steadyspan.analysis.figures import plural
 from steadyspan.analysis.labels import read_labels
+from steadyspan.analysis.report.trace_url import checked_trace_url
 from steadyspan.cli import options
 from steadyspan.settings import Settings
 from steadyspan.verdict import STATES
@@ -28,6 +29,12 @@ _SUFFIXES = {".md": "markdown"} | {f".{name}": name for name in _FORMATS}
     type=click.Choice(STATES[1:], case_sensitive=False),
     help="Exit with status 3 if a run reached this state, or a worse one.",
 )
+@click.option(
+    "--trace-url",
+    type=checked_trace_url,
+    metavar="TEMPLATE",
+    help="In HTML, link each run to your tracing tool, as in http://localhost:16686/trace/{trace_id}.",
+)
 @options.settings
 def command(
     files: tuple[Path, ...],
@@ -36,6 +43,7 @@ def command(
     labels: Path | None,
     content: bool,
     fail_on: str | None,
+    trace_url: str | None,
     settings: Settings,
 ) -> None:
     """Sum up many runs, and rank what to fix.
@@ -49,10 +57,12 @@ def command(
     )
     if content and form == "csv":
         raise click.UsageError("CSV has no place for content: leave out --content, or use another format.")
+    if trace_url and form != "html":
+        raise click.UsageError("--trace-url needs --format html.")
     options.prepare_to_write(output, settings)
     with options.reading(files) as inputs:
         known = read_labels(labels) if labels else {}
-        summary = write_report(inputs, settings, known, form, output, content=content)
+        summary = write_report(inputs, settings, known, form, output, content=content, trace_url=trace_url)
     if not fail_on:
         return
     if not summary.total.runs:  # A gate must not pass because the tracing broke.

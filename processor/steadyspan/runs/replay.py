@@ -22,7 +22,7 @@ class JudgedStep(NamedTuple):
     record: Record
     step: Step  # For a tool call, with what its duplicate spans add.
     agent: str | None
-    attributes: Attributes
+    attributes: Attributes  # The span's, and `energy_after` unless that is 0: a tool span has no energy.
     is_duplicate: bool  # An earlier step has recorded the same call.
 
 
@@ -57,7 +57,9 @@ def replay(settings: Settings, traces: Iterable[Trace]) -> Iterator[Replay]:
                 assert run is not None
                 taken = own.setdefault(run, [])
                 if "steadyspan.turn" in found and node.step and above.invocation:
-                    agent = above.invocation.agent
+                    agent, sequence = above.invocation.agent, above.invocation.sequence
+                    if sequence and sequence.readings.energy:
+                        found = found | {"energy_after": sequence.readings.energy}
                     taken.append(JudgedStep(trace_id, record, node.step, agent, found, node.is_duplicate))
         engine.flush(conversations=False)
         engine.updates.clear()

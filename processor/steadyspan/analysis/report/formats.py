@@ -31,13 +31,14 @@ def write_report(
     output: Path,
     *,
     content: bool = False,
+    trace_url: str | None = None,
 ) -> Summary:
     survey = Survey(inputs, settings, labels, content=content)
     with replacing_text(output) as out:
         if form == "html":
             from steadyspan.analysis.report.page import write_page
 
-            write_page(survey, settings, out, inputs if content else None)
+            write_page(survey, settings, out, inputs if content else None, trace_url)
         elif form == "text":
             write_text(survey.finish(), inputs.named, out)
         elif form == "markdown":
