@@ -26,13 +26,13 @@ def test_each_format_counts_it_once(stack, turns, data, run, report):
     assert len([*csv.DictReader(run("report", path, "--format=csv").stdout.splitlines())]) == 1
     page = run("report", path, "--format=html", "--content").stdout
     embedded = json.loads(page.partition('id="data">')[2].partition("</script>")[0])
-    assert len(embedded["rows"]) == 1 and len(embedded["quotes"]) == 2 and all(embedded["quotes"].values())
+    assert len(embedded["rows"]) == 1 and "connection refused" in json.dumps(embedded["quoted"])
     assert all(span.trace_id.hex() in page for span in Inputs([path]).spans())
 
 
 def test_explain_takes_any_of_its_traces(storm, run):
     whole = run("explain", storm, "--content").stdout
-    assert "(the last of 20)" in whole and "At the onset" in whole
+    assert "(the last of 20)" in whole and "onset at turn" in whole and "→" in whole
     for trace in {span.trace_id.hex() for span in Inputs([storm]).spans()}:
         assert run("explain", storm, "--content", "--trace", trace).stdout == whole
 
