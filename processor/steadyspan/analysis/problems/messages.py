@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from steadyspan.analysis import load
 from steadyspan.analysis.problems.problem import Problem
 from steadyspan.dialects.reader import Reader
 from steadyspan.inputs.files import Inputs
+from steadyspan.inputs.raw import RawSpan
 
 
 def with_messages(problems: Sequence[Problem], inputs: Inputs, reader: Reader) -> list[Problem]:
@@ -17,10 +19,14 @@ def with_messages(problems: Sequence[Problem], inputs: Inputs, reader: Reader) -
                 int(problem.fingerprint, 16)
             )
     messages: dict[tuple[str, str | None], str] = {}
-    for span in inputs.spans() if wanted else ():
+
+    def find(span: RawSpan) -> None:
         if missing := wanted.get(span.trace_id):
             for fingerprint, message in reader.error_messages(span).items():
                 if fingerprint in missing:
                     missing.remove(fingerprint)
                     messages[span.trace_id.hex(), f"{fingerprint:016x}"] = message
+
+    if wanted:
+        load.visit(inputs, reader, find)
     return [replace(one, message=messages.get((one.example_trace_id, one.fingerprint))) for one in problems]
