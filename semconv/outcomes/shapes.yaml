@@ -59,6 +59,8 @@ openings:
       - 'Tool (?:\S{1,80} )?(?:(?:call|execution) )?(?:failed|not found)'
       - '#{2,3} (?:Error\n|Result\n\w*Error: )'
       - Script (?:failed|error)
+      - 'unsupported (?:\w+ ){0,2}call: '
+      - 'Subagent .{1,80} finished\.\nTermination Reason: (?:ERROR|TIMEOUT|MAX_TURNS)'
     examples: ['MCP error -32602: Invalid params', 'Error executing tool search: no index', "### Result\nError: Ref e3 not found"]
     counterexamples: [Error handling in Go, "### Result\nDone"]
   - match:
@@ -66,6 +68,7 @@ openings:
       - '[\w.]{6,80}+(?:(?<=Error)|(?<=Exception))(?:: |\()'
       - 'Error (?!handling|logging|reporting|tracking|monitoring|processing line)(?:[a-z]{2,20}ing|during|while|from|occurred)\b'
       - '(?:❌ *)?(?:[Ff]ailed to|[Uu]nable to|[Cc]ould not|[Cc]ouldn''t|[Cc]annot) [a-z]'
+      - '[a-z]{1,20}+(?:_[a-z]{1,20}+){1,3} failed: '
       - '[A-Z][\w-]{1,20}+(?: [\w-]{1,20}+){0,2} failed(?::| with | due to | because |\.?\Z)'
       - 'An? (?:unexpected |internal |unknown )?error (?:has )?occurred'
       - 'Usage: .*+\nError: '

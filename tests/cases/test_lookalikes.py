@@ -183,3 +183,17 @@ def test_a_command_with_no_output_is_no_check(stage):
             )
             agent.call("bash", {"command": "python try.py"}, stage.write.prose(6))
     stage.never_unstable()
+
+
+@pytest.mark.parametrize(
+    ("tool", "error", "evidence"),
+    [
+        ("bash", "Command failed", "bash failed 8 times."),
+        ("https://a.example/b?c=1", "No seats", "a tool failed 8 times with the same error."),
+    ],
+)
+def test_evidence_claims_no_more_than_the_spans_show(stage, tool, error, evidence):
+    with stage.agent(window=4) as agent:
+        for _ in range(8):
+            agent.call(tool, {"command": "make"}, error=error)
+    assert stage.script.run["evidence"] == evidence

@@ -12,6 +12,7 @@ from steadyspan.dialects.searching import Lines, compiled, remembered
 
 _MAX_MESSAGE: Final = 300
 _MAX_LINE: Final = 600
+_LONG_RESULT: Final = 1000
 _MAX_DETAILS: Final = 20
 _MAX_ECHO: Final = 50_000
 _LABEL = re.compile(
@@ -106,8 +107,10 @@ class Explainer:
         # An echoed argument may have many lines, so it goes before the first line is taken.
         echoless = ends(without_arguments(output[:_MAX_ECHO], arguments, words=False)).lstrip()
         line = _first_line(echoless)
-        cause = stated or self._cause(f"{line} {hint}") or self._cause(echoless)
-        return self._failure(cause or "other", self._masked(line, arguments) or hint)
+        cause = stated or self._cause(f"{line} {hint}")
+        if not cause and len(output) > _LONG_RESULT and not _ERROR_WORD.search(line.lower()):
+            return self._failure("other", hint)  # It is what the tool fetched, and no message.
+        return self._failure(cause or self._cause(echoless) or "other", self._masked(line, arguments) or hint)
 
     def _reported(self, tool: str, text: str, arguments: Any, is_command: bool) -> Failure | None:
         """The failure in the first kind of line that a rule knows."""

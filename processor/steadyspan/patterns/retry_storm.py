@@ -92,8 +92,9 @@ ADVICE: Final[dict[str | None, Advice]] = {
 
 
 def _explain(stretch: Stretch, history: History, culprit: str = "the model call") -> Words:
-    tool, advice = stretch.tool or culprit, ADVICE.get(stretch.cause, _OTHER)
-    seen = f"failed {stretch.count} times with the same error" + (f" ({advice.kind})" if advice.kind else "")
+    tool, advice = stretch.tool or ("a tool" if stretch.call else culprit), ADVICE.get(stretch.cause, _OTHER)
+    seen = f"failed {stretch.count} times" + ("" if stretch.is_generic else " with the same error")
+    seen += f" ({advice.kind})" if advice.kind else ""
     return Words(
         f"{tool} {seen}.",
         advice.suggestion.format(tool=tool),
@@ -145,6 +146,7 @@ def observe(history: History, step: Step, signals: int) -> None:
         key = step.fingerprint or step.tool  # A step from an old state file has no fingerprint.
         stretch = history.attempt(SAME_ERROR, key, weight=weight, costs=_costs(step, signals))
         stretch.cause, stretch.fingerprint = step.cause, step.fingerprint
+        stretch.is_generic = bool(step.flags & GENERIC_ERROR)
 
 
 def _costs(step: Step, signals: int) -> Costs | None:

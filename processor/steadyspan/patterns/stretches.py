@@ -72,6 +72,7 @@ class Stretch(Struct, gc=False):
     seconds: float = 0  # Of waiting.
     cause: str | None = None
     fingerprint: int = 0
+    is_generic: bool = False  # The errors have no message, so they may not all be the same.
 
     def has_lapsed(self, now: int) -> bool:
         """Whether its rule's time has run out by the round `now`."""
