@@ -17,7 +17,7 @@ OUR_KEYS = frozenset(
         *("state", "turn", "growth_ratio", "energy", "drift", "redundancy", "pattern", "confidence"),
         *("scope", "recovered", "turns", "tokens.input", "tokens.output", "tokens.wasted", "signals"),
         *("evidence", "suggestion", "suspect.agent", "suspect.tool", "suspect.turn", "suspect.span_id"),
-        *("suspect.error_type", "outcome", "error.cause", "error.fingerprint"),
+        *("suspect.error_type", "suspect.source", "outcome", "error.cause", "error.fingerprint"),
     )
 )
 
@@ -30,11 +30,16 @@ class Suspect(Struct, frozen=True):
     turn: int | None = None
     span_id: str | None = None
     error_type: str = "unknown"
+    source: Literal["rules", "model"] = "rules"  # Only `steadyspan judge` asks a model.
+
+    def to_attributes(self) -> Attributes:
+        fields = msgspec.structs.asdict(self).items()
+        return {f"steadyspan.suspect.{field}": value for field, value in fields if value is not None}
 
     def __str__(self) -> str:
         named = {"agent": self.agent, "tool": self.tool, "turn": self.turn, "span": self.span_id}
         known = [f"{label} {value}" for label, value in named.items() if value is not None]
-        return ", ".join([*known, self.error_type])
+        return ", ".join([*known, self.error_type]) + (" (by a model)" if self.source == "model" else "")
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
@@ -82,9 +87,7 @@ class Verdict(Struct, frozen=True, kw_only=True):
             attributes["steadyspan.error.cause"] = self.cause
             attributes["steadyspan.error.fingerprint"] = self.fingerprint
         if self.suspect:
-            for field, value in msgspec.structs.asdict(self.suspect).items():
-                if value is not None:
-                    attributes[f"steadyspan.suspect.{field}"] = value
+            attributes |= self.suspect.to_attributes()
         return attributes
 
     def __str__(self) -> str:

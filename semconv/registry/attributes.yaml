@@ -175,6 +175,13 @@ attributes:
         - {id: unknown, value: unknown, stability: development}
     stability: development
     brief: "The kind of error, after the Who&When Pro taxonomy (Liu et al., arXiv 2607.09996)."
+  - key: steadyspan.suspect.source
+    type:
+      members:
+        - {id: rules, value: rules, stability: development}
+        - {id: model, value: model, stability: development, brief: "Only from `steadyspan enrich --findings`."}
+    stability: development
+    brief: What named the suspect.
   - key: steadyspan.tree.node
     type: string
     stability: development
@@ -240,6 +247,7 @@ attribute_groups:
       - ref: steadyspan.suspect.turn
       - ref: steadyspan.suspect.span_id
       - ref: steadyspan.suspect.error_type
+      - ref: steadyspan.suspect.source
       - ref: steadyspan.error.cause
       - ref: steadyspan.error.fingerprint
   - id: steadyspan.span.tree

@@ -34,6 +34,7 @@ def require_one(labels: Path | None, label_attribute: str | None, settings: Sett
     type=options.EXISTING_FILE,
     help="CSV of another attributor's answers: trace_id, agent, span_id, error_type.",
 )
+@options.findings
 @options.text_or_json
 @options.output
 @options.settings
@@ -43,6 +44,7 @@ def command(
     label_attribute: str | None,
     no_content: bool,
     predictions: Path | None,
+    findings: Path | None,
     form: str,
     output: Path,
     settings: Settings,
@@ -57,6 +59,7 @@ def command(
     from steadyspan.analysis.evaluation.labelled import Labelled, find_labels
     from steadyspan.analysis.evaluation.stuck import evaluate_stuck
     from steadyspan.analysis.evaluation.text import write_evaluation
+    from steadyspan.analysis.findings import Findings
     from steadyspan.analysis.labels import kinds_of_label, read_labels
 
     require_one(labels, label_attribute, settings)
@@ -65,12 +68,15 @@ def command(
     stuck_labels = read_labels(labels, column="label") if labels and says_stuck else {}
     with options.reading(files) as inputs:
         known = find_labels(inputs, settings, labels, label_attribute) if has_outcomes else {}
-        if predictions and not wanted(known):
-            raise click.UsageError("--predictions needs labels with `agent`, `span_ids` or `error_type`.")
-        blame = BlameScores(known, predictions) if wanted(known) else None
+        if (predictions or findings) and not wanted(known):
+            option = "--predictions" if predictions else "--findings"
+            raise click.UsageError(f"{option} needs labels with `agent`, `span_ids` or `error_type`.")
+        judged = Findings.read(findings)
+        blame = BlameScores(known, predictions, judged if findings else None) if wanted(known) else None
         with closing(Labelled(inputs, settings, known, content=not no_content)) as traces:
             evaluation = evaluate(traces, settings, blame) if has_outcomes else None
             traces.labels = stuck_labels
             stuck = evaluate_stuck(traces, settings) if says_stuck else None
+        judged.check_applied(inputs)
     with replacing_text(output) as out:
         write_evaluation(evaluation, stuck, blame, form, out)

@@ -2,12 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Final, NamedTuple
 
 from rich.console import Console
 
+from steadyspan.analysis.findings import Findings
 from steadyspan.analysis.labels import Label, folded, read_rows
 from steadyspan.analysis.terminal import table
 from steadyspan.analysis.traces import of_run
@@ -16,6 +18,7 @@ from steadyspan.attribution.features import ERROR_TYPES
 from steadyspan.inputs.files import InputError
 from steadyspan.runs.replay import JudgedStep
 from steadyspan.runs.report import RunReport
+from steadyspan.verdict import Suspect
 
 _LENGTHS: Final = {10: "up to 10 turns", 25: "11 to 25 turns", 50: "26 to 50 turns"}
 _LONGEST: Final = "over 50 turns"
@@ -32,6 +35,10 @@ class Guess(NamedTuple):
     agent: str | None = None
     span_id: int = 0
     error_type: str | None = None
+
+    @classmethod
+    def of(cls, suspect: Suspect) -> "Guess":
+        return cls(suspect.agent, int(suspect.span_id or "0", 16), suspect.error_type)
 
 
 class _Outcome(NamedTuple):
@@ -75,8 +82,10 @@ def _span_ids(cell: str, place: str) -> list[int]:
 class BlameScores:
     """Takes runs one at a time. Each is judged as if its spans had said that it failed."""
 
-    def __init__(self, labels: Mapping[int, Label], predictions: Path | None = None) -> None:
-        self._labels = labels
+    def __init__(
+        self, labels: Mapping[int, Label], predictions: Path | None = None, findings: Findings | None = None
+    ) -> None:
+        self._labels, self._findings = labels, findings
         self._theirs = read_predictions(predictions) if predictions else None
         if self._theirs is not None and self._theirs.keys().isdisjoint(labels):
             raise InputError(f"no row of {predictions} is about a labelled run: the trace ids differ")
@@ -86,8 +95,14 @@ class BlameScores:
         label = of_run(self._labels, run, steps)
         if label is None or not _blames(label) or not steps:
             return
-        ours = [lead.suspect for lead in suspects(run.verdict, run.candidates)]
-        guesses = {"steadyspan": [Guess(s.agent, int(s.span_id or "0", 16), s.error_type) for s in ours]}
+        guesses = {"steadyspan": [Guess.of(lead.suspect) for lead in suspects(run.verdict, run.candidates)]}
+        if self._findings:  # A run that was not judged keeps the rules' suspects.
+            judgement = self._findings.apply(copy(run), steps)
+            guesses["judge"] = (
+                [Guess.of(lead.suspect) for lead in judgement.suspects]
+                if judgement
+                else guesses["steadyspan"]
+            )
         if self._theirs is not None:
             guesses["predictions"] = of_run(self._theirs, run, steps) or []
         places = {step.record.span_id: place for place, step in enumerate(steps)}
@@ -108,7 +123,12 @@ class BlameScores:
                 top = any(guess.span_id in right for guess in ranked[:3])
                 hits |= {"step": first.span_id in right, "within_one": near, "top_three": top}
             self._outcomes[name].append(
-                _Outcome(length, hits, _type(label.columns.get("error_type")), _type(first.error_type))
+                _Outcome(
+                    length,
+                    hits,
+                    error_type_named(label.columns.get("error_type")),
+                    error_type_named(first.error_type),
+                )
             )
 
     def to_dict(self) -> dict[str, dict[str, dict[str, Any]]]:
@@ -135,7 +155,7 @@ class BlameScores:
         )
 
 
-def _type(name: str | None) -> str | None:
+def error_type_named(name: str | None) -> str | None:
     """A type's full name, if it was given without its group."""
     name = name and folded(name).replace(" ", "_").replace("-", "_")
     return next((known for known in ERROR_TYPES if known.endswith(f".{name}")), name)

@@ -1,0 +1,1 @@
+"""Asks a model which step decided a failure. Only `steadyspan judge` calls one."""
