@@ -16,7 +16,7 @@ from steadyspan.kernels.text import utf8
 
 SUSPECTS: Final = 3
 _REASON_CHARACTERS, _ANSWER_CHARACTERS = 500, 20_000
-_OBJECT_START: Final = re.compile(r'\{\s*"(?:failed|suspects)"')
+_OBJECT_START: Final = re.compile(r'\{\s*"')
 _NUMBER: Final = re.compile(r"#?([0-9]{1,9})")
 
 
@@ -112,7 +112,12 @@ def _objects(text: str) -> Iterator[dict[str, Any]]:
     decoder = json.JSONDecoder(strict=False)
     for start in _OBJECT_START.finditer(text) if len(text) <= _ANSWER_CHARACTERS else ():
         with suppress(ValueError, RecursionError):
-            yield decoder.raw_decode(text, start.start())[0]
+            if (
+                not (found := decoder.raw_decode(text, start.start())[0])
+                .keys()
+                .isdisjoint(("failed", "suspects"))
+            ):
+                yield found
 
 
 def _choice(suspect: Any) -> Choice | None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from asyncio import sleep
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -77,7 +78,7 @@ class Client:
             if attempt:
                 backoff = 2**attempt * random.uniform(0.25, 0.5)
                 wait = backoff if failure.wait_seconds is None else failure.wait_seconds
-                await asyncio.sleep(min(wait, _LONGEST_WAIT_SECONDS))
+                await sleep(min(wait, _LONGEST_WAIT_SECONDS))
             try:
                 async with self.spending.attempt(request) as charge:
                     if not self.stopped:

@@ -23,10 +23,12 @@ _WEIGHTS: Final[dict[Kind, float]] = {
     "system": 3, "earlier": 1.5, "user": 1.5, "reply": 1, "call": 0.8, "result": 0.8, "error": 0.8,
 }  # fmt: skip
 # What multiplies a text's weight.
-_TASK, _LAST_REPLY, _NEW_ERROR, _OLD_ERROR = 8, 3, 2, 0.3
+_TASK, _LAST_REPLY, _LONG_CALL, _NEW_ERROR, _OLD_ERROR = 8, 3, 8, 2, 0.3
+_USUAL_CALL_WORDS: Final = 20
 _LATENESS: Final = -0.3  # The power of a step's number: the first lasting mistake tends to come early.
 _SHORT: Final = 80  # Tokens.
 _HEADING_TOKENS, _TOKENS_A_TEXT = 4, 30  # With less for each text, it is better to show fewer steps.
+_OPENING_TOKENS: Final = 16
 _AGENT_SIDE: Final = ("reply", "call")
 _RULE: Final = re.compile(r"(?i)\b(must|never|always|only|should|cannot|not|don't|before|unless|at most)\b")
 
@@ -102,12 +104,18 @@ def _weigh(case: Case, entries: Sequence[_Entry], focus: Collection[int], emphas
         return [entry for entry in entries if entry.source.kind == kind]
 
     last, errors = entries[-1].number, set()
+    calls, replies = Counter(e.number for e in of_kind("call")), {e.number: e.words for e in of_kind("reply")}
     for entry in entries:
         number, kind = entry.number, entry.source.kind
         entry.weight = _WEIGHTS[kind] * (1 if number >= last - 1 else min(number / 4, 16) ** _LATENESS)
         distance = min((abs(number - other) for other in focus), default=3)
         if distance < 3 and kind != "system":
             entry.weight *= emphasis ** (1 - distance / 3)
+        if kind in ("call", "result") and calls[number] > 1:
+            entry.weight /= calls[number] ** (0.5 if kind == "call" else 1)
+        if kind == "call":  # A long one, such as a patch, is the agent's work itself.
+            own_words = len(entry.words - replies.get(number, frozenset()))
+            entry.weight *= min(max(1, own_words / _USUAL_CALL_WORDS), _LONG_CALL)
         if kind == "error":
             entry.weight *= _OLD_ERROR if entry.source.error in errors else _NEW_ERROR
             errors.add(entry.source.error)
@@ -151,7 +159,8 @@ def _queue(entries: Sequence[_Entry]) -> Iterator[tuple[float, _Entry, int]]:
         for at, density in _by_worth(entry, worth, restated if is_agents else None):
             cost = entry.passages[at].tokens
             # A step's first words come early however dull they are, so that few steps are left out.
-            wait = (spent + cost / 2) / math.sqrt(density + 0.02) if spent else cost / 4
+            opening = (min(cost, _OPENING_TOKENS) if is_agents else cost) / 4
+            wait = (spent + cost / 2) / math.sqrt(density + 0.02) if spent else opening
             yield wait / entry.weight, entry, at
             spent += cost
 

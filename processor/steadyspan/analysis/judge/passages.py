@@ -12,6 +12,7 @@ _SHORTEST, _LONGEST, _WHOLE = 24, 200, 260  # In characters. A text up to `_WHOL
 # What costs tokens and says little, and what takes its place.
 _TIDYING: Final = tuple((re.compile(pattern), replacement) for pattern, replacement in (
     (r"\\u(?![dD][89a-fA-F])([0-9a-fA-F]{4})", lambda escape: chr(int(escape[1], 16))),
+    (r"\x1b\[[0-9;]*[A-Za-z]", ""),
     (r"(?:\\r)?\\n|[\r\x0b\x0c\x85\u2028\u2029]", "\n"),
     (r'\\"', '"'),
     (r"\\t|[\x00-\x09\x0e-\x1f\x7f-\x9f]", " "),

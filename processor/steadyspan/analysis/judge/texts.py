@@ -1,5 +1,6 @@
 """Reads the files again, for what was said and done in each step of the chosen runs."""
 
+import json
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -11,9 +12,11 @@ from steadyspan.analysis.judge.cases import Case
 from steadyspan.analysis.report.turns import Turn, turns
 from steadyspan.dialects.history import Message
 from steadyspan.dialects.messages import REPLY, SYSTEM, TEXT_TYPES, USER, read_call, read_message, text_of
-from steadyspan.dialects.payload import MALFORMED, Payloads
+from steadyspan.dialects.outcome_table import load_outcomes
+from steadyspan.dialects.payload import MALFORMED, Payloads, parse
 from steadyspan.dialects.plan import messages_at, value_at
 from steadyspan.dialects.reader import Reader
+from steadyspan.dialects.results import Envelopes
 from steadyspan.dialects.step import LENGTH_LIMIT, MODEL, TOOL, Record, Step
 from steadyspan.inputs.files import InputError, Inputs
 from steadyspan.inputs.raw import RawSpan
@@ -25,6 +28,7 @@ Kind: TypeAlias = Literal["system", "earlier", "user", "reply", "call", "result"
 _Place: TypeAlias = tuple[int, int]  # A trace id and a span id.
 
 _HEAD, _TAIL = 16_000, 4_000  # The characters that are read of a longer text.
+_SHORT_ENVELOPE, _ROUTINE_CALLS = 80, 10
 _CALLS: Final = 8  # That are shown of one step.
 
 
@@ -81,13 +85,32 @@ def _texts(case: Case, found: dict[_Place, Step], reader: "_TextReader") -> list
         span._replace(step=found.get(at, span.step)) for span, at in zip(case.spans, places, strict=True)
     ]
     context = {at[1]: reader.context[at] for at in places if at in reader.context}
-    return [
-        list(_of_turn(turn, context.get(turn.model.span_id, []) if turn.model else []))
+    steps = [
+        list(_of_turn(turn, context.get(turn.model.span_id, []) if turn.model else [], reader.envelopes))
         for turn in turns(spans, case.verdict)
     ]
+    _drop_routine_arguments(steps)
+    return steps
 
 
-def _of_turn(turn: Turn, context: list[Text]) -> Iterator[Text]:
+def _drop_routine_arguments(steps: list[list[Text]]) -> None:
+    """Such as a working folder or a time limit that most calls of a tool share. The first call keeps them."""
+    by_tool = defaultdict(list)
+    for own in steps:
+        for at, text in enumerate(own):
+            if text.tool and text.text.startswith("{") and isinstance(value := parse(text.text), dict):
+                pairs = [json.dumps({k: v}, ensure_ascii=False)[1:-1] for k, v in value.items()]
+                by_tool[text.tool].append((own, at, pairs))
+    for calls in (calls for calls in by_tool.values() if len(calls) >= _ROUTINE_CALLS):
+        counts, seen = Counter(pair for _, _, pairs in calls for pair in pairs), set[str]()
+        for own, at, pairs in calls:
+            kept = [pair for pair in pairs if pair not in seen or 2 * counts[pair] <= len(calls)]
+            if 0 < len(kept) < len(pairs):
+                own[at] = own[at]._replace(text=_text(f"{{{', '.join(kept)}, …}}"))
+            seen.update(pairs)
+
+
+def _of_turn(turn: Turn, context: list[Text], envelopes: Envelopes) -> Iterator[Text]:
     if turn.model:
         step = turn.model.step
         texts = *context, Text("user", _text(step.user_input)), Text("reply", _text(step.output))
@@ -99,7 +122,7 @@ def _of_turn(turn: Turn, context: list[Text]) -> Iterator[Text]:
     failed_first = sorted(range(len(turn.calls)), key=lambda at: not turn.calls[at].step.has_failed())
     for call in (turn.calls[at].step for at in sorted(failed_first[:_CALLS])):
         yield Text("call", _text(call.arguments), call.tool or "tool")
-        result, error = _text(call.result), _text(call.error)
+        result, error = (_output(_text(kept), envelopes) for kept in (call.result, call.error))
         if call.has_failed():
             yield Text("error", result if error in result else f"{error}\n{result}", None, call.fingerprint)
         elif result:
@@ -108,6 +131,14 @@ def _of_turn(turn: Turn, context: list[Text]) -> Iterator[Text]:
         yield Text("call", f"({more:,} more left out)")
     if not turn.calls:
         yield from [text for text in context if text.kind == "call"][:_CALLS]
+
+
+def _output(result: str, envelopes: Envelopes) -> str:
+    """A long envelope, with its ids and timings, is reduced to its exit code."""
+    output, code = envelopes.strip(result)
+    if len(result) - len(output) <= _SHORT_ENVELOPE:
+        return result
+    return f"exit code {code}\n{output}" if code or (code == 0 and not output) else output
 
 
 def _text(kept: bytes | str | None) -> str:
@@ -133,6 +164,7 @@ class _TextReader(Reader):
     def __init__(self, settings: Settings, trace_ids: Container[int], cases: Sequence[Case]) -> None:
         super().__init__(settings, _Readable)
         self.context: dict[_Place, list[Text]] = {}
+        self.envelopes = Envelopes(load_outcomes(settings.outcomes))
         self._trace_ids = trace_ids
         self._firsts = {case.steps[0].span_ids[0] for case in cases}
         self._openings = {step.span_ids[0] for case in cases for step in case.steps if step.turn == 1}
