@@ -25,8 +25,9 @@ PRESUMED: Final = 256  # Only its usage suggests that it is a model call.
 FAILURE: Final = 512  # The span is no call, but says how the tool call above it failed.
 OVERWRITTEN: Final = 1024  # Any number of model calls were written to this span, and only the last is left.
 DETACHED: Final = 2048  # Its instrumentation starts a new trace for each call.
-# The failure has no message that could tell it from another. The bits below it are the kernel's.
-GENERIC_ERROR: Final = 1 << 16
+# The bits from 16 up are the kernel's.
+GENERIC_ERROR: Final = 1 << 15  # The failure has no message that could tell it from another.
+NO_OUTPUT: Final = 1 << 14  # The result is only an envelope, as after `rm`.
 
 # Outcomes.
 UNKNOWN: Final = 0
