@@ -17,11 +17,11 @@ from harness import data_folder
 from steadyspan.analysis import load
 from steadyspan.analysis.evaluation.blame import BlameScores
 from steadyspan.analysis.findings import Findings
+from steadyspan.analysis.findings_text import summary
 from steadyspan.analysis.judge.batch import read_responses
 from steadyspan.analysis.judge.cases import Case
 from steadyspan.analysis.judge.job import LONG_RUN_STEPS, Job, choose
 from steadyspan.analysis.judge.prompt import Prompt
-from steadyspan.analysis.judge.text import summary
 from steadyspan.analysis.judge.texts import Text, with_texts
 from steadyspan.analysis.labels import Label, read_labels
 from steadyspan.inputs.files import Inputs
@@ -94,9 +94,8 @@ def measure_requests(inputs: Inputs, labels: dict[int, Label]) -> None:
         baseline = is_shown(telling, evenly_cut(texts, number, len(question)))
         for group in groups(case, label):
             rows[group].append((request.tokens, *counts, is_shown(telling, entry), kept, baseline))
-    print(
-        "| Runs | | Estimate | o200k | cl100k | Step shown | Telling words kept | Shown by an even cut |"
-    )
+    print("Tokens in a request: the mean, and the most.\n")
+    print("| Runs | | Estimate | o200k | cl100k | Step shown | Telling words kept | Shown by an even cut |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for group in sorted(rows):
         columns = list(zip(*rows[group], strict=True))

@@ -106,10 +106,10 @@ def test_a_long_run_fits_and_keeps_what_matters(requests, save, steps, limit):
 def test_the_part_of_a_result_that_the_agent_used_is_kept(requests, save):
     script = Script()
     with failing(script) as agent:
-        agent.call("search", {}, f"{prose(1, 120)} Norwegian DY731 leaves at dawn. {prose(3, 120)}")
-        agent.think("I chose Norwegian DY731.")
+        agent.call("search", {}, prose(1, 240))
+        agent.think(f"I chose {word(97 + 150)}.")
     shown = question(*requests(save(script), "--request-tokens=2000"))
-    assert "DY731 leaves at dawn" in shown and shown.count("in that place") < 120
+    assert f"The {word(97 + 150)} was next to" in shown and shown.count("in that place") < 120
 
 
 def test_routine_arguments_and_long_envelopes_are_left_out(requests, save):

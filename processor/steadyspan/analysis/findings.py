@@ -16,6 +16,7 @@ from steadyspan.runs.report import RunReport
 from steadyspan.verdict import Suspect
 
 _GROUPS: Final = {"error_types": "Error type", "agents": "Agent", "tools": "Tool"}
+_ROWS: Final = 10
 
 
 class Lead(Struct, frozen=True):
@@ -66,6 +67,9 @@ class Findings:
         self._by_id = {judgement.id: judgement for judgement in judgements}
         self._applied: dict[str, Judgement] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._by_id)
+
     @classmethod
     def read(cls, path: Path | None, content: bool = False) -> "Findings":
         if path is None:
@@ -81,7 +85,7 @@ class Findings:
 
     def apply(self, run: RunReport, steps: Sequence[JudgedStep]) -> Judgement | None:
         """The run's judgement. A stable run takes the model's suspect. Another's advice is about its own."""
-        if judgement := self._by_id.get(run_id(run, steps)):
+        if judgement := self._by_id.get(run_id(run, steps)) if self else None:
             self._applied[judgement.id] = judgement
             if judgement.suspect and run.verdict.state == "stable":
                 run.verdict = structs.replace(run.verdict, suspect=judgement.suspect)
@@ -98,29 +102,28 @@ class Findings:
                 by_span[run.root_id] = others | judgement.suspect.to_attributes()
 
     def check_applied(self, inputs: Inputs) -> None:
-        if self._by_id and not self._applied:
+        if self and not self._applied:
             raise InputError(f"no finding is about a run in {inputs}: give the files that were judged")
 
     def to_dict(self) -> dict[str, Any]:
         """How many of the model's first suspects have each error type, agent and tool, commonest first."""
         judged = [judgement for judgement in self._applied.values() if judgement.source == "model"]
         suspects = [judgement.suspect for judgement in judged if judgement.suspect]
-        names = {group: [getattr(suspect, group[:-1]) for suspect in suspects] for group in _GROUPS}
+        names = {
+            group: [getattr(suspect, group.removesuffix("s")) for suspect in suspects] for group in _GROUPS
+        }
         counts = {group: dict(Counter(filter(None, named)).most_common()) for group, named in names.items()}
         return {"runs": len(judged), "runs_with_suspect": len(suspects), **counts}
 
-    def headline(self) -> str | None:
-        if not (totals := self.to_dict())["runs"]:
-            return None
+    def headline(self) -> str:
+        totals = self.to_dict()
         runs, faulty = plural(totals["runs"], "run"), totals["runs_with_suspect"]
         return f"A model judged {runs}, and named a decisive step in {faulty:,}"
 
     def tables(self) -> Iterator[tuple[str, list[tuple[str, int, str]]]]:
-        """For each kind of group: its title, and each group's name, its runs and the trace id of one."""
-        totals = self.to_dict()
+        """For each kind of group, its title and its largest groups: a name, its runs and one's trace id."""
+        totals, named = self.to_dict(), [one for one in self._applied.values() if one.suspect]
         for group, title in _GROUPS.items():
-            examples = {
-                getattr(j.suspect, group[:-1]): j.trace_id for j in self._applied.values() if j.suspect
-            }
-            if totals[group]:
-                yield title, [(name, count, examples[name]) for name, count in totals[group].items()]
+            examples = {getattr(one.suspect, group.removesuffix("s")): one.trace_id for one in named}
+            if counts := list(totals[group].items())[:_ROWS]:
+                yield title, [(name, count, examples[name]) for name, count in counts]

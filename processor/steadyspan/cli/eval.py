@@ -72,7 +72,7 @@ def command(
             option = "--predictions" if predictions else "--findings"
             raise click.UsageError(f"{option} needs labels with `agent`, `span_ids` or `error_type`.")
         judged = Findings.read(findings)
-        blame = BlameScores(known, predictions, judged if findings else None) if wanted(known) else None
+        blame = BlameScores(known, predictions, judged) if wanted(known) else None
         with closing(Labelled(inputs, settings, known, content=not no_content)) as traces:
             evaluation = evaluate(traces, settings, blame) if has_outcomes else None
             traces.labels = stuck_labels

@@ -36,7 +36,10 @@ _POSITIVE = click.FloatRange(min=0, min_open=True)
     "--json-schema", is_flag=True, help="Have the server enforce the answer's form, for small models."
 )
 @click.option(
-    "--request-tokens", type=click.IntRange(min=2000), default=8000, help="The most in one request. [8000]"
+    "--request-tokens",
+    type=click.IntRange(min=2000),
+    default=8000,
+    help="The most in one request, by an estimate. [8000]",
 )
 @click.option(
     "--answer-tokens",
@@ -91,10 +94,11 @@ def command(
     where to and at what likely cost. The key is read from OPENAI_API_KEY.
     """
     from steadyspan.analysis.figures import indented_json, plural, short
+    from steadyspan.analysis.findings_text import print_output, summary
     from steadyspan.analysis.judge import batch
     from steadyspan.analysis.judge.job import Job, choose
     from steadyspan.analysis.judge.prompt import Prompt
-    from steadyspan.analysis.judge.text import summary, write_findings
+    from steadyspan.analysis.terminal import console
     from steadyspan.cli.sending import Sender
 
     is_live = not (write_requests or read_responses)
@@ -132,7 +136,7 @@ def command(
             if (form or ("json" if ".json" in output.suffixes else "text")) == "json":
                 out.write(indented_json(findings) + "\n")
             else:
-                write_findings(findings, out)
+                print_output(console(out), findings)
     if output != STDIN:
         click.echo(summary(findings), err=True)
     if stopped:

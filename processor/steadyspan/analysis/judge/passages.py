@@ -21,7 +21,8 @@ _TIDYING: Final = tuple((re.compile(pattern), replacement) for pattern, replacem
     (r"(?<![A-Za-z0-9])([A-Za-z0-9]{16})[A-Za-z0-9]{32}[\w+/=-]*", r"\1…"),
     (r"([^\w\s]|_)\1{3,}", r"\1\1\1"),
     (r"[^\S\n]+", " "),
-    (r"(?<=[{\[,]) ?\n\s*|\n\s*(?=[}\]])", " "),
+    (r" ?\n\s*", "\n"),
+    (r"(?<=[{\[,])\n|\n(?=[}\]])", " "),
     (r"(?i)<(?= ?/? ?trace)", "‹"),  # No text may open or close the trace.
 ))  # fmt: skip
 _SENTENCE_END: Final = re.compile(r"(?<=[^\d\s][.!?]) (?=[A-Z])|(?<=[}\]],) ?|(?<=[。！？])(?=.)")

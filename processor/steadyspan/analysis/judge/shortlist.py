@@ -11,7 +11,7 @@ _SOURCES = {"call": FROM_CALL, "result": FROM_TOOL, "error": FROM_TOOL}
 def shortlist(
     steps: Mapping[int, Sequence[Text]], room: int, focus: Collection[int]
 ) -> Mapping[int, Sequence[Text]]:
-    """Steps, by number, that have about `room` texts in all. Decimation picks those that are not essential."""
+    """Steps, by number, with about `room` texts in all. Decimation picks those that are not essential."""
     costs = {number: max(len(own), 1) for number, own in steps.items()}
     if sum(costs.values()) <= room:
         return steps
@@ -20,7 +20,7 @@ def shortlist(
         if number in steps and number not in kept and (len(kept) < 2 or left - costs[number] >= room // 4):
             kept.add(number)
             left -= costs[number]
-    texts, layout = [], []
+    texts, layout = list[bytes](), list[int]()
     for place, own in enumerate(steps.values()):
         for text in own:
             texts.append(text.text.encode())
