@@ -6,7 +6,7 @@ from hashlib import blake2b
 from itertools import chain
 from typing import TypeVar
 
-from msgspec import Raw
+from msgspec import Raw, ValidationError
 
 from steadyspan.inputs import format
 from steadyspan.inputs.compression import Stream
@@ -15,17 +15,17 @@ from steadyspan.inputs.lines import decoded, lines
 from steadyspan.inputs.raw import BadRequest
 
 _T = TypeVar("_T")
+_FIRST_ROWS = 2**15  # Bytes. Enough to get past a first row that is damaged.
 _OBJECT = re.compile(rb"[\[\s]*+\{")
 _TOKEN = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"?(\s*:)?|[{}]')
 
 
-def has_row(head: bytes, *words: bytes) -> bool:
-    """Whether the first line with the first of these JSON strings begins an object, and has the others."""
-    if (at := head.find(b'"%b"' % words[0])) < 0:
+def has_row(head: bytes, word: bytes, *keys: bytes, within: int = _FIRST_ROWS) -> bool:
+    """Whether the first line with this JSON string is an object with these keys."""
+    if (at := head.find(b'"%b"' % word, 0, within)) < 0:
         return False
-    end = head.find(b"\n", at)
-    line = head[head.rfind(b"\n", 0, at) + 1 : end if end > 0 else None]
-    return line.lstrip().startswith(b'{"') and all(b'"%b"' % word in line for word in words[1:])
+    line = head[head.rfind(b"\n", 0, at) + 1 :]
+    return line.startswith(b'{"') and has_keys(line, *keys)
 
 
 def has_keys(head: bytes, *keys: bytes) -> bool:
@@ -79,3 +79,10 @@ def key_of(texts: Iterable[Raw]) -> str:
     for text in texts:
         digest.update(bytes(text).translate(None, b" \t\r\n"))
     return digest.hexdigest()
+
+
+def one_of(word: str, field: str, known: tuple[str, ...]) -> str:
+    """For a decoder to call. To pass over a speaker that it does not know would silently drop a turn."""
+    if (word := word.strip().lower()) not in known:
+        raise ValidationError(f"its {field} is none of {', '.join(known)}")
+    return word
