@@ -3,10 +3,9 @@ import os
 import threading
 
 import pytest
-from click.testing import CliRunner
 
+from files.conftest import run as run
 from judge.server import Server
-from steadyspan.cli import main
 
 
 @pytest.fixture(autouse=True)
@@ -16,16 +15,6 @@ def private(monkeypatch, tmp_path):
         if name.startswith("OPENAI_") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-
-
-@pytest.fixture
-def run():
-    def invoke(*arguments, status=0, stdin=None):
-        result = CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return result
-
-    return invoke
 
 
 @pytest.fixture

@@ -54,6 +54,11 @@ def test_an_endpoint_that_is_no_url_is_refused(run, save, url):
     assert "must be a URL" in run("judge", save(booking()), "--model=m", "--base-url", url, status=2).stderr
 
 
+def test_a_badly_pasted_key_is_refused(ask, save, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "“made-up”")
+    assert "copy it again" in ask(save(booking()), "-y", status=2).stderr
+
+
 @pytest.mark.parametrize("trouble", [error(429), error(500), error(503), DROP])
 def test_trouble_that_passes_is_retried(ask, server, save, trouble):
     server.script = [trouble]

@@ -48,6 +48,8 @@ class Sender:
         self._place, key = _shown(endpoint), os.environ.get("OPENAI_API_KEY", "").strip()
         if endpoint == _OPENAI and not key:
             raise click.UsageError("Set OPENAI_API_KEY, or name another endpoint with --base-url.")
+        if not (key.isascii() and key.isprintable()):
+            raise click.UsageError("OPENAI_API_KEY has a character that no key has: copy it again.")
         if math.isnan(timeout + (max_cost or 0)):
             raise click.UsageError("--max-cost or --timeout is not a number.")
         spending = Spending(settings, prompt.model, endpoint)

@@ -65,6 +65,7 @@ def with_texts(
                     missing[case.id] -= 1
                     if not missing[case.id]:
                         yield case, _texts(case, found.pop(case.id), reader)
+    inputs.on_progress("Judging", 1)  # The last trace may not be among these.
     if missing.total():
         raise InputError(f"{inputs} changed while it was being read")
 
