@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from steadyspan.analysis.annotate_json import annotate, encode_attributes
+from steadyspan.analysis.findings import Findings
 from steadyspan.analysis.load import Traces
 from steadyspan.dialects.reader import Reader
 from steadyspan.inputs.files import STDIN, InputError, Inputs
@@ -16,11 +17,12 @@ from steadyspan.verdict import OUR_KEYS
 _decode = msgspec.msgpack.Decoder(dict[int, bytes]).decode
 
 
-def enrich(inputs: Inputs, settings: Settings, output: Path) -> None:
+def enrich(inputs: Inputs, settings: Settings, output: Path, findings: Findings | None = None) -> None:
     """Write each request as a line of OTLP/JSON.
 
     An unreadable line is left out, unless that would lose it: then it is copied as it is.
     """
+    findings = findings or Findings()
     replaced = inputs.replaced_by(output)
     if replaced and len(inputs.files) > 1 and replaced[0] not in inputs.named:
         raise InputError(f"{output} is in a folder that is being read, so its spans would be written twice")
@@ -30,7 +32,8 @@ def enrich(inputs: Inputs, settings: Settings, output: Path) -> None:
             raise InputError(f"{output} is left as it was, as part of the input could not be copied")
 
     with replacing(output) as stream, closing(Traces(inputs, Reader(settings))) as traces:
-        _judge(traces, settings)
+        _judge(traces, settings, findings)
+        findings.check_applied(inputs)
         execute = traces.database.execute
         for batch in inputs.batches("Writing", on_damage):
             if batch.made is not None and batch.file in replaced:
@@ -50,11 +53,12 @@ def enrich(inputs: Inputs, settings: Settings, output: Path) -> None:
             stream.write(b"\n")
 
 
-def _judge(traces: Traces, settings: Settings) -> None:
+def _judge(traces: Traces, settings: Settings, findings: Findings) -> None:
     """Fill a table with the attributes to add, by batch and trace."""
     database = traces.database
     database.executescript("CREATE TABLE added (batch, trace, spans); CREATE INDEX at ON added (batch);")
     for judged in traces.replays(settings):
+        findings.annotate(judged)
         for trace_id, by_span in judged.attributes.items():
             for batch, records in traces.parts(trace_id):
                 found = {

@@ -18,6 +18,7 @@ _COMMANDS = (
     "demo",
     "report",
     "explain",
+    "judge",
     "enrich",
     "serve",
     "doctor",

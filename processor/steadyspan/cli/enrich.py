@@ -9,8 +9,9 @@ from steadyspan.settings import Settings
 @click.command()
 @options.files
 @options.output
+@options.findings
 @options.settings
-def command(files: tuple[Path, ...], output: Path, settings: Settings) -> None:
+def command(files: tuple[Path, ...], output: Path, findings: Path | None, settings: Settings) -> None:
     """Copy traces, adding steadyspan's attributes.
 
     FILE is a file of traces in any format that steadyspan reads, a folder of them, or - for standard input.
@@ -18,7 +19,8 @@ def command(files: tuple[Path, ...], output: Path, settings: Settings) -> None:
     input that is OTLP.
     """
     from steadyspan.analysis.enrich import enrich
+    from steadyspan.analysis.findings import Findings
 
     options.prepare_to_write(output, settings, may_replace="files")
     with options.reading(files) as inputs:
-        enrich(inputs, settings, output)
+        enrich(inputs, settings, output, Findings.read(findings))

@@ -19,6 +19,7 @@ from steadyspan.settings import Settings
 @click.option("--failed", is_flag=True, help="The run failed, whatever its spans say: name three suspects.")
 @click.option("--content", is_flag=True, help="Show each call and the telling part of its result.")
 @click.option("--all", "whole", is_flag=True, help="List every step, with nothing folded or summed up.")
+@options.findings
 @options.text_or_json
 @options.settings
 def command(
@@ -27,6 +28,7 @@ def command(
     failed: bool,
     content: bool,
     whole: bool,
+    findings: Path | None,
     form: str,
     settings: Settings,
 ) -> None:
@@ -34,13 +36,22 @@ def command(
 
     FILE is an OTLP file, a folder of them, or - for standard input.
     """
+    from steadyspan.analysis.findings import Findings
     from steadyspan.analysis.report.explain import explain
 
     if content and form != "text":
         raise click.UsageError("--content needs --format text.")
     with options.reading(files) as inputs:
         explain(
-            inputs, settings, _trace_id(trace), form, sys.stdout, failed=failed, content=content, whole=whole
+            inputs,
+            settings,
+            _trace_id(trace),
+            form,
+            sys.stdout,
+            failed=failed,
+            content=content,
+            whole=whole,
+            findings=Findings.read(findings, content),
         )
 
 

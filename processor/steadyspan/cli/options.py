@@ -35,6 +35,7 @@ labels = click.option(
     type=EXISTING_FILE,
     help="CSV with the columns trace_id and outcome, and optionally task_id and set.",
 )
+findings = click.option("--findings", type=EXISTING_FILE, help="What `steadyspan judge` wrote, as JSON.")
 
 
 def settings(command: Callable[..., None]) -> Callable[..., None]:
@@ -42,11 +43,12 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
 
     @click.option("--config", type=EXISTING_FILE, help="TOML file of settings.")
     @click.option("--token-budget", type=int, help="Tokens that one run may spend.")
+    @click.option("--turn-budget", type=int, help="Turns that one run may take.")
     @click.option("--polling-tool", "polling_tools", multiple=True, help="A tool that waits. Repeatable.")
     @click.option("--failure-attribute", help="Root span attribute that is true when a run failed.")
     @functools.wraps(command)
     def with_settings(config: Path | None, **arguments: Any) -> None:
-        flags = {name: arguments.pop(name) for name in ("token_budget", "failure_attribute")}
+        flags = {name: arguments.pop(name) for name in ("token_budget", "turn_budget", "failure_attribute")}
         flags["polling_tools"] = arguments.pop("polling_tools") or None
         command(settings=Settings.load(config, **flags), **arguments)
 

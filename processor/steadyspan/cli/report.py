@@ -23,6 +23,7 @@ _SUFFIXES = {".md": "markdown"} | {f".{name}": name for name in _FORMATS}
 )
 @options.output
 @options.labels
+@options.findings
 @click.option("--content", is_flag=True, help="Show errors' messages and, in HTML, quote from the spans.")
 @click.option(
     "--fail-on",
@@ -41,6 +42,7 @@ def command(
     form: str | None,
     output: Path,
     labels: Path | None,
+    findings: Path | None,
     content: bool,
     fail_on: str | None,
     trace_url: str | None,
@@ -50,6 +52,7 @@ def command(
 
     FILE is an OTLP file, a folder of them, or - for standard input.
     """
+    from steadyspan.analysis.findings import Findings
     from steadyspan.analysis.report.formats import write_report
 
     form = form or next(
@@ -62,7 +65,16 @@ def command(
     options.prepare_to_write(output, settings)
     with options.reading(files) as inputs:
         known = read_labels(labels) if labels else {}
-        summary = write_report(inputs, settings, known, form, output, content=content, trace_url=trace_url)
+        summary = write_report(
+            inputs,
+            settings,
+            known,
+            form,
+            output,
+            content=content,
+            trace_url=trace_url,
+            findings=Findings.read(findings),
+        )
     if not fail_on:
         return
     if not summary.total.runs:  # A gate must not pass because the tracing broke.

@@ -9,6 +9,8 @@ from rich.text import Text
 
 from steadyspan.analysis import load, terminal
 from steadyspan.analysis.figures import dollars, indented_json, plural
+from steadyspan.analysis.findings import Findings
+from steadyspan.analysis.findings_text import print_judgement
 from steadyspan.analysis.problems import words
 from steadyspan.analysis.problems.charges import charges
 from steadyspan.analysis.report.actions import actions
@@ -41,6 +43,7 @@ def explain(
     failed: bool = False,
     content: bool = False,
     whole: bool = False,
+    findings: Findings | None = None,
 ) -> None:
     """Explain the worst of the runs whose trace id begins with `trace`.
 
@@ -57,7 +60,7 @@ def explain(
         raise InputError(f"{inputs} holds no agent run{which}")
     worst[0].failed |= failed
     quotes = Quotes(inputs, settings, set(trace_ids(*worst)), _QUOTE_WIDTH) if content else None
-    write_run(*worst, settings, form, out, quotes, whole)
+    write_run(*worst, settings, form, out, quotes, whole, findings)
     if form == "text" and count > 1:
         hint = " in this trace." if trace else ". Choose another with --trace ID."
         terminal.console(out).print(f"\nThis is the worst of {count:,} runs{hint}", style="dim")
@@ -71,13 +74,15 @@ def write_run(
     out: TextIO,
     quotes: Quotes | None = None,
     whole: bool = False,
+    findings: Findings | None = None,
 ) -> None:
     prices = Prices(settings)
+    judged = {"judgement": findings.apply(report, steps)} if findings else {}
     run, rows = Run.of(report, prices), turns(steps, report.verdict)
     leads = suspects(report.verdict, report.candidates) if run.failed or run.state == "unstable" else []
     if form == "json":
         ranked, table = [lead._asdict() for lead in leads], [row.to_dict() for row in rows]
-        out.write(indented_json({**run.to_dict(), "suspects": ranked, "turn_table": table}) + "\n")
+        out.write(indented_json({**run.to_dict(), "suspects": ranked, "turn_table": table, **judged}) + "\n")
         return
     console, done = terminal.console(out), actions(rows, quotes)
     console.print(_headline(run))
@@ -100,6 +105,9 @@ def write_run(
         for lead in leads:
             causes.add_row(printable(str(lead.suspect)), f"{lead.confidence:.0%}", printable(lead.evidence))
         console.print("", causes)
+    if judged:
+        console.print()
+        print_judgement(console, "The judge", judged["judgement"])
 
 
 def _headline(run: Run) -> Text:

@@ -10,6 +10,7 @@ from typing import TextIO
 import msgspec
 
 from steadyspan.analysis.figures import indented_json
+from steadyspan.analysis.findings import Findings
 from steadyspan.analysis.labels import Label
 from steadyspan.analysis.report.markdown import write_markdown
 from steadyspan.analysis.report.summary import RUN_FIELDS, Summary
@@ -32,8 +33,9 @@ def write_report(
     *,
     content: bool = False,
     trace_url: str | None = None,
+    findings: Findings | None = None,
 ) -> Summary:
-    survey = Survey(inputs, settings, labels, content=content)
+    survey = Survey(inputs, settings, labels, content=content, findings=findings)
     with replacing_text(output) as out:
         if form == "html":
             from steadyspan.analysis.report.page import write_page

@@ -40,6 +40,10 @@ def _blocks(summary: Summary) -> Iterator[str]:
         )
         header = "| Pattern | Runs | of runs | Unstable | Wasted tokens |\n|---|--:|--:|--:|--:|"
         yield "\n".join([header, *rows])
+    if summary.findings:
+        yield f"### {summary.findings.headline()}"
+    for title, groups in summary.findings.tables():
+        yield f"{title}: " + ", ".join(f"{_code(name)} ({runs:,})" for name, runs, _ in groups)
     yield from summary.caveats()
 
 

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from steadyspan.analysis.figures import dollars, moment, plural, share, short
+from steadyspan.analysis.findings import Findings
 from steadyspan.analysis.problems.problem import Problem
 from steadyspan.analysis.problems.words import CONTENT_HINT
 from steadyspan.metrics.prices import Prices
@@ -53,6 +54,7 @@ class Run:
     suspect_error_type: str | None = None
     cause: str | None
     fingerprint: str | None
+    suspect_source: str | None = None
 
     @property
     def suspect(self) -> Suspect | None:
@@ -176,7 +178,8 @@ class Fix(Totals, kw_only=True):
 class Summary:
     """The aggregate of any number of runs, in bounded memory."""
 
-    def __init__(self, *, has_content: bool = False) -> None:
+    def __init__(self, *, has_content: bool = False, findings: Findings | None = None) -> None:
+        self.findings = findings or Findings()
         self.has_content = has_content
         self.problems: list[Problem] = []  # The first of them, in rank order. `Survey` fills these two in.
         self.problem_count = 0
@@ -307,6 +310,7 @@ class Summary:
             "fixes": [msgspec.structs.asdict(fix) | {"example": fix.example.to_dict()} for fix in self.fixes],
             "problem_count": self.problem_count,
             "problems": [problem.to_dict() for problem in self.problems],
+            **({"findings": self.findings.to_dict()} if self.findings else {}),
         }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 
 from steadyspan.analysis import load
+from steadyspan.analysis.findings import Findings
 from steadyspan.analysis.labels import Label
 from steadyspan.analysis.problems.charges import Charge, charges
 from steadyspan.analysis.problems.messages import with_messages
@@ -23,9 +24,15 @@ class Survey:
     """Iterate over it once, for each run and its steps. After that, `summary` is whole."""
 
     def __init__(
-        self, inputs: Inputs, settings: Settings, labels: Mapping[int, Label], *, content: bool = False
+        self,
+        inputs: Inputs,
+        settings: Settings,
+        labels: Mapping[int, Label],
+        *,
+        content: bool = False,
+        findings: Findings | None = None,
     ) -> None:
-        self.summary = Summary(has_content=content)
+        self.summary = Summary(has_content=content, findings=findings)
         self._inputs, self._settings, self._labels = inputs, settings, labels
 
     def __iter__(self) -> Iterator[tuple[Run, RunReport, list[JudgedStep]]]:
@@ -41,10 +48,12 @@ class Survey:
         summary, prices, reader = self.summary, Prices(self._settings), Reader(self._settings)
         with closing(ProblemTable()) as table:
             for report, steps in load.runs(self._inputs, self._settings, self._labels, reader=reader):
+                summary.findings.apply(report, steps)
                 summary.add(run := Run.of(report, prices))
                 table.add(found := charges(report, steps, prices), has_failed(report, steps, self._labels))
                 yield run, report, steps, found
             summary.problems, summary.problem_count = table.ranked()
+        summary.findings.check_applied(self._inputs)
         if summary.has_content:
             summary.problems = with_messages(summary.problems, self._inputs, reader)
 

@@ -8,6 +8,7 @@ from typing import TextIO
 
 from steadyspan.analysis import terminal
 from steadyspan.analysis.figures import share, short
+from steadyspan.analysis.findings_text import print_groups
 from steadyspan.analysis.problems import words
 from steadyspan.analysis.report.summary import TOP, Summary, Totals
 from steadyspan.analysis.terminal import printable
@@ -32,6 +33,7 @@ def write_text(summary: Summary, sources: Sequence[Path], out: TextIO) -> None:
     for title, groups in ("Top agents", summary.agents), ("Top tools", summary.tools):
         if groups:
             _print_groups(out, title, itertools.islice(groups.items(), TOP), total)
+    print_groups(console, summary.findings)
     for caveat in summary.caveats():
         console.print(caveat, soft_wrap=True)
 
