@@ -62,6 +62,7 @@ def test_simulate_tells_steady_growth_from_a_spiral(run):
     assert "stable: healthy" in run("simulate", *range(1000, 60_000, 400)).stdout
     assert "unstable: context_spiral" in run("simulate", *(1000 * 2**n for n in range(10))).stdout
     assert "budget_exhaustion" in run("simulate", 900, 950, "--token-budget", 1000).stdout
+    assert "budget_exhaustion" in run("simulate", 900, 950, "--turn-budget", 1).stdout
 
 
 @pytest.mark.parametrize("text", ["900:5 950", "900:5,950", "[900:5, 950]", "\ufeff900:5\r\n\r\n950\r\n"])
