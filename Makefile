@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/steadyspan
 DATA ?= ../shared/data
+# Suites run side by side, and apt-get fails if another is at work.
+APT := flock /var/lock/steadyspan-apt apt-get -qq
 
 .PHONY: demo test test-all lint docs build
 

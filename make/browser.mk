@@ -5,7 +5,7 @@
 test-all: test-browser
 
 test-browser: build
-	command -v $(or $(CHROMIUM),chromium) || { apt-get -qq update && apt-get -qq install --no-install-recommends chromium; }
+	command -v $(or $(CHROMIUM),chromium) || { $(APT) update && $(APT) install --no-install-recommends chromium; }
 	DATA=$(DATA) $(BIN)/pytest -q -m slow tests/files
 
 # The pictures of the page in the README and the docs.

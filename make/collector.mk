@@ -40,7 +40,7 @@ $(KAFKA):
 # Debian's packages are unpacked, not installed: installing them would start their services.
 $(SERVERS):
 	rm -rf $@.part && mkdir -p $@.part
-	apt-get -qq update
-	apt-get -qq satisfy --no-install-recommends "$$(apt-cache show --no-all-versions haproxy | sed -n 's/^Depends: //p')"
-	cd $@.part && apt-get -qq download prometheus haproxy && for deb in *.deb; do dpkg -x $$deb . || exit; done
+	$(APT) update
+	$(APT) satisfy --no-install-recommends "$$(apt-cache show --no-all-versions haproxy | sed -n 's/^Depends: //p')"
+	cd $@.part && $(APT) download prometheus haproxy && for deb in *.deb; do dpkg -x $$deb . || exit; done
 	mv $@.part $@

@@ -18,7 +18,7 @@ $(LIVE_VENVS): venv-%: build
 	cp -r $(call packages-of,.venv)/*steadyspan* $(call packages-of,$(CACHE)/$@)
 
 node-vercel:
-	command -v npm >/dev/null || { apt-get update -qq && apt-get install -y -qq npm; }
+	command -v npm >/dev/null || { $(APT) update && $(APT) install npm; }
 	mkdir -p $(CACHE)/$@
 	cp tests/live/vercel/* $(CACHE)/$@
 	cd $(CACHE)/$@ && npm install --silent --no-audit --no-fund --prefer-offline

@@ -22,7 +22,7 @@ fuzz: $(FUZZERS) $(READERS)
 
 fuzz-tools:
 	dpkg -s clang libclang-rt-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross >/dev/null 2>&1 \
-		|| { apt-get -qq update && apt-get -qq install clang libclang-rt-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross; }
+		|| { $(APT) update && $(APT) install clang libclang-rt-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross; }
 
 build/sanitized.a: $(KERNEL_FILES) | fuzz-tools
 	rm -rf $@ build/sanitized && mkdir -p build/sanitized
