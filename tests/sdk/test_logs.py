@@ -137,3 +137,30 @@ with trace.get_tracer("app").start_as_current_span("chat") as span:
 assert "content" in span.attributes["steadyspan.signals"]
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_long_span_that_gets_every_calls_record_holds_only_the_last_histories():
+    class Body(dict):
+        pass
+
+    app, held = App(), []
+    with app.tracer.start_as_current_span("job"):
+        for name in [DETAILS, "tool_result"] * 50:
+            app.emit(event_name=name, body=(body := Body()))
+            held.append(weakref.ref(body))
+        del body
+        gc.collect()
+        assert sum(body() is not None for body in held) == 2
+
+
+def test_install_does_not_set_a_logger_provider_before_the_application_can():
+    program = """
+import os, steadyspan
+from opentelemetry import _logs
+from opentelemetry.sdk import _logs as sdk_logs, trace as sdk_trace
+os.environ["OTEL_PYTHON_LOGGER_PROVIDER"] = "sdk_logger_provider"
+steadyspan.install(sdk_trace.TracerProvider())
+_logs.set_logger_provider(own := sdk_logs.LoggerProvider())
+assert _logs.get_logger_provider() is own
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

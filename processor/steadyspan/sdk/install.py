@@ -55,7 +55,8 @@ def install(provider: trace.TracerProvider | None = None, **keywords: Any) -> St
         _add(each, processor)
     for owner, name in setters:
         _follow(owner, name, processor, _add)
-    for each in logs_api.get_logger_provider(), keywords.get("logger_provider"):
+    # `get_logger_provider` may set one from the environment, and the application's own would then be refused.
+    for each in logs_api._LOGGER_PROVIDER, keywords.get("logger_provider"):
         _add_for_logs(each, processor)
     _follow(logs_api, "_set_logger_provider", processor, _add_for_logs)
     return processor

@@ -1,9 +1,9 @@
 """The log record processor. It keeps a model call's records until its span ends, and changes none of them."""
 
 import weakref
-from typing import Any
+from typing import Any, Final
 
-from steadyspan.dialects.logs import add_newest, events
+from steadyspan.dialects.logs import add_newest, events, is_message
 from steadyspan.inputs.raw_log import RawLog, event_of
 from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.sdk.processor import StabilityProcessor
@@ -13,6 +13,8 @@ try:
 except ImportError:  # Before SDK 1.46.
     from opentelemetry.sdk._logs import LoggerProvider, LogRecordProcessor
 
+_MAX_HISTORIES: Final = 2  # Records of a whole call, for one span: that of the request and that of the reply.
+
 
 class ContentProcessor(LogRecordProcessor):
     """Safe across threads. It exports nothing, and its faults never reach the application."""
@@ -20,11 +22,11 @@ class ContentProcessor(LogRecordProcessor):
     def __init__(self, provider: LoggerProvider) -> None:
         self.owners: tuple[weakref.ref[StabilityProcessor], ...] = ()
         self._pipeline = getattr(provider, "_multi_log_record_processor", None)
-        self._events = events()
+        self._events = {name for name, kinds in events().items() if any(k.joins == "span" for k in kinds)}
 
     def enabled(self, *, event_name: str | None = None, **_: Any) -> bool:
         """The SDK hands a record to all processors if one wants it, so ours must not overrule a filter."""
-        is_alone = getattr(self._pipeline, "_log_record_processors", ()) == (self,)
+        is_alone = [*getattr(self._pipeline, "_log_record_processors", ())] == [self]
         return is_alone and (event_name is None or event_name in self._events)
 
     def on_emit(self, log_record: Any) -> None:
@@ -57,7 +59,9 @@ def _hold(held: dict[int, list[RawLog]], node: Any, log: RawLog) -> None:
     if (span := node.span and node.span()) is not None:
         if log.span_id not in held:
             weakref.finalize(span, held.pop, log.span_id, None)
-        add_newest(held.setdefault(log.span_id, []), log)
+        add_newest(logs := held.setdefault(log.span_id, []), log)
+        if not is_message(log):  # A span that lives long may get the records of all the calls below it.
+            del logs[:-_MAX_HISTORIES]
 
 
 def add_to(provider: object, owner: StabilityProcessor) -> None:
