@@ -91,7 +91,9 @@ advice:
   tokens: >-
     Have the instrumentation set gen_ai.usage.input_tokens and gen_ai.usage.output_tokens. When streaming
     from OpenAI, pass stream_options={"include_usage": True}.
-  content: Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY.
+  content: >-
+    Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY. To keep them off spans, set EVENT_ONLY
+    and give steadyspan the log records too (docs/logs.md).
   tools: >-
     If the agent has tools, set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, or give each
     call a span with gen_ai.operation.name=execute_tool and gen_ai.tool.name.

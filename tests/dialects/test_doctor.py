@@ -5,6 +5,8 @@ from click.testing import CliRunner
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.trace import StatusCode
 
+from gateway.otlp import logs_of, record
+from gateway.runs import Script
 from steadyspan.cli import main
 from steadyspan.inputs.convert import to_json
 
@@ -85,6 +87,7 @@ def test_spans_with_no_agent_in_them(app, examine):
         ("anthropic-openllmetry", "Nothing is missing", "have no messages"),
         ("anthropic-openinference", "attribute limit", "have no token counts"),
         ("llamaindex", "15 of 15 model spans have no token counts", "cut short"),
+        ("llamaindex", "attribute limit", "OPENINFERENCE_HIDE"),
         ("opencode", "their runs are partial", "Nothing is missing"),
     ],
 )
@@ -135,3 +138,38 @@ def test_steps_without_their_parent_are_a_gap(app, examine):
         with app.chat():
             pass
         assert "1 of 1 model and tool spans are under a span that is not in these files" in examine()
+
+
+def test_prompts_without_replies_are_a_gap(app, examine):
+    asked = json.dumps([{"role": "user", "content": "Count the orders"}])
+    with app.span("invoke_agent"):
+        with app.chat((9, 9), {"gen_ai.input.messages": asked}):
+            pass
+        with app.tool("search", {"gen_ai.tool.call.arguments": "late", "gen_ai.tool.call.result": "7"}):
+            pass
+    assert "1 of 1 model spans have no messages, or none from the model" in examine()
+
+
+@pytest.mark.parametrize("has_span", [False, True])
+def test_calls_that_show_only_in_messages_need_their_results(app, examine, has_span):
+    history = [
+        {"role": "assistant", "tool_calls": [{"id": "1", "name": "search", "arguments": "late"}]},
+        {"role": "tool", "tool_call_id": "1"},
+    ]
+    with app.span("invoke_agent"):
+        if has_span:
+            with app.tool("search", {"gen_ai.tool.call.arguments": "late", "gen_ai.tool.call.result": "7"}):
+                pass
+        with app.chat(
+            (9, 9), {"gen_ai.input.messages": json.dumps(history), "gen_ai.output.messages": REPLY}
+        ):
+            pass
+    assert ("Nothing is missing" if has_span else "show tool calls without their results") in examine()
+
+
+def test_a_file_of_log_records_is_no_reason_to_turn_tracing_on(tmp_path):
+    logs = logs_of([record("gen_ai.user.message", body={"content": "Hello"}, of=Script().model())])
+    (tmp_path / "logs.jsonl").write_bytes(to_json(logs))
+    output = doctor(tmp_path / "logs.jsonl")
+    assert "Name the files of spans too" in output
+    assert "Turn on" not in output

@@ -49,6 +49,7 @@ class _Words(NamedTuple):
     advice: Gap
 
 
+_NEEDS_RESULTS: Final = "tool_loop, thrashing, and retry_storm where a failure shows only in the result"
 _GAPS: Final = {
     "overwritten": _Words(
         "model",
@@ -79,19 +80,17 @@ _GAPS: Final = {
     ),
     "content": _Words(
         "model",
-        "have no messages",
+        "have no messages, or none from the model",
         "output_loop (but for length limits), policy_drift and gradual_degradation",
         "content",
     ),
     "tools": _Words(
         "model", "show no tool call, nor is there a tool span", "tool_loop, and retry_storm of tools", "tools"
     ),
-    "result": _Words(
-        "tool",
-        "have no result",
-        "tool_loop, thrashing, and retry_storm where a failure shows only in the result",
-        "tool_content",
+    "answers": _Words(
+        "model", "show tool calls without their results, and there is no tool span", _NEEDS_RESULTS, "content"
     ),
+    "result": _Words("tool", "have no result", _NEEDS_RESULTS, "tool_content"),
     "arguments": _Words(
         "tool", "have a result but no arguments", "tool_loop with a short result", "tool_content"
     ),
@@ -185,6 +184,8 @@ class Service:
     def _matters(self, gap: str, count: int) -> bool:
         if gap == "tools":
             return not self._totals["tool"] and not self._totals["inferred calls"]
+        if gap == "answers":
+            return not self._totals["tool"]
         return gap != "root" or count > 1  # One lone call is not a loop.
 
 
@@ -233,6 +234,8 @@ class Checkup:
         if keys := self._keys_without_dialect():
             yield from ("", f"No dialect reads the spans with these keys: {', '.join(keys)}")
             yield "  fix: Write a table for them (docs/dialects.md), and name it in STEADYSPAN_DIALECTS."
+        elif not self._parents:
+            yield "  fix: Name the files of spans too. Log records only complete spans (docs/logs.md)."
         elif not self.services:
             yield "  fix: Turn on your framework's tracing or add its instrumentor (docs/frameworks.md)."
 
@@ -287,11 +290,15 @@ def _gaps_of(span: RawSpan, step: Step, is_cut: bool) -> Iterator[str]:
         yield "root"
     if not step.inferred_calls:
         yield "tools"
-    if sum(not key.startswith("steadyspan.") for key in span.attributes) == _ATTRIBUTE_LIMIT:
-        yield "limit"
+    elif all(call.result is None for call in step.inferred_calls):
+        yield "answers"
     if step.error is None and not step.input_tokens:
         yield "tokens"
-    if not (step.user_input or step.output or step.inferred_calls or is_excused):
+    if sum(not key.startswith("steadyspan.") for key in span.attributes) == _ATTRIBUTE_LIMIT:
+        yield "limit"  # Which explains any messages that it lacks.
+    elif not is_excused and (
+        step.output is None or not (step.output or step.user_input or step.inferred_calls)
+    ):
         yield "content"
 
 
