@@ -3,7 +3,9 @@ extends: genai
 scopes: [gemini-cli]
 kinds: {llm_call: model, tool_call: tool}
 trace_per_call: true
+request_ids: ['.*#{8}\d+']  # Sub-agents, side calls and `gemini -p` have ids of other forms.
 fields:
+  request: [gen_ai.prompt.name]
   # On a tool's span, the keys for messages hold the request and its outcome.
   arguments: [{key: &request gen_ai.input.messages, path: args}]
   delegate: [{key: *request, path: args.agent_name}]

@@ -219,6 +219,42 @@ def test_each_request_to_gemini_cli_is_one_run_over_many_traces(app):
     assert (roots[-1]["steadyspan.pattern"], roots[-1]["steadyspan.suspect.tool"]) == ("tool_loop", "shell")
 
 
+@pytest.mark.parametrize("history", [None, '[{"role":"user","parts":[{"text":"Cut at its lim'])
+def test_gemini_clis_prompt_ids_part_requests_whose_messages_do_not_show(app, history):
+    call = {"gen_ai.operation.name": "llm_call", "gen_ai.conversation.id": "session"}
+    call |= {"gen_ai.input.messages": history} if history else {}
+    prompts = ["summary", "s########0", "s########0", "helper#1", "s########0", "s########1", "s########1"]
+    for turn, prompt in enumerate(prompts, 1):
+        end(app, "gemini-cli", "llm_call", call | {"gen_ai.prompt.name": prompt}, turn, turn + 0.5)
+    assert [span.attributes["steadyspan.turns"] for span in app.spans] == [1, 2, 3, 4, 5, 1, 2]
+
+
+def test_a_request_to_gemini_cli_stays_one_run_when_it_prompts_the_model_itself(app):
+    call = {"gen_ai.operation.name": "llm_call", "gen_ai.conversation.id": "session"}
+    history = [{"role": role, "parts": [{"text": "Please go on."}]} for role in ("user", "model", "user")]
+    call |= {"gen_ai.prompt.name": "s########0", "gen_ai.input.messages": json.dumps(history)}
+    for turn in range(1, 4):
+        end(app, "gemini-cli", "llm_call", call, turn, turn + 0.5)
+    assert app.spans[-1].attributes["steadyspan.turns"] == 3
+
+
+@pytest.mark.parametrize("has_span", [True, False])
+def test_a_tool_without_a_usable_name_is_not_taken_for_the_model(app, has_span):
+    odd, error = '{"to": "ana"}', "Error: connection refused"
+    history = [
+        {"role": "assistant", "tool_calls": [{"id": "call", "name": odd, "arguments": "{}"}]},
+        {"role": "tool", "tool_call_id": "call", "content": error},
+    ]
+    with app.span("invoke_agent"):
+        for turn in range(1, 11):
+            sent = chat() if has_span else chat(input_messages=json.dumps(history))
+            end(app, "app", "chat", sent | {"gen_ai.usage.input_tokens": 100 + turn}, turn, turn + 0.5)
+            if has_span:
+                call = {"gen_ai.tool.name": odd, "gen_ai.tool.call.result": error}
+                end(app, "app", odd, call, turn + 0.6, turn + 0.7)
+    assert app.run["evidence"].startswith("(unnamed tool) failed 10 times")
+
+
 @pytest.mark.parametrize("output", ["ok", "a line of the file\n" * 100])
 def test_copilots_shell_id_is_no_part_of_a_result(read, output):
     def result(shell, code):

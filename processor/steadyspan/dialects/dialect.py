@@ -9,7 +9,15 @@ from typing import Any, Final
 
 from steadyspan.dialects.envelopes import UNWRAPPERS
 from steadyspan.dialects.messages import Block, Exchange, Tail, read_call, reply
-from steadyspan.dialects.names import MAX_NAME, agent_in_span, function_name, host_name, short_name, tool_name
+from steadyspan.dialects.names import (
+    MAX_NAME,
+    UNNAMED_TOOL,
+    agent_in_span,
+    function_name,
+    host_name,
+    short_name,
+    tool_name,
+)
 from steadyspan.dialects.outcome import Classifier
 from steadyspan.dialects.payload import MALFORMED, SEQUENCES, Payload, Payloads, any_of, parse
 from steadyspan.dialects.plan import Getter, Plan, Values, last_event, messages_at, stored_at, value_at
@@ -68,6 +76,7 @@ class Dialect:
         self._noise = any_of(table.noise) if table.noise else None
         self._flags = DETACHED if table.trace_per_call else 0
         self._flags |= QUEUED * table.queued_agents | UNTIMED * table.untimed_turns
+        self._is_request_id = any_of(table.request_ids or (".+",)).fullmatch
         other_models = any_of(table.other_models)
         self._is_other_model = lru_cache(256)(lambda model: bool(other_models.fullmatch(model.lower())))
 
@@ -106,12 +115,12 @@ class Dialect:
             step.agent = agent_in_span(agent)
         if step.kind == TOOL:
             tool = ("tool" in at and get(at["tool"])) or tool or name
-            step.tool = tool_name(tool)
+            step.tool = tool_name(tool) or UNNAMED_TOOL
             if "delegate" in at:
                 step.delegate = short_name(get(at["delegate"]))
             if "mcp" in at and get(at["mcp"]):
                 step.flags |= MCP
-            if step.tool and self._is_handoff(step.tool):
+            if self._is_handoff(step.tool):
                 step.flags |= HANDOFF
         return step, tool, held
 
@@ -187,6 +196,8 @@ class Dialect:
         at = plan.places
         if "compacted" in at and get(at["compacted"]) in (True, "true"):
             step.flags |= COMPACTED
+        if "request" in at and (request := short_name(get(at["request"]))) and self._is_request_id(request):
+            step.request = _id_hash(request)
         may_chain = False
         for source in plan.inputs:
             try:
@@ -250,8 +261,8 @@ class Dialect:
             )
 
     def _named_call(self, name: Any) -> Step:
-        call = Step(TOOL, tool=function_name(name))
-        if call.tool and self._is_handoff(call.tool):
+        call = Step(TOOL, tool=function_name(name) or UNNAMED_TOOL)
+        if self._is_handoff(call.tool):
             call.flags = HANDOFF
         return call
 

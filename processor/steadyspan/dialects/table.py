@@ -19,7 +19,7 @@ Field = Literal[
     "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "model", "response_id",
     "finish_reason", "compacted", "input", "output", "agent", "tool", "delegate", "arguments", "result",
     "status", "error_type", "mcp", "node", "parent_node", "total_tokens", "provider", "server",
-    "conversation", "exit_code", "instructions", "error_message", "cut",
+    "conversation", "exit_code", "instructions", "error_message", "cut", "request",
 ]  # fmt: skip
 Gap = Literal[
     "tokens", "content", "tools", "tool_content", "limit", "cut", "errors", "root", "overwritten", "orphans"
@@ -97,6 +97,7 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     queued_agents: bool = False
     untimed_turns: bool = False
     trace_per_call: bool = False
+    request_ids: tuple[str, ...] = ()
     noise: tuple[str, ...] = ()
     unwrap: tuple[str, ...] = ()
     placeholders: tuple[str, ...] = ()
@@ -107,7 +108,7 @@ class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     advice: dict[Gap, str] = {}
 
     def __post_init__(self) -> None:
-        check_patterns(self.placeholders + self.handoffs + self.other_models + self.noise)
+        check_patterns(self.placeholders + self.handoffs + self.other_models + self.noise + self.request_ids)
         for field in self.fields.keys() - {"input", "output"}:
             if any(source.layout != "json" for source in self.sources(field)):
                 raise ValueError(f"`fields.{field}`: only `input` and `output` have a `layout`")

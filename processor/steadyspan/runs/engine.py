@@ -168,10 +168,10 @@ class Engine(RunTable):
         if last and node.start_ns - last.end_ns < CONVERSATION_SECONDS * 1e9:
             if not step.flags & DETACHED:
                 sequence = last.resumed(agent, step, node.start_ns, is_bare=node is root)
-            elif not (step.flags & FOLLOW_UP and step.user_input):  # Only a new request ends such a run.
-                _attach(last, root)
+            elif not _is_new_request(step, last):  # Nothing else ends such a run.
+                _attach(last, root, step.request)
                 return last.sequence_of(agent) if span is root or span.is_missing else None
-        _attach(last if last and sequence else self._new_run(root, conversation), root)
+        _attach(last if last and sequence else self._new_run(root, conversation), root, step.request)
         return sequence
 
     def _run(self, root: Node) -> TracedRun:
@@ -227,7 +227,15 @@ def present_trouble(invocation: Invocation, is_capped: bool = False) -> Finding 
     )
 
 
-def _attach(run: TracedRun, root: Node) -> None:
+def _is_new_request(step: Step, run: TracedRun) -> bool:
+    """Ids decide where there are any, as messages may be cut short, or be the framework's own prompts."""
+    if step.request and run.request:
+        return step.request != run.request
+    return bool(step.flags & FOLLOW_UP and step.user_input)
+
+
+def _attach(run: TracedRun, root: Node, request: int = 0) -> None:
+    run.request = request or run.request
     run.trace_id, run.root_id, run.service, run.is_ended = root.trace_id, root.span_id, root.service, False
     run.is_partial |= root.is_missing
     root.run, root.is_needed = run, True

@@ -26,13 +26,16 @@ _EXPIRIES_AT_ONCE: Final = 4  # As each run begins. More than one, so that a bac
 class TracedRun(Run):
     """A run that is rebuilt from spans, and where it lies among them."""
 
-    __slots__ = ("conversation", "is_ended", "reported", "root_id", "service", "start_ns", "trace_id")
+    __slots__ = (
+        "conversation", "is_ended", "reported", "request", "root_id", "service", "start_ns", "trace_id",
+    )  # fmt: skip
 
     trace_id: int
     root_id: int
     service: str | None
     start_ns: int
     conversation: str | None
+    request: int  # `Step.request` of its traces' first steps, or 0 if none had one.
     is_ended: bool  # Its root has ended.
     reported: RunReport | None  # Its last report, which the next one replaces.
 
@@ -83,7 +86,7 @@ class RunTable:
         team = Team(self.settings, self.meter)
         run = TracedRun(self._rules, team, Candidates() if needs_suspects else None)
         run.start_ns = run.end_ns = start_ns
-        run.conversation, run.reported = conversation, None
+        run.conversation, run.request, run.reported = conversation, 0, None
         return run
 
     def touch(self, run: TracedRun) -> None:
