@@ -3,7 +3,7 @@
 import json
 import random
 import re
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import pairwise
 
 import pytest
@@ -136,6 +136,45 @@ def test_steps_are_flagged_as_they_pass_even_if_their_content_lags():
         marks = gateway.send([span])[int.from_bytes(span.span_id)]
         gateway.annotator.take_logs(logs_of([logged]))
     assert (marks["state"], gateway.send(spans[-1:])[ROOT]["pattern"]) == ("unstable", "retry_storm")
+
+
+def test_a_lone_call_in_a_conversation_counts_once_however_often_content_follows_it():
+    (_, calls), gateway = chat(1), Gateway()
+    (span, _, _), records = calls[0], one_by_one(calls)
+    span.parent_span_id = b""
+    span.attributes.extend(pairs({"gen_ai.conversation.id": "talk"}))
+    tokens = gateway.send([span])[int.from_bytes(span.span_id)]["tokens.input"]
+    for one in records:
+        gateway.annotator.take_logs(logs_of([one]))
+        gateway.wait()
+    gateway.idle()
+    assert [run.verdict.turns for run in gateway.runs] == [1]
+    assert gateway.meters.totals() == (1, tokens)
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_content_after_the_root_reaches_metrics_the_file_and_the_webhook(restarts, tmp_path):
+    slack, (spans, calls), path = Backend(), chat(), tmp_path / "traces.jsonl"
+    flags = ("--output", path, "--state-file", tmp_path / "state")
+    flags += ("--webhook", f"{slack.urls['http/protobuf']}/traces")
+    with ExitStack() as stack:
+        server = stack.enter_context(Server(*flags))
+        server.grpc(logs_of(details(chat(1, trace_id=2)[1])), LOGS)  # From now on, metrics wait for content.
+        server.grpc(request_of(spans))
+        if restarts:
+            server.stop()
+            server = stack.enter_context(Server(*flags))
+        server.grpc(logs_of(details(calls)), LOGS)
+        until(lambda: slack.bodies() and b"retry_storm" in path.read_bytes())
+        metrics = server.http(None, "/metrics").data.decode()
+        server.stop()
+    slack.close()
+    (alarm,) = slack.bodies()
+    assert b"fetch" in alarm or b"query" in alarm
+    assert [verdict.pattern for verdict in verdicts(path)] == ["retry_storm"]
+    # A process that stops counts its runs as they stand, and a counter cannot take one back.
+    counted = re.findall(r'steadyspan_runs_total.*steadyspan_state="(\w+)".* (.*)', metrics)
+    assert counted == ([] if restarts else [("unstable", "1.0")])
 
 
 def test_content_that_is_put_off_in_a_long_trace_reaches_its_root():

@@ -202,7 +202,7 @@ class Annotator:
     def _free_some(self) -> bool:
         """Free what is needed least: finished runs, then what can be built again, then runs in flight."""
         live, arrival, correction = self._engines
-        if correction.free_conversation() or live.free_conversation():  # Copies, which nothing continues.
+        if correction.free_conversation() or live.free_conversation():  # Copies of runs.
             pass
         elif self.waiting.size > self._max_bytes // _SHARES:
             self.waiting.drop_oldest()

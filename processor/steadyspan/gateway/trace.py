@@ -233,6 +233,8 @@ class Trace:
         for record, node in linked:
             node.has_left = record.span_id not in present and node.parent is not None
         is_partial |= self.arrivals.review(top, linked, top.start_ns < context.started_ns <= top.end_ns)
+        if replaced:
+            self._forget_last_replay(context.correction, root_id, records)
         attributes, updates = _replay(context.correction if replaced else context.arrival, linked)
         background = [report for report, _ in updates if report.root_id != root_id]
         report, continued = next((update for update in updates if update[0].root_id == root_id), (None, ()))
@@ -269,6 +271,13 @@ class Trace:
         for rootless in background if is_last else ():
             context.publish((rootless, ()), False)
         return attributes
+
+    def _forget_last_replay(self, engine: Engine, root_id: int, records: list[Record]) -> None:
+        """The engine keeps a conversation's last run, which must not be continued by its own steps."""
+        for conversation in {record.step.conversation for record in records if record.step}:
+            run = engine.conversations.get(conversation or "")
+            if run and (run.trace_id, run.root_id) == (self._number, root_id):
+                engine.drop(run)
 
     def _judge_rest(self, context: Context, records: list[Record]) -> RunReport | None:
         """Publish one partial report for the spans that are under no root."""

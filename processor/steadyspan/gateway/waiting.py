@@ -23,9 +23,7 @@ class Waiting:
         self.size = self.dropped = 0  # Bytes, and contents that were given up for lack of room.
         self.has_seen_any = False
         self._clock = clock
-        self._held: OrderedDict[bytes, tuple[float, Contents]] = (
-            OrderedDict()
-        )  # The longest idle comes first.
+        self._held = OrderedDict[bytes, tuple[float, Contents]]()  # The longest idle comes first.
 
     def __contains__(self, owner: bytes) -> bool:
         return owner in self._held
