@@ -144,3 +144,13 @@ def test_a_capture_that_lost_token_counts_is_partial(data):
             short[name] = any("partial" in run["steadyspan.signals"] for run in runs)
     assert short
     assert [name for name, is_partial in short.items() if not is_partial] == []
+
+
+@pytest.mark.parametrize(
+    "stack", sorted({*STACKS, "codex", "openai-log-content"} - {"conversation", "opencode"})
+)
+def test_each_of_a_stacks_tool_calls_counts_once(data, stack):
+    with Inputs([data / "stacks" / stack / "storm.jsonl.zst"]) as inputs:
+        ((run, _),) = load.runs(inputs, Settings())
+    counts = run.calls.counts
+    assert [(cause is None, count) for (_, cause), count in counts.items()] == [(True, 14), (False, 14)]
