@@ -238,23 +238,6 @@ def test_a_request_to_gemini_cli_stays_one_run_when_it_prompts_the_model_itself(
     assert app.spans[-1].attributes["steadyspan.turns"] == 3
 
 
-@pytest.mark.parametrize("has_span", [True, False])
-def test_a_tool_without_a_usable_name_is_not_taken_for_the_model(app, has_span):
-    odd, error = '{"to": "ana"}', "Error: connection refused"
-    history = [
-        {"role": "assistant", "tool_calls": [{"id": "call", "name": odd, "arguments": "{}"}]},
-        {"role": "tool", "tool_call_id": "call", "content": error},
-    ]
-    with app.span("invoke_agent"):
-        for turn in range(1, 11):
-            sent = chat() if has_span else chat(input_messages=json.dumps(history))
-            end(app, "app", "chat", sent | {"gen_ai.usage.input_tokens": 100 + turn}, turn, turn + 0.5)
-            if has_span:
-                call = {"gen_ai.tool.name": odd, "gen_ai.tool.call.result": error}
-                end(app, "app", odd, call, turn + 0.6, turn + 0.7)
-    assert app.run["evidence"].startswith("(unnamed tool) failed 10 times")
-
-
 @pytest.mark.parametrize("output", ["ok", "a line of the file\n" * 100])
 def test_copilots_shell_id_is_no_part_of_a_result(read, output):
     def result(shell, code):

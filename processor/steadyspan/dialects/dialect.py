@@ -9,15 +9,7 @@ from typing import Any, Final
 
 from steadyspan.dialects.envelopes import UNWRAPPERS
 from steadyspan.dialects.messages import Block, Exchange, Tail, read_call, reply
-from steadyspan.dialects.names import (
-    MAX_NAME,
-    UNNAMED_TOOL,
-    agent_in_span,
-    function_name,
-    host_name,
-    short_name,
-    tool_name,
-)
+from steadyspan.dialects.names import MAX_NAME, agent_in_span, function_name, host_name, short_name, tool_name
 from steadyspan.dialects.outcome import Classifier
 from steadyspan.dialects.payload import MALFORMED, SEQUENCES, Payload, Payloads, any_of, parse
 from steadyspan.dialects.plan import Getter, Plan, Values, last_event, messages_at, stored_at, value_at
@@ -115,12 +107,12 @@ class Dialect:
             step.agent = agent_in_span(agent)
         if step.kind == TOOL:
             tool = ("tool" in at and get(at["tool"])) or tool or name
-            step.tool = tool_name(tool) or UNNAMED_TOOL
+            step.tool = tool_name(tool)
             if "delegate" in at:
                 step.delegate = short_name(get(at["delegate"]))
             if "mcp" in at and get(at["mcp"]):
                 step.flags |= MCP
-            if self._is_handoff(step.tool):
+            if step.tool and self._is_handoff(step.tool):
                 step.flags |= HANDOFF
         return step, tool, held
 
@@ -261,8 +253,8 @@ class Dialect:
             )
 
     def _named_call(self, name: Any) -> Step:
-        call = Step(TOOL, tool=function_name(name) or UNNAMED_TOOL)
-        if self._is_handoff(call.tool):
+        call = Step(TOOL, tool=function_name(name))
+        if call.tool and self._is_handoff(call.tool):
             call.flags = HANDOFF
         return call
 

@@ -8,7 +8,6 @@ from functools import lru_cache
 from typing import Any, Final
 
 MAX_NAME: Final = 200
-UNNAMED_TOOL: Final = "(unnamed tool)"  # A step with no tool at all is taken for a model call.
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _HOST = re.compile(r"(?:\w+://)?(?:[^/?#]*@)?([\w.-]{1,200})", re.ASCII)
