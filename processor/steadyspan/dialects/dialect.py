@@ -68,6 +68,7 @@ class Dialect:
         self._noise = any_of(table.noise) if table.noise else None
         self._flags = DETACHED if table.trace_per_call else 0
         self._flags |= QUEUED * table.queued_agents | UNTIMED * table.untimed_turns
+        self._is_request_id = any_of(table.request_ids or (".+",)).fullmatch
         other_models = any_of(table.other_models)
         self._is_other_model = lru_cache(256)(lambda model: bool(other_models.fullmatch(model.lower())))
 
@@ -187,6 +188,8 @@ class Dialect:
         at = plan.places
         if "compacted" in at and get(at["compacted"]) in (True, "true"):
             step.flags |= COMPACTED
+        if "request" in at and (request := short_name(get(at["request"]))) and self._is_request_id(request):
+            step.request = _id_hash(request)
         may_chain = False
         for source in plan.inputs:
             try:
