@@ -233,6 +233,7 @@ def test_a_handoff_that_drops_a_value_blames_the_sender():
         "turn": 1,
         "span_id": span_id(manager.models[0]),
         "error_type": "coordination.communication",
+        "source": "rules",
     }
 
 
