@@ -112,6 +112,14 @@ def test_eval_scores_the_judge_beside_the_rules(run, judge, tmp_path):
     assert after.pop("judge")["all"]["step"] == 0.75 and after == before
 
 
+@pytest.mark.parametrize("name", ["FOUND.JSON", "found.json.gz", "found.json.zst"])
+def test_findings_are_read_under_any_name_that_says_json(run, judged, tmp_path, name):
+    run("judge", judged[0], "--read-responses", tmp_path / "responses.jsonl", "-o", tmp_path / name)
+    assert run("report", *judged[:2], tmp_path / name).stdout == run("report", *judged).stdout
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-9])
+    assert "not the output of" in run("report", *judged[:2], tmp_path / name, status=1).stderr
+
+
 @pytest.mark.parametrize("command", ["report", "enrich"])
 def test_findings_about_other_runs_or_of_another_kind_are_refused(run, judged, save, command):
     file = save(booking())

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from steadyspan.analysis.figures import plural
-from steadyspan.inputs.files import InputError, Inputs
+from steadyspan.inputs.files import InputError, Inputs, encoding_of, unpack
 from steadyspan.runs.replay import JudgedStep, Replay
 from steadyspan.runs.report import RunReport
 from steadyspan.verdict import Suspect
@@ -74,8 +74,10 @@ class Findings:
     def read(cls, path: Path | None, content: bool = False) -> "Findings":
         if path is None:
             return cls()
+        data = path.read_bytes()
         try:
-            runs = msgspec.convert(json.loads(path.read_bytes()), JudgeOutput).runs
+            data = unpack(data, encoding) if (encoding := encoding_of(data)) else data
+            runs = msgspec.convert(json.loads(data), JudgeOutput).runs
             msgspec.json.encode(runs)  # Refuses text that could not be written out.
         except (ValueError, RecursionError) as error:
             raise InputError(

@@ -106,6 +106,8 @@ def command(
         raise click.UsageError("Name the model with --model.")
     if sending["base_url"] and not is_live:
         raise click.UsageError("Give only one of --base-url, --write-requests and --read-responses.")
+    if (sending["max_cost"] or sending["max_tokens"]) and not is_live:
+        raise click.UsageError("A cap cannot hold for a batch: leave out --max-cost and --max-tokens.")
     if write_requests and second_pass != bool(read_responses):
         raise click.UsageError("To write a second pass, give --second-pass and the first's --read-responses.")
     options.prepare_to_write(write_requests or output, settings)
@@ -123,6 +125,8 @@ def command(
             click.echo(
                 "No run failed or got stuck. Say which failed with --labels, or ask with --all.", err=True
             )
+        if not read_responses and (empty := sum(not case.has_content for case in cases)):
+            click.echo(f"Left out: {plural(empty, 'run')} whose spans hold no content.", err=True)
         job = Job(inputs, settings, cases, replies)
         if write_requests:
             requests = list(job.second_pass(prompt) if second_pass else job.first_pass(prompt))
@@ -133,7 +137,7 @@ def command(
         with replacing_text(output) as out:  # Opened first, so that a bad path costs nothing.
             stopped = sender and sender.run(job, second_pass)
             findings = job.output(model, content)
-            if (form or ("json" if ".json" in output.suffixes else "text")) == "json":
+            if (form or ("json" if ".json" in map(str.lower, output.suffixes) else "text")) == "json":
                 out.write(indented_json(findings) + "\n")
             else:
                 print_output(console(out), findings)
