@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway import test_logs as logged
+from gateway.otlp import logs_of, request_of
 from judge.runs import booking, failing, prose, question, storm, survey, trace_id, word
 from scripted import Call, Script
 from steadyspan.analysis.judge.passages import passages
@@ -44,6 +46,26 @@ def test_a_short_run_is_shown_whole_in_the_batch_format(requests, save):
 def test_calls_without_spans_are_read_from_the_messages(requests, save):
     whole, bare = requests(save(booking(), booking(capture="messages")))
     assert question(whole) == question(bare)
+
+
+def test_log_records_that_name_no_trace_are_shown(requests, tmp_path):
+    spans, records = logged.codex("Permission denied", "false", has_ids=False)
+    file = logged.write(tmp_path / "codex.jsonl", [request_of(spans), logs_of(records)])
+    assert 'call exec_command: {cmd: "make"}' in question(*requests(file))
+
+
+def test_log_records_give_the_same_request_before_and_after_their_spans(requests, tmp_path):
+    spans, calls = logged.chat()
+    calls[0][1].insert(0, {"role": "system", "content": "Never guess."})
+    both = [request_of(spans), logs_of(logged.details(calls))]
+    after, before = (requests(logged.write(tmp_path / "chat.jsonl", order)) for order in (both, both[::-1]))
+    assert after == before and "system: Never guess." in question(*before)
+
+
+def test_a_batch_says_what_it_leaves_out_and_takes_no_cap(run, save):
+    command = "judge", save(booking(), booking(capture="none")), "--model=m", "--write-requests=-"
+    assert "Left out: 1 run whose spans hold no content." in run(*command).stderr
+    assert "cannot hold for a batch" in run(*command, "--max-cost=1", status=2).stderr
 
 
 def test_a_last_call_that_was_never_answered_is_shown(requests, save):

@@ -10,12 +10,12 @@ from typing import Final, Literal, NamedTuple, TypeAlias
 from steadyspan.analysis import load
 from steadyspan.analysis.judge.cases import Case
 from steadyspan.analysis.report.turns import Turn, turns
+from steadyspan.analysis.traces import OnlyTraces
 from steadyspan.dialects.history import Message
 from steadyspan.dialects.messages import REPLY, SYSTEM, TEXT_TYPES, USER, read_call, read_message, text_of
 from steadyspan.dialects.outcome_table import load_outcomes
 from steadyspan.dialects.payload import MALFORMED, Payloads, parse
 from steadyspan.dialects.plan import messages_at, value_at
-from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.results import Envelopes
 from steadyspan.dialects.step import LENGTH_LIMIT, MODEL, TOOL, Record, Step
 from steadyspan.inputs.files import InputError, Inputs
@@ -159,28 +159,30 @@ class _Readable(Payloads):
 _PAYLOADS: Final = _Readable((), ())
 
 
-class _TextReader(Reader):
+class _TextReader(OnlyTraces):
     """Reads only some traces. `context` gets what no step holds, for the spans at which it matters."""
 
     def __init__(self, settings: Settings, trace_ids: Container[int], cases: Sequence[Case]) -> None:
-        super().__init__(settings, _Readable)
+        super().__init__(settings, trace_ids, _Readable)
         self.context: dict[_Place, list[Text]] = {}
         self.envelopes = Envelopes(load_outcomes(settings.outcomes))
-        self._trace_ids = trace_ids
         self._firsts = {case.steps[0].span_ids[0] for case in cases}
         self._openings = {step.span_ids[0] for case in cases for step in case.steps if step.turn == 1}
         self._without_calls = {step.span_ids[0] for case in cases for step in case.steps if not step.tool}
 
     def read(self, span: RawSpan) -> Step | None:
-        trace_id = int.from_bytes(span.trace_id)
-        step = super().read(span) if trace_id in self._trace_ids else None
+        step = super().read(span)
         if step and step.kind == MODEL:
-            texts = self.context[trace_id, span.span_id] = list[Text]()
+            place, texts = (int.from_bytes(span.trace_id), span.span_id), list[Text]()
             with suppress(*MALFORMED):
                 if span.span_id in self._without_calls:
                     texts += self._unanswered_calls(span)
                 if span.span_id in self._openings or span.span_id in self._firsts:
                     texts += self._background(span)
+            # Log records tell of the same span, before or after it, and each may have only a part.
+            if new := [text for text in texts if text.text or text.tool]:
+                kinds = {text.kind for text in new}
+                self.context[place] = [t for t in self.context.get(place, ()) if t.kind not in kinds] + new
         return step
 
     def _unanswered_calls(self, span: RawSpan) -> Iterator[Text]:
