@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -35,7 +36,7 @@ def test_it_says_where_and_how_much_and_sends_only_after_a_yes(ask, server, save
         assert f"of 2 runs to {server.url}." in notice and "nothing was sent" in notice
     assert "2 requests for gpt-4o, of about 1." in notice
     assert "likely <$0.01" in notice and "Cap: $5.00" in notice
-    assert server.received == []
+    assert "also sends the key in OPENAI_API_KEY" in notice and server.received == []
     ask(file, stdin="y\n")
     assert [(one["path"], one["key"]) for one in server.received] == 2 * [
         ("/v1/chat/completions", "Bearer made-up")
@@ -49,9 +50,16 @@ def test_it_sends_what_it_would_have_written(ask, server, save, requests):
     assert server.received[0]["response_format"]["type"] == "json_schema"
 
 
-@pytest.mark.parametrize("url", ["", "localhost:8080", "http://127.0.0.1:port/v1"])
+@pytest.mark.parametrize("url", ["", "localhost:8080", "http://127.0.0.1:port/v1", "http://127.0.0.1:1/\nv1"])
 def test_an_endpoint_that_is_no_url_is_refused(run, save, url):
     assert "must be a URL" in run("judge", save(booking()), "--model=m", "--base-url", url, status=2).stderr
+
+
+@pytest.mark.parametrize(("ending", "query"), [("/\r\n", ""), ("?api-version=1", "?api-version=1")])
+def test_an_endpoint_may_end_in_a_line_break_or_a_query(run, server, save, ending, query):
+    result = run("judge", save(booking()), "--model=m", "--base-url", server.url + ending, "-y")
+    assert f"to {server.url}.\n" in result.stderr
+    assert server.received[0]["path"] == f"/v1/chat/completions{query}"
 
 
 def test_a_badly_pasted_key_is_refused(ask, save, monkeypatch):
@@ -143,7 +151,7 @@ def test_requests_go_side_by_side_up_to_the_limit(ask, server, save):
     assert server.most_at_once == 3
 
 
-@pytest.mark.parametrize("usage", [(700, 4000), None], ids=["longest answers", "usage not reported"])
+@pytest.mark.parametrize("usage", [(700, 4000), None, (700, None)], ids=["longest", "no usage", "half of it"])
 @pytest.mark.parametrize("cap", ["--max-tokens=30000", "--max-cost=0.3"])
 def test_the_cap_holds_under_concurrency(ask, server, save, tmp_path, cap, usage):
     (config := tmp_path / "prices.toml").write_text("[prices.unlisted]\ninput = 10\noutput = 10\n")
@@ -151,6 +159,12 @@ def test_the_cap_holds_under_concurrency(ask, server, save, tmp_path, cap, usage
     result = ask(save(*map(booking, range(12))), "-y", "--concurrency=12", "--config", config, cap, status=1)
     assert 4 <= len(server.received) == problems(result).count(None) <= 30_000 // 4700
     assert "spending cap" in result.stderr
+
+
+def test_an_absurd_count_of_tokens_stops_the_job_and_loses_no_answer(ask, server, save):
+    server.usual = completion(answer(2), usage=(10**400, 5))
+    result = ask(save(booking(1), booking(2)), "-y", "--concurrency=1", model="gpt-4o", status=1)
+    assert problems(result) == [None, "it was not sent"]
 
 
 def test_room_that_was_not_used_is_given_back(ask, server, save):
@@ -179,6 +193,55 @@ def test_an_interrupted_job_goes_on_without_paying_twice(ask, server, save):
     assert problems(result) == [None, "the answer could not be read", None, None]
     assert len(server.received) == 5 and "Found 2 answers" in result.stderr
     assert ask(file, "--content").stdout == result.stdout and len(server.received) == 5
+
+
+def test_ctrl_c_keeps_the_answers_that_are_under_way(ask, server, save):
+    file, reached, noticed = save(*map(booking, range(3))), threading.Event(), threading.Event()
+    server.script = [lambda body: (reached.set(), noticed.wait(120), server.usual)[2]]
+    options = "--model=unlisted", "--base-url", server.url, "-y", "--concurrency=1"
+    program = (  # A job in the background inherits an ignored SIGINT.
+        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "from steadyspan.cli import main; main()"
+    )
+    command = [sys.executable, "-c", program, "judge", file, *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
+        assert reached.wait(120)
+        job.send_signal(signal.SIGINT)
+        is_waiting = any("Ctrl-C again" in line for line in job.stderr)
+        noticed.set()
+        assert is_waiting and "as it was interrupted" in job.stderr.read()
+    assert (job.returncode, len(server.received)) == (1, 1)
+    assert problems(ask(file, "-y")) == [None] * 3 and len(server.received) == 3
+
+
+def test_more_room_for_answers_asks_again_only_where_one_was_cut_off(ask, server, save):
+    file, server.script = save(*map(booking, range(3))), [completion(answer(2)[:40], "length")]
+    for _ in range(2):
+        assert problems(ask(file, "-y", "--concurrency=1")) == ["the answer was cut off", None, None]
+    assert problems(ask(file, "-y", "--answer-tokens=9000")) == [None] * 3
+    assert len(server.received) == 4
+
+
+def test_a_cache_that_cannot_be_written_costs_nothing(ask, server, save, monkeypatch):
+    def refuse(**_):
+        raise PermissionError(13, "Permission denied")  # A folder's mode would not stop root.
+
+    monkeypatch.setattr("steadyspan.analysis.judge.cache.tempfile", SimpleNamespace(TemporaryFile=refuse))
+    assert "another folder with --cache" in ask(save(booking()), "-y", status=1).stderr
+    assert server.received == []
+
+
+def test_a_key_that_the_server_repeats_is_not_printed(ask, server, save, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+    server.usual = error(401, "Wrong key: made-up.")
+    shown = ask(save(booking()), "-y", "--content", status=1).output
+    assert "Wrong key: <key>." in shown and "made-up" not in shown
+
+
+def test_content_for_a_local_model_does_not_go_to_a_proxy(ask, server, save, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url.removesuffix("/v1"))
+    ask(save(booking()), "-y")
+    assert server.received[0]["path"] == "/v1/chat/completions"  # A proxy is given the whole URL.
 
 
 def test_the_cache_holds_no_text_and_a_damaged_or_foreign_entry_is_not_used(ask, server, save, tmp_path):

@@ -2,8 +2,9 @@
 
 import math
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import signal
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Final
 from urllib.parse import urlsplit
@@ -44,7 +45,8 @@ class Sender:
         except ModuleNotFoundError:
             raise click.ClickException("calling a model needs: pip install 'steadyspan[judge]'") from None
         # An empty value, as from an unset shell variable, must not send the content to OpenAI.
-        endpoint = (os.environ.get("OPENAI_BASE_URL", _OPENAI) if base_url is None else base_url).rstrip("/")
+        endpoint = os.environ.get("OPENAI_BASE_URL", _OPENAI) if base_url is None else base_url
+        endpoint = endpoint.strip().rstrip("/")
         self._place, key = _shown(endpoint), os.environ.get("OPENAI_API_KEY", "").strip()
         if endpoint == _OPENAI and not key:
             raise click.UsageError("Set OPENAI_API_KEY, or name another endpoint with --base-url.")
@@ -65,6 +67,7 @@ class Sender:
         self._cache = Cache(cache or home / "steadyspan" / "judge", endpoint)
         self._client = Client(endpoint, key or "none", spending, concurrency, timeout, retries)
         self._prompt, self._spending, self._content, self._is_agreed = prompt, spending, content, yes
+        self._key = key
 
     def run(self, job: Job, second_pass: bool) -> str | None:
         """Fill in the job's replies. Returns why it could not finish, if so."""
@@ -79,18 +82,38 @@ class Sender:
             return None
         runs = len({request.id.removesuffix(SECOND_PASS) for request in (*due, *second)})
         self._ask_leave(runs, [request.tokens for request in (*due, *second)] + later)
-        self._cache.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        answered = self._send(job, due)
-        if second_pass and not self._client.stopped:
-            answered += self._send(job, self._uncached(job, job.second_pass(self._prompt)))
+        self._cache.prepare()
+        with self._finishing_on_interrupt():
+            answered = self._send(job, due)
+            if second_pass and not self._client.stopped:
+                answered += self._send(job, self._uncached(job, job.second_pass(self._prompt)))
         cost = f", {dollars(self._spending.dollars)}" if self._spending.is_priced else ""
         click.echo(f"Spent at most {self._spending.tokens:,} tokens{cost}.", err=True)
         if complaint := self._client.complaint:
+            complaint = complaint.replace(self._key, "<key>") if self._key else complaint
             said = f"The server's last error: {printable(complaint[:500])}"
             click.echo(said if self._content else "--content shows the server's last error.", err=True)
         if self._client.stopped:
             return f"stopped early, as {self._client.stopped}. Answers so far are cached."
         return None if answered else f"no request to {self._place} was answered."
+
+    @contextmanager
+    def _finishing_on_interrupt(self) -> Iterator[None]:
+        """Requests under way are paid for, so the first Ctrl-C waits for their answers."""
+
+        def on_interrupt(*_: object) -> None:
+            signal.signal(signal.SIGINT, before)
+            self._client.stop("it was interrupted")
+            # Not through sys.stderr, which the progress bar may be in the middle of writing to.
+            os.write(2, b"\nWaiting for the requests under way. Ctrl-C again gives them up.\n")
+
+        before = signal.getsignal(signal.SIGINT)
+        if before != signal.SIG_IGN:
+            signal.signal(signal.SIGINT, on_interrupt)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, before)
 
     def _uncached(self, job: Job, requests: Iterable[Request]) -> list[Request]:
         """The others' replies go to the job."""
@@ -110,8 +133,10 @@ class Sender:
             caps.append(f"{spending.max_tokens:,} tokens")
         likely = dollars(spending.likely_dollars(request_tokens))
         cost = f"likely {likely}, and more if it reasons at length" if spending.is_priced else "unknown"
+        key = "It also sends the key in OPENAI_API_KEY.\n" if self._key else ""
         click.echo(
-            f"This sends prompts, replies and tool results of {plural(runs, 'run')} to {self._place}.\n"
+            f"This sends prompts, replies, tool calls and results of {plural(runs, 'run')} "
+            f"to {self._place}.\n{key}"
             f"{plural(len(request_tokens), 'request')} for {printable(self._prompt.model)}, "
             f"of about {short(sum(request_tokens))} tokens in all.\n"
             f"Cost: {cost}. Cap: {' and '.join(caps)}.",
@@ -143,8 +168,13 @@ def _shown(endpoint: str) -> str:
     """Without a password or a query."""
     try:
         parts = urlsplit(endpoint)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return printable(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
+        if (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and endpoint.isprintable()
+        ):
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
     except ValueError:
         pass
     raise click.UsageError("The endpoint must be a URL, such as http://localhost:8080/v1.")

@@ -15,7 +15,9 @@ from steadyspan.attribution.features import ERROR_TYPES
 from steadyspan.kernels.text import utf8
 
 SUSPECTS: Final = 3
+CUT_OFF: Final = "the answer was cut off"
 _REASON_CHARACTERS, _ANSWER_CHARACTERS = 500, 20_000
+_MOST_TOKENS: Final = 10**9  # A larger count could overflow a price.
 _OBJECT_START: Final = re.compile(r'\{\s*"')
 _NUMBER: Final = re.compile(r"#?([0-9]{1,9})")
 
@@ -80,11 +82,12 @@ def reply_of(body: bytes) -> Reply | None:
     if first.message.refusal or first.finish_reason == "content_filter":
         problem = "the model refused"
     elif first.finish_reason == "length":
-        problem = "the answer was cut off"
+        problem = CUT_OFF
     text = content if isinstance(content, str) else "".join(part.text for part in content)
     read = max(usage.prompt_tokens or 0, 0)
     # Some servers count hidden reasoning only in the total.
     written = max(usage.completion_tokens or 0, (usage.total_tokens or 0) - read, 0)
+    read, written = min(read, _MOST_TOKENS), min(written, _MOST_TOKENS)
     return Reply(_valid(text), problem, read, written, completion.model and _valid(completion.model)[:200])
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Final
+from urllib.parse import parse_qsl
 
 import openai
 
@@ -18,6 +19,7 @@ from steadyspan.runs.report import Usage
 _LONGEST_WAIT_SECONDS: Final = 60
 _FAILURES_IN_A_ROW: Final = 8  # After these, the fault is hardly that of single requests.
 _MAY_BE_BILLED: Final = (408, 502, 504, 524)  # A proxy can give up on work that goes on.
+_THIS_MACHINE: Final = ("all://localhost", "all://127.0.0.1", "all://0.0.0.0", "all://[::1]")
 _HOPELESS: Final = {
     401: "the server wants another key in OPENAI_API_KEY",
     402: "the account has run out of credit",
@@ -49,9 +51,16 @@ class Client:
         asyncio.run(self._send(iter(requests), on_reply))
 
     async def _send(self, queue: Iterator[Request], on_reply: Callable[[Request, Reply, bool], None]) -> None:
-        # A redirect would send the content somewhere that the user has not agreed to.
-        http = openai.DefaultAsyncHttpxClient(follow_redirects=False)
-        api = openai.AsyncOpenAI(base_url=self.endpoint, api_key=self.key, max_retries=0, http_client=http)
+        # A redirect, or a proxy before a local model, would send content where the user has not agreed to.
+        http = openai.DefaultAsyncHttpxClient(follow_redirects=False, mounts=dict.fromkeys(_THIS_MACHINE))
+        url, _, query = self.endpoint.partition("?")  # The client would put its path after a query.
+        api = openai.AsyncOpenAI(
+            base_url=url,
+            default_query=dict(parse_qsl(query)),
+            api_key=self.key,
+            max_retries=0,
+            http_client=http,
+        )
 
         async def work() -> None:
             for request in queue:
@@ -60,7 +69,7 @@ class Client:
                 except _Failed as failure:
                     self._failures += 1
                     if self._failures >= _FAILURES_IN_A_ROW:
-                        self._stop(f"{self._failures} requests in a row failed")
+                        self.stop(f"{self._failures} requests in a row failed")
                     on_reply(request, Reply(problem=failure.problem), False)
                 else:
                     self._failures = 0
@@ -69,7 +78,8 @@ class Client:
         async with api:
             await asyncio.gather(*(work() for _ in range(self.concurrency)))
 
-    def _stop(self, why: str | None) -> None:
+    def stop(self, why: str | None) -> None:
+        """Begin no more attempts. Those under way go on."""
         self.stopped = self.stopped or why
 
     async def _ask(self, api: openai.AsyncOpenAI, request: Request) -> Reply:
@@ -85,7 +95,7 @@ class Client:
                         return await self._attempt(api, request, charge)
                     charge.usage = Usage()
             except CapReached:
-                self._stop("the next request could pass the spending cap")
+                self.stop("the next request could pass the spending cap")
             except _Failed as latest:
                 failure = latest
             if self.stopped or not failure.may_pass:
@@ -108,7 +118,7 @@ class Client:
             raise _Failed("the connection failed", may_pass=True) from None
         if (reply := reply_of(response.content)) is None:
             raise _Failed("the response was not a chat completion")
-        if reply.input_tokens:
+        if reply.input_tokens and reply.output_tokens:
             charge.usage = Usage(1, reply.input_tokens, reply.output_tokens)
         return reply
 
@@ -117,7 +127,7 @@ class Client:
         self.complaint = str(
             error.body.get("message", "") if isinstance(error.body, dict) else error.body or ""
         )
-        self._stop(_HOPELESS.get(402 if error.code == "insufficient_quota" else status))
+        self.stop(_HOPELESS.get(402 if error.code == "insufficient_quota" else status))
         with suppress(ValueError):
             wait = max(0.0, float(error.response.headers.get("retry-after", "")))
         may_pass = status in (408, 409, 429) or status >= 500
