@@ -57,6 +57,10 @@ def is_shown(telling: set[str], entry: str | None) -> bool:
     return entry is not None and len(telling & words(entry)) >= min(len(telling) / 2, ENOUGH_WORDS)
 
 
+def is_fully_shown(telling: set[str], entry: str | None) -> bool:
+    return entry is not None and telling <= words(entry)
+
+
 def entry_of(question: str, number: int) -> str | None:
     """A step's reply and calls in a request. A step that is folded or left out has none."""
     found = re.search(rf"^#{number}(?: [^=\n].*)?\n((?:[^#<].*\n)+)", question, re.MULTILINE)
@@ -80,7 +84,7 @@ def measure_requests(inputs: Inputs, labels: dict[int, Label]) -> None:
     rows, seconds = defaultdict(list), 0.0
     for case, texts in with_texts(inputs, SETTINGS, choose(inputs, SETTINGS, labels)):
         started, label = time.process_time(), labels[case.trace_id]
-        request = Prompt("model", hints=True).request(case, texts)
+        request = Prompt("model").request(case, texts)
         seconds += time.process_time() - started
         instructions, question = (message["content"] for message in request.body["messages"])
         counts = [len(e.encode(instructions)) + len(e.encode(question)) + FRAMING_TOKENS for e in encodings]
@@ -90,13 +94,13 @@ def measure_requests(inputs: Inputs, labels: dict[int, Label]) -> None:
             if any(f"{span_id:016x}" in label.columns["span_ids"] for span_id in step.span_ids)
         )
         telling, entry = telling_words(texts, number), entry_of(question, number)
-        kept = len(telling & words(entry or "")) / len(telling) if telling else entry is not None
-        baseline = is_shown(telling, evenly_cut(texts, number, len(question)))
+        entries = entry, evenly_cut(texts, number, len(question))
+        shown = [measure(telling, one) for measure in (is_shown, is_fully_shown) for one in entries]
         for group in groups(case, label):
-            rows[group].append((request.tokens, *counts, is_shown(telling, entry), kept, baseline))
+            rows[group].append((request.tokens, *counts, *shown))
     print("Tokens in a request: the mean, and the most.\n")
-    print("| Runs | | Estimate | o200k | cl100k | Step shown | Telling words kept | Shown by an even cut |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| Runs | | Estimate | o200k | cl100k | Shown | By an even cut | Fully | By an even cut |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     for group in sorted(rows):
         columns = list(zip(*rows[group], strict=True))
         cells = [f"{fmean(c):,.0f}, {max(c):,}" for c in columns[:3]] + [
