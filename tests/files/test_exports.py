@@ -19,7 +19,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import ConsoleSpanExporter
 
-from files.backends import WRITERS, langfuse, langsmith, phoenix, raw_spans, zipkin
+from files.backends import WRITERS, jaeger, langfuse, langsmith, phoenix, raw_spans, zipkin
 from files.traces import PATTERNS, spans_of
 from steadyspan.cli import main
 from steadyspan.inputs import format, json_stream
@@ -177,6 +177,26 @@ def test_zipkins_tags_and_annotations_become_fields_again(event, storm, run):
     )
     attributes = [{"key": "n", "value": {"intValue": "3"}}]
     assert written["events"] == [{"timeUnixNano": "17000", "name": "sent", "attributes": attributes}]
+
+
+def test_zipkins_addresses_are_kept(storm, run):
+    local, remote = {"serviceName": "a", "ipv4": "192.0.2.1"}, {"ipv6": "2001:db8::1", "port": 443}
+    span = zipkin(storm[0]) | {"localEndpoint": local, "remoteEndpoint": remote}
+    (written,) = raw_spans([json.loads(run("enrich", stdin=json.dumps([span])).stdout)])
+    assert {key: value for key, value in written.attributes.items() if key.startswith("network.")} == {
+        "network.local.address": "192.0.2.1",
+        "network.peer.address": "2001:db8::1",
+        "network.peer.port": 443,
+    }
+
+
+def test_jaegers_warnings_are_kept(storm, run):
+    trace = jaeger(storm[0]) | {"warnings": ["incomplete"]}
+    trace["spans"] = [jaeger(span)["spans"][0] for span in storm[:3]]
+    trace["spans"][1]["warnings"] = ["clock skew"]
+    written = raw_spans([json.loads(run("enrich", stdin=json.dumps({"data": [trace]})).stdout)])
+    warnings = [span.attributes.get("jaeger.warnings") for span in written]
+    assert [found and list(found) for found in warnings] == [["incomplete"], ["clock skew"], None]
 
 
 def test_a_run_that_has_not_ended_is_judged_whole(storm, report):

@@ -45,18 +45,25 @@ class _Span(Struct, gc=False, rename="camel"):
     tags: list[_Tag] | None = None
     logs: list[_Log] | None = None
     process: _Process | None = None
+    warnings: list[str] | None = None
+    trace_warnings: list[str] | None = None  # Its trace's, if it is the first span of that.
 
 
 def _split(value: Record) -> Iterator[Any]:
     for trace in unwrapped(value, "processes", "spanID"):
         processes = trace.get("processes") or {}
+        about = {"traceWarnings": trace.get("warnings")} if "spans" in trace else {}
         for span in unwrapped(trace, "spanID"):
-            yield {"process": processes.get(span.get("processID"))} | span if isinstance(span, dict) else span
+            if isinstance(span, dict):
+                span, about = {"process": processes.get(span.get("processID"))} | about | span, {}
+            yield span
 
 
 def _span(record: Record) -> FullSpan:
     span = convert(record, _Span, strict=False)
     tags, process, references = _values(span.tags), span.process or _Process(), span.references or []
+    if warnings := (span.trace_warnings or []) + (span.warnings or []):
+        tags["jaeger.warnings"] = warnings
     # As in Jaeger itself, a span that is no one's child goes under the span that it follows.
     near = (other for other in references if trace_id(other.trace) == trace_id(span.trace))
     parent = min(near, key=lambda other: other.type != "CHILD_OF", default=None)

@@ -17,6 +17,9 @@ _RESOURCE = ("service.", "telemetry.", "deployment.", "host.", "k8s.", "containe
 
 class _Endpoint(Struct, gc=False, rename="camel"):
     service_name: str | None = None
+    ipv4: str | None = None
+    ipv6: str | None = None
+    port: int | None = None
 
 
 class _Annotation(Struct, gc=False):
@@ -44,6 +47,10 @@ def _span(record: Record) -> FullSpan:
     resource, links = {"service.name": span.local_endpoint and span.local_endpoint.service_name}, []
     if span.remote_endpoint:
         tags.setdefault("peer.service", span.remote_endpoint.service_name)
+    for side, endpoint in ("local", span.local_endpoint), ("peer", span.remote_endpoint):
+        if endpoint:
+            tags.setdefault(f"network.{side}.address", endpoint.ipv4 or endpoint.ipv6)
+            tags.setdefault(f"network.{side}.port", endpoint.port or None)
     for key, value in list(tags.items()):
         if key.startswith(_RESOURCE):
             resource[key] = tags.pop(key)
