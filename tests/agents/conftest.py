@@ -15,6 +15,8 @@ def installed():
     """The folder in which make/agents.mk keeps the programs."""
     if "STEADYSPAN_TEST_AGENTS" not in os.environ:
         pytest.skip("the coding agents are installed by `make test-agents`")
+    routes = Path("/proc/net/route").read_text().splitlines()[1:]
+    assert all(route.split()[0] == "lo" for route in routes), "the agents must have no network but loopback"
     return Path(os.environ["STEADYSPAN_TEST_AGENTS"])
 
 

@@ -29,13 +29,14 @@ class Agent:
 
     def _run(self, program, *arguments, **variables):
         return subprocess.run(
-            [self.installed / program, *arguments],
+            # Unlike Python's own time limit, this also ends the processes that the program has started.
+            ["timeout", "--kill-after=10", "300", self.installed / program, *arguments],
             cwd=self.project,
             env={"PATH": os.environ["PATH"], "HOME": str(self.home), "DO_NOT_TRACK": "1", **variables},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=300,
+            timeout=330,
             check=False,
         )
 

@@ -74,7 +74,8 @@ def test_jaeger_gives_back_the_runs_and_the_spans(recorded, tmp_path):
     with Stack(tmp_path) as stack:
         otlp, query = stack.jaeger()
         with grpc.insecure_channel(otlp) as channel:
-            TraceServiceStub(channel).Export(ExportTraceServiceRequest.FromString(sent.read_bytes()))
+            request = ExportTraceServiceRequest.FromString(sent.read_bytes())
+            TraceServiceStub(channel).Export(request, timeout=120)
         for api in "api", "api/v3":
             path = tmp_path / "traces.json"
             ids = {span.trace_id.hex() for span in Inputs([sent]).spans()}
