@@ -5,6 +5,7 @@ import json
 import os
 import random
 import threading
+import time
 
 import pytest
 from google.protobuf import json_format
@@ -16,7 +17,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from files.traces import PATTERNS, bare_requests, request_of, rewritten, spans_of
 from steadyspan.analysis import load
-from steadyspan.inputs import format
+from steadyspan.inputs import format, growing
 from steadyspan.inputs.convert import to_json, to_protobuf
 from steadyspan.inputs.files import Inputs, zstd
 from steadyspan.inputs.raw import BadRequest
@@ -47,6 +48,8 @@ def respelt(requests):
 
 FORMATS = {
     "Windows": lambda r: b"\xef\xbb\xbf" + lines(r, b"\r\n \r\n"),
+    "CR alone": lambda r: lines(r, b"\r"),
+    "CR alone in documents": lambda r: lines(r, indent=1).replace(b"\n", b"\r"),
     "no final newline": lambda r: lines(r)[:-1],
     "one document": lambda r: lines(merged(r), indent=2),
     "one document without indents": lambda r: lines(merged(r), indent=0),
@@ -92,6 +95,30 @@ def test_a_folder_is_searched_for_traces_and_nothing_else(requests, save, report
     nested = save(requests, "monday/traces.json")
     assert report(tmp_path, nested)["summary"]["runs"] == len(requests)
     assert report(save(requests, ".agent/session").parent)["summary"]["runs"] == len(requests)
+
+
+def test_a_folder_that_cannot_be_searched_is_named(requests, save, run, tmp_path, monkeypatch):
+    def scandir(path, scan=os.scandir):  # Root may search any folder.
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", str(path))
+        return scan(path)
+
+    save(requests, "locked/traces.jsonl")
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert "locked: cannot be read: Permission denied" in run("report", tmp_path, status=1).stderr
+    save(requests)
+    result = run("report", tmp_path, status=1)
+    assert "locked: cannot be read: Permission denied" in result.stderr
+    assert result.stdout.startswith("5 runs")
+
+
+def test_a_file_that_is_deleted_meanwhile_costs_only_itself(requests, save, tmp_path):
+    old, problems = save(requests, "a.jsonl"), []
+    save(requests, "b.jsonl")
+    inputs = Inputs([tmp_path], problems.append)
+    old.unlink()
+    assert len(list(inputs.spans())) == len(spans_of(requests))
+    assert problems == [f"{old}: cannot be read: No such file or directory"]
 
 
 def test_a_named_pipe_can_be_enriched(requests, run, tmp_path):
@@ -227,6 +254,28 @@ def test_a_file_that_was_cut_short_is_read_up_to_the_cut(name, requests, save, r
     assert len(json.loads(result.stdout)["runs"]) >= 2
 
 
+@pytest.mark.parametrize("write", [lines, FORMATS["Collector proto"]])
+@pytest.mark.parametrize("written", [2, 900])
+def test_a_request_that_is_being_written_is_waited_for(write, written, requests, save, report, monkeypatch):
+    expected, whole, at = report(save(requests)), write(requests), len(write(requests[:-1])) + written
+    path = save(whole[:at])
+
+    def finish(seconds):
+        with path.open("ab") as file:
+            file.write(whole[path.stat().st_size :][: len(whole) // 20])
+
+    monkeypatch.setattr(growing, "_PATIENCE_SECONDS", 600)
+    monkeypatch.setattr(time, "sleep", finish)
+    assert report(path) == expected
+
+
+def test_a_last_line_that_nobody_is_writing_is_an_error_at_once(requests, save, run, monkeypatch):
+    os.utime(path := save(cut := lines(requests)[:-40]), (0, 0))
+    monkeypatch.setattr(time, "sleep", pytest.fail)
+    assert ":5: not valid JSON" in run("report", path, status=1).stderr
+    assert ":5: not valid JSON" in run("report", stdin=cut, status=1).stderr
+
+
 @pytest.mark.parametrize("name", ["gzip", "one document", "Collector proto", "Collector JSON, zstd"])
 def test_a_request_over_the_limit_is_refused(name, requests, save, run, monkeypatch):
     monkeypatch.setattr(format, "MAX_RECORD_BYTES", 20_000)
@@ -243,6 +292,7 @@ def test_damage_anywhere_is_a_message_and_never_a_crash(name, requests, save):
     for _ in range(100):
         at, problems = chance.randrange(len(whole)), []
         path = save(whole[:at] + chance.randbytes(chance.randrange(3)) + whole[at + chance.randrange(3) :])
+        os.utime(path, (0, 0))  # Or it would be waited for.
         list(Inputs([path], problems.append).spans())
         assert all(problem.startswith(str(path)) for problem in problems)
         refused += bool(problems)

@@ -5,12 +5,12 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 from files.traces import spans_of
+from gateway.servers import until
 
 COMMAND = [sys.executable, "-c", "from steadyspan.cli import main; main()"]
 
@@ -80,8 +80,7 @@ def test_an_earlier_result_and_calibrates_own_settings_may_be_replaced(contents,
 def writing(command, output):
     """A command that has begun its output, and waits for input."""
     process = subprocess.Popen([*command, "-o", output], stdin=subprocess.PIPE)
-    while process.poll() is None and len(list(output.parent.iterdir())) < 2:
-        time.sleep(0.01)
+    until(lambda: process.poll() is not None or len(list(output.parent.iterdir())) > 1)
     return process
 
 
@@ -93,6 +92,14 @@ def test_a_stopped_command_leaves_only_the_old_output(command, stop, save, tmp_p
         process.send_signal(stop)
     assert process.returncode == 128 + stop
     assert (list(tmp_path.iterdir()), output.read_bytes()) == ([output], b"old")
+
+
+@pytest.mark.parametrize("command", ["enrich", "report"])
+def test_an_output_that_cannot_be_written_is_refused_before_a_pipe_ends(command, tmp_path):
+    arguments = [*COMMAND, command, "-o", tmp_path / "missing/out.json"]
+    with subprocess.Popen(arguments, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.wait(60) == 1
+        assert b"cannot write" in process.stderr.read()
 
 
 def test_nohup_still_keeps_a_command_going(requests, save):

@@ -8,6 +8,7 @@ import json
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import atheris
 
@@ -35,6 +36,11 @@ KEYS = sorted(READER.keys)
 SCOPES = ["", "openinference.instrumentation.langchain", "strands.telemetry.tracer", "gcp.vertex.agent", "ai"]
 SCRATCH = tempfile.TemporaryDirectory()
 GIVEN, ONCE, TWICE = (Path(SCRATCH.name, name) for name in ("given", "once.jsonl", "twice.jsonl"))
+
+# Making a reader, and waiting for the disk or for a file's writer, would take nearly all of the time.
+mock.patch("steadyspan.analysis.enrich.Reader", lambda settings: READER).start()
+mock.patch("os.fsync", lambda descriptor: None).start()
+mock.patch("steadyspan.inputs.growing._PATIENCE_SECONDS", 0).start()
 
 
 def files(data):

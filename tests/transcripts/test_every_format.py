@@ -9,9 +9,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from files.traces import bare_requests
+from steadyspan import Settings
+from steadyspan.analysis.enrich import enrich
 from steadyspan.inputs import format
 from steadyspan.inputs.files import InputError, Inputs
-from transcripts.writers import ERROR, LINES, WRITERS, Atif, ClaudeCode, OpenAiChat
+from transcripts.writers import ERROR, LINES, WRITERS, Atif, ClaudeCode, GeminiCli, OpenAiChat
 
 every_format = pytest.mark.parametrize("kind", WRITERS)
 shares_files = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=15)
@@ -74,7 +76,12 @@ def test_every_call_has_one_span_after_its_turn(kind, save, spans, requests):
 @every_format
 @pytest.mark.parametrize(
     "resave",
-    [lambda data: codecs.BOM_UTF8 + b"\r\n" + data.replace(b"\n", b"\r\n\r\n"), gzip.compress, bytes.rstrip],
+    [
+        lambda data: codecs.BOM_UTF8 + b"\r\n" + data.replace(b"\n", b"\r\n\r\n"),
+        lambda data: data.replace(b"\n", b"\r"),
+        gzip.compress,
+        bytes.rstrip,
+    ],
 )
 def test_how_it_was_saved_does_not_matter(kind, resave, save, report):
     path = save(kind().storm().content(), kind.name)
@@ -116,6 +123,43 @@ def test_a_bad_line_costs_only_itself(kind, bad, save, run):
     assert "secret" not in result.stderr
 
 
+@pytest.mark.parametrize("kind", LINES)
+@pytest.mark.parametrize("bad", [b'{"type": 7}', b'{"type" "user"}', b"Killed"])
+def test_a_bad_last_line_is_not_taken_for_a_half_written_one(kind, bad, save, run):
+    path = save(rows := kind().storm().content())
+    path.write_bytes(path.read_bytes() + bad)
+    assert f"{path}:{len(rows) + 1}: " in run("report", path, status=1).stderr
+
+
+def test_a_line_may_be_half_written_up_to_any_byte(save, spans):
+    path = save(ClaudeCode().healthy(turns=0).content())
+    whole, last = path.read_bytes(), '{"a": [-1.5e+10, true, null, "é \\ud83d\\ude00 \\ud83d \\\\"]}'.encode()
+    for end in range(len(last)):
+        path.write_bytes(whole + last[:end])
+        assert len(spans(path, "chat")) == 1
+
+
+@pytest.mark.parametrize(("kind", "speaker"), [(ClaudeCode, "assistant"), (GeminiCli, "gemini")])
+def test_a_misspelt_speaker_is_named_and_its_case_does_not_matter(kind, speaker, save, run, report):
+    path = save(kind().storm().content())
+    clean, text, given = report(path), path.read_text(), f'"type": "{speaker}"'
+    assert report(stdin=text.replace(given, f'"type": "{speaker.title()}"')) == clean
+    misspelt = text.replace(given, f'"type": "{speaker[1:]}"', 1)
+    assert "its type is none of" in run("report", stdin=misspelt, status=1).stderr
+
+
+def test_a_session_that_grows_while_it_is_enriched_keeps_its_roots(save, spans, tmp_path):
+    path = save((session := ClaudeCode().storm()).content())
+    session.work("Go.", [[("ls", "a", 0)]] * 200)
+
+    def grow(stage, share):
+        if stage == "Judging":
+            save(session.content())
+
+    enrich(Inputs([path], on_progress=grow), Settings(), tmp_path / "copy.jsonl")
+    assert len(spans(tmp_path / "copy.jsonl", "invoke_agent")) == 2
+
+
 @pytest.mark.parametrize(("kind", "noun"), [(Atif, "step"), (OpenAiChat, "message")])
 def test_a_bad_element_costs_only_itself(kind, noun, save, run):
     writer = kind().storm()
@@ -153,6 +197,20 @@ def test_the_agents_other_files_are_passed_over(save, report, tmp_path):
     save({"input": {"messages": [{"role": "assistant", "content": "Hello"}]}}, "example.json")
     (tmp_path / "notes.md").write_text('Rows have a "parentUuid" and a "type".\n')
     assert verdicts(report(tmp_path)) == [(11, "retry_storm")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "session", "result"),
+    [
+        (ClaudeCode, "p/s.jsonl", "p/s/tool-results/b1.txt"),
+        (GeminiCli, "p/chats/session-1.jsonl", "p/tool-outputs/session-1/run_shell_command_1.txt"),
+    ],
+)
+def test_traces_that_a_tool_printed_are_not_the_agents_runs(kind, session, result, save, report, tmp_path):
+    save(kind().storm().content(), session)
+    printed = save(bare_requests()[0], result)
+    assert verdicts(report(tmp_path)) == [(11, "retry_storm")]
+    assert len(report(tmp_path, printed)["runs"]) == 2
 
 
 def test_recorded_transcripts_give_what_their_model_counted(data, run, report, tmp_path):

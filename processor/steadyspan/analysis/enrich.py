@@ -35,7 +35,8 @@ def enrich(inputs: Inputs, settings: Settings, output: Path) -> None:
         for batch in inputs.batches("Writing", on_damage):
             if batch.made is not None and batch.file in replaced:
                 raise InputError(f"{output} is not OTLP, and may hold more than spans: choose another name")
-            if execute("SELECT 1 FROM readable WHERE batch = ?", (batch.key,)).fetchone():
+            # A live session may have more batches by now, and its roots are in the last.
+            if batch.made or execute("SELECT 1 FROM readable WHERE batch = ?", (batch.key,)).fetchone():
                 rows = execute("SELECT trace, spans FROM added WHERE batch = ?", (batch.key,))
                 stream.writelines(
                     annotate(batch.json(), {trace: _decode(row) for trace, row in rows}, OUR_KEYS)

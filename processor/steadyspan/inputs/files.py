@@ -19,7 +19,7 @@ from steadyspan.inputs.exports import parquet
 from steadyspan.inputs.format import HEAD_BYTES, MAX_RECORD_BYTES, BadRecord, Format, Request
 from steadyspan.inputs.formats import format_of, readable
 from steadyspan.inputs.raw import BadRequest, RawSpan
-from steadyspan.inputs.transcripts import without_included
+from steadyspan.inputs.transcripts import without_included, without_results
 from steadyspan.inputs.unknown import describe
 
 __all__ = ["ENCODINGS", "STDIN", "Batch", "InputError", "Inputs", "encoding_of", "unpack", "zstd"]
@@ -53,10 +53,12 @@ class Inputs:
         self.on_problem = on_problem
         self.on_progress = on_progress
         self.named = [Path(path) for path in paths]
-        found = (file for path in self.named for file in _find(path))
+        self._locked: list[OSError] = []  # From folders that could not be searched.
+        found = (file for path in self.named for file in _find(path, self._locked))
         self.files = without_included(found)
         self._copies: dict[Path, int] = {}
         self._first_unknown: Path | None = None
+        self._must_be_readable = False
         self._cleanup = ExitStack()
 
     def __str__(self) -> str:
@@ -95,7 +97,12 @@ class Inputs:
     ) -> Iterator[Batch]:
         """Every export request, in order."""
         report = on_problem or self.on_problem
-        sizes = [os.stat(self._source(file)).st_size for file in self.files]  # noqa: PTH116  Or a descriptor.
+        if self._must_be_readable:
+            self._check_readable()
+        while self._locked:
+            error = self._locked.pop(0)
+            report(f"{error.filename}: cannot be read: {error.strerror}")
+        sizes = list(map(self._size, self.files))
         done, total = 0, sum(sizes) or 1
         for file, size in zip(self.files, sizes, strict=True):
             after = ""
@@ -118,7 +125,13 @@ class Inputs:
         self.on_problem = lambda problem: None
 
     def refuse_if_unreadable(self) -> None:
-        """Raises `InputError` if no file is of a known format. An empty report would only mislead."""
+        """Have reading raise `InputError` if no file is of a known format. An empty report would mislead.
+
+        It waits for the reading, so that a command learns that it cannot write before it drains a pipe.
+        """
+        self._must_be_readable = True
+
+    def _check_readable(self) -> None:
         problems = []
         for file in self.files:
             try:
@@ -146,6 +159,12 @@ class Inputs:
         raise BadRequest(
             f"it seems to be {describe(head)}. {readable() * (file == self._first_unknown)}".strip()
         )
+
+    def _size(self, file: Path) -> int:
+        try:
+            return os.stat(self._source(file)).st_size  # noqa: PTH116  Or a descriptor.
+        except FileNotFoundError:  # Agents and the Collector delete old files. Reading it will say so.
+            return 0
 
     def _source(self, file: Path) -> Path | int:
         """The file, or the descriptor of a temporary copy if it is a pipe, which can be read only once."""
@@ -184,23 +203,36 @@ def _head(source: Path | int, skip_line: bool = False) -> bytes:
     return head if otlp_files.BARE_PROTOBUF.recognises(head) else head.removeprefix(codecs.BOM_UTF8).lstrip()
 
 
-def _find(path: Path) -> list[Path]:
+def _find(path: Path, locked: list[OSError]) -> list[Path]:
     if path != STDIN and not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if path == STDIN or not path.is_dir():
         return [path]
-    visible = (
-        file for file in path.rglob("*") if not any(p.startswith(".") for p in file.relative_to(path).parts)
-    )
-    if files := [file for file in sorted(visible) if file.is_file() and _holds_traces(file)]:
+    if files := without_results(list(filter(_holds_traces, sorted(_visible(path, locked))))):
         return files
+    if locked:
+        raise InputError(f"{locked[-1].filename}: cannot be read: {locked[-1].strerror}")
     raise InputError(f"{path}: the folder holds no trace files. {readable()}")
+
+
+def _visible(top: Path, locked: list[OSError]) -> Iterator[Path]:
+    """The files at any depth that are not hidden. Links to folders are not followed."""
+    for folder, inner, names in os.walk(top, onerror=locked.append):
+        inner[:] = (name for name in inner if not name.startswith("."))
+        for file in (Path(folder, name) for name in names if not name.startswith(".")):
+            try:
+                if file.is_file():
+                    yield file
+            except OSError as error:
+                locked.append(error)
 
 
 def _holds_traces(file: Path) -> bool:
     """Folders also hold labels, notes and reports. A damaged file counts, so that it is reported."""
     try:
         head = _head(file)
+    except FileNotFoundError:  # It was only there for a moment.
+        return False
     except DAMAGE:
         return True
     is_lines = {".jsonl", ".ndjson"} & {suffix.lower() for suffix in file.suffixes}

@@ -2,6 +2,7 @@
 
 import codecs
 import fcntl
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import TypeVar
@@ -11,10 +12,12 @@ import msgspec
 from steadyspan.inputs import format
 from steadyspan.inputs.compression import Stream
 from steadyspan.inputs.format import BadRecord
+from steadyspan.inputs.growing import is_half_written
 from steadyspan.inputs.otlp_json import as_bad_request, mended
 from steadyspan.inputs.raw import BadRequest
 
 _T = TypeVar("_T")
+_CR_BETWEEN_ROWS = re.compile(rb"(?<=[\]}]\r)(?=\r*+[\[{])")  # It cannot be within one JSON value.
 
 
 def lines(stream: Stream) -> Iterator[tuple[int, bytes]]:
@@ -25,8 +28,19 @@ def lines(stream: Stream) -> Iterator[tuple[int, bytes]]:
             line += _rest(stream, max(limit + 1 - len(line), 0))
         if len(line) > limit:
             raise BadRequest(f"{format.too_large()}. The rest of the file was not read")
-        if (line := line.removeprefix(codecs.BOM_UTF8)) and not line.isspace():
+        if not (line := line.removeprefix(codecs.BOM_UTF8)) or line.isspace():
+            continue
+        if line.endswith(b"\n") or b"\r" not in line:
             yield number, line
+        else:
+            yield from _ended_by_cr(number, line)
+
+
+def _ended_by_cr(number: int, text: bytes) -> Iterator[tuple[int, bytes]]:
+    for piece in _CR_BETWEEN_ROWS.split(text):
+        line = piece.lstrip(b"\r")
+        yield number + len(piece) - len(line), line
+        number += piece.count(b"\r")
 
 
 def _rest(stream: Stream, size: int) -> bytes:
@@ -49,7 +63,7 @@ def rows(stream: Stream, decode: Callable[[bytes], _T], kind: str) -> Iterator[_
         try:
             yield decoded(line, decode, kind)
         except BadRequest as error:
-            if line.endswith(b"\n"):
+            if not is_half_written(line):
                 yield BadRecord(number, str(error))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from steadyspan.inputs import format
 from steadyspan.inputs.compression import Stream, encoding_of
 from steadyspan.inputs.format import Format, Request
+from steadyspan.inputs.growing import awaited, is_half_written
 from steadyspan.inputs.lines import lines
 from steadyspan.inputs.raw import BadRequest
 
@@ -42,20 +43,33 @@ def _frames(stream: Stream) -> Iterator[Request]:
     position = 0
     while prefix := stream.read(4):
         position += 1
-        length = int.from_bytes(prefix)
+        length = int.from_bytes(_filled(stream, prefix, 4))
         if length > format.MAX_RECORD_BYTES:
             raise BadRequest(format.too_large())
-        data = stream.read(length)
-        if len(prefix) < 4 or len(data) < length:
-            raise BadRequest("the file ends in the middle of a batch")
-        if data:
+        if data := _filled(stream, stream.read(length), length):
             yield Request(position, data, framed=True)
+
+
+def _filled(stream: Stream, data: bytes, size: int) -> bytes:
+    if len(data) < size:
+        data = awaited(stream, data, lambda had: stream.read(size - len(had)) if len(had) < size else None)
+    if len(data) < size:
+        raise BadRequest("the file ends in the middle of a batch")
+    return data
+
+
+def _finished(stream: Stream, line: bytes) -> bytes:
+    limit = format.MAX_RECORD_BYTES
+    return awaited(stream, line, lambda had: None if had[-1:] == b"\n" else stream.readline(limit - len(had)))
 
 
 def _documents(stream: Stream) -> Iterator[Request]:
     """Requests on a line each, or spread over several."""
     document, start = bytearray(), 0
     for number, line in lines(stream):
+        if not document and is_half_written(line):
+            yield Request(number, _finished(stream, line).strip())
+            return  # A busy writer is always in the middle of a line.
         line = line.strip()
         # Inside a document, `{` never follows `}`. A line that was cut short ends where a request begins.
         if (

@@ -18,6 +18,13 @@ FORMATS: tuple[Format, ...] = (
 _FINDERS = claude_code.sub_agent_files, gemini_cli.sub_agent_files, atif.referred_files
 
 
+def without_results(files: list[Path]) -> list[Path]:
+    """The files of a folder, but for those in which a session among them keeps what its tools returned."""
+    finders = claude_code.saved_results, gemini_cli.saved_results
+    folders = {folder for file in files for find in finders for folder in find(file)}
+    return [file for file in files if folders.isdisjoint(file.parents)]
+
+
 def without_included(files: Iterable[Path]) -> list[Path]:
     """The files, but for those that are read as a part of another of them, such as a sub-agent's."""
     kept = {file.resolve(): file for file in files}

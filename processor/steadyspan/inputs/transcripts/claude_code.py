@@ -1,5 +1,6 @@
 """Claude Code's sessions: ~/.claude/projects/PROJECT/SESSION.jsonl, and SESSION/subagents/ beside it."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ from msgspec import Raw, Struct
 from steadyspan.inputs.compression import Stream
 from steadyspan.inputs.format import Format, Part
 from steadyspan.inputs.lines import rows
-from steadyspan.inputs.transcripts.reading import has_row
+from steadyspan.inputs.transcripts.reading import has_keys, has_row, one_of
 from steadyspan.inputs.transcripts.session import Agent, Session, included
 from steadyspan.inputs.transcripts.spans import time_ns
 from steadyspan.inputs.transcripts.vendors import Message, result_text, take_reply, take_results
 
 _KIND = "a row of a Claude Code session"
+_SPEAKERS = ("user", "assistant")
 
 
 class _Attachment(Struct):
@@ -58,12 +60,24 @@ _NO_MESSAGE = Message()
 def _decode(line: bytes) -> tuple[_Row, Message]:
     """Other rows hold copies of whole requests, which are not worth decoding."""
     row = _decode_row(line)
-    return row, _decode_message(row.message) if row.type in ("user", "assistant") else _NO_MESSAGE
+    if row.type not in _SPEAKERS and row.uuid and has_keys(bytes(row.message), b"role", b"content"):
+        row.type = one_of(row.type, "type", _SPEAKERS)
+    return row, _decode_message(row.message) if row.type in _SPEAKERS else _NO_MESSAGE
 
 
 def sub_agent_files(file: Path) -> list[Path]:
-    folder = file.parent / file.name.partition(".jsonl")[0] / "subagents"
-    return sorted(folder.rglob("agent-*.jsonl*")) if folder.is_dir() else []
+    folder = _folder(file) / "subagents"
+    # Unlike `Path.is_dir`, this does not raise at a folder that is locked.
+    return sorted(folder.rglob("agent-*.jsonl*")) if os.path.isdir(folder) else []  # noqa: PTH112
+
+
+def saved_results(file: Path) -> list[Path]:
+    """Long results of tools, which may be anything, even traces."""
+    return [_folder(file) / "tool-results"]
+
+
+def _folder(file: Path) -> Path:
+    return file.parent / file.name.partition(".jsonl")[0]
 
 
 def _meta(file: Path) -> _Meta:

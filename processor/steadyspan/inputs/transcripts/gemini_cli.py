@@ -12,7 +12,7 @@ from msgspec import Raw, Struct, field
 
 from steadyspan.inputs.compression import Stream
 from steadyspan.inputs.format import BadRecord, Format, Part
-from steadyspan.inputs.transcripts.reading import documents, elements, has_keys, has_row
+from steadyspan.inputs.transcripts.reading import documents, elements, has_keys, has_row, one_of
 from steadyspan.inputs.transcripts.session import Agent, Session, included
 from steadyspan.inputs.transcripts.spans import Usage, time_ns
 from steadyspan.inputs.transcripts.vendors import result_text
@@ -72,6 +72,10 @@ class _Row(Struct, rename="camel"):
     messages: list[Raw] | None = None
     update: _Update | None = field(default=None, name="$set")
 
+    def __post_init__(self) -> None:
+        if self.id and (self.type or self.content is not None):
+            self.type = one_of(self.type or "", "type", ("user", "gemini", "error", "warning", "info"))
+
 
 _decode = msgspec.json.Decoder(_Row, strict=False).decode
 
@@ -82,6 +86,12 @@ def sub_agent_files(file: Path) -> list[Path]:
     if not (file.name.startswith("session-") and len(start) == 8 and start.isalnum()):
         return []
     return sorted(file.parent.glob(f"{start}*/*.jsonl*"))
+
+
+def saved_results(file: Path) -> list[Path]:
+    """Long results of tools, which may be anything, even traces."""
+    is_session = file.parent.name == "chats" and file.name.startswith("session-")
+    return [file.parent.parent / "tool-outputs"] if is_session else []
 
 
 def _rows(stream: Stream) -> Iterator[_Row | BadRecord]:

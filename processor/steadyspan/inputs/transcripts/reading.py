@@ -11,6 +11,7 @@ from msgspec import Raw, ValidationError
 from steadyspan.inputs import format
 from steadyspan.inputs.compression import Stream
 from steadyspan.inputs.format import BadRecord
+from steadyspan.inputs.growing import is_half_written
 from steadyspan.inputs.lines import decoded, lines
 from steadyspan.inputs.raw import BadRequest
 
@@ -24,7 +25,7 @@ def has_row(head: bytes, word: bytes, *keys: bytes, within: int = _FIRST_ROWS) -
     """Whether the first line with this JSON string is an object with these keys."""
     if (at := head.find(b'"%b"' % word, 0, within)) < 0:
         return False
-    line = head[head.rfind(b"\n", 0, at) + 1 :]
+    line = head[max(head.rfind(b"\n", 0, at), head.rfind(b"\r", 0, at)) + 1 :]
     return line.startswith(b'{"') and has_keys(line, *keys)
 
 
@@ -58,7 +59,7 @@ def documents(
         try:
             yield number, decoded(text, decode, kind)
         except BadRequest as error:
-            if text.endswith(b"\n") or number == first[0]:  # A later one may still be being written.
+            if number == first[0] or not is_half_written(text):
                 yield BadRecord(number, str(error))
 
 
