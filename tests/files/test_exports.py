@@ -11,7 +11,7 @@ import pyarrow.parquet
 import pytest
 from click.testing import CliRunner
 from google.protobuf.json_format import MessageToJson
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
@@ -331,6 +331,7 @@ VALUES = st.recursive(
 
 
 @given(st.lists(st.fixed_dictionaries({"id": VALUES})), st.sampled_from(list(LAYOUTS)), st.integers(1, 50))
+@example([], "a page", 1)
 def test_objects_are_the_same_wherever_the_reads_end(records, layout, chunk):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_stream, "_CHUNK", chunk)

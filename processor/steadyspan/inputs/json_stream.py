@@ -101,8 +101,8 @@ class _Text:
         return self._line
 
     def has_more(self) -> bool:
-        if len(self.text) - self.at < _LOOK_AHEAD:
-            self._extend(must=self.at >= len(self.text))
+        while len(self.text) - self.at < _LOOK_AHEAD and self._extend(must=self.at >= len(self.text)):
+            pass
         return self.at < len(self.text)
 
     def startswith(self, start: str) -> bool:
