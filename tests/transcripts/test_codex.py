@@ -57,6 +57,17 @@ def test_a_fork_counts_only_what_it_adds(kind, save, counts, tmp_path):
     assert counts(tmp_path) == [(11, 1100, 55), (4, 400, 20)]
 
 
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 0, 2)])
+def test_sessions_may_be_joined_in_any_order(order, save, counts, spans):
+    ids = (ordered_id(number) for number in range(1, 1000))
+    kind = type("Ordered", (Codex,), {"new_id": lambda self: next(ids)})
+    sessions = kind().storm(), kind().healthy(), kind().loop()
+    path = save([row for at in order for row in sessions[at].rows])
+    assert sorted(counts(path)) == [(4, 400, 20), (11, 1100, 55), (15, 1500, 75)]
+    conversations = {root.attributes["gen_ai.conversation.id"] for root in spans(path, "invoke_agent")}
+    assert conversations == {session.id for session in sessions}
+
+
 def test_a_sub_agent_belongs_to_the_request_that_started_it(save, counts, lineage, tmp_path):
     session, sub_agent = Codex(), Codex(seed=1)
     session.user("Have it looked into.", turn_id=ordered_id(1))

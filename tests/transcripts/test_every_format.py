@@ -169,6 +169,20 @@ def test_a_bad_element_costs_only_itself(kind, noun, save, run):
     assert f"{noun} 4: " in result.stderr
 
 
+def test_a_first_line_that_was_cut_at_a_comma_costs_only_itself(save, run):
+    path = save(GeminiCli().storm().content())
+    path.write_text('{"sessionId": "s", "projectHash": "0",\n' + path.read_text())
+    assert verdicts(json.loads(run("report", path, "--format=json", status=1).stdout)) == [
+        (11, "retry_storm")
+    ]
+
+
+def test_a_session_may_begin_with_more_snapshots_than_are_looked_at(save, report, tmp_path):
+    snapshot = {"type": "file-history-snapshot", "snapshot": {"files": "a" * (format.HEAD_BYTES // 50)}}
+    save([snapshot] * 100 + ClaudeCode().storm().content())
+    assert verdicts(report(tmp_path)) == [(11, "retry_storm")]
+
+
 def test_a_document_past_the_limit_is_refused(save, monkeypatch):
     monkeypatch.setattr(format, "MAX_RECORD_BYTES", 1000)
     with pytest.raises(InputError, match="over the limit"):

@@ -174,9 +174,12 @@ def _error_text(error: Any) -> str:
 
 
 def _recognises(head: bytes) -> bool:
-    """Many rows of other kinds may come first, and one that queues a long request can fill the head."""
-    is_queued = has_row(head, b"queue-operation", b"operation")
-    return is_queued or has_row(head, b"parentUuid", b"parentUuid", within=len(head))
+    """Many rows of other kinds may come first, and a queued request or snapshots can fill the head."""
+    return (
+        has_row(head, b"queue-operation", b"operation")
+        or has_row(head, b"file-history-snapshot", b"snapshot")
+        or has_row(head, b"parentUuid", b"parentUuid", within=len(head))
+    )
 
 
 def _read(file: Path, stream: Stream) -> Iterator[Part]:

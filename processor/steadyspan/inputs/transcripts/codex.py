@@ -1,14 +1,15 @@
 """Codex's sessions: ~/.codex/sessions/YYYY/MM/DD/rollout-*.jsonl. A sub-agent has a file like any other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 from msgspec import Raw, Struct
 
 from steadyspan.inputs.compression import Stream
-from steadyspan.inputs.format import Format, Part
+from steadyspan.inputs.format import BadRecord, Format, Part
 from steadyspan.inputs.lines import rows
 from steadyspan.inputs.transcripts.reading import has_row
 from steadyspan.inputs.transcripts.session import Session
@@ -70,6 +71,8 @@ class _Item(Item):
     internal_chat_message_metadata_passthrough: _Origin | None = None
 
 
+_Decoded: TypeAlias = tuple[_Row, _Item | _Event | None]
+
 _decode_row = msgspec.json.Decoder(_Row).decode
 _decode_event = msgspec.json.Decoder(_Event, strict=False).decode
 _DECODERS: dict[str, Any] = {
@@ -78,7 +81,7 @@ _DECODERS: dict[str, Any] = {
 }
 
 
-def _decode(line: bytes) -> tuple[_Row, _Item | _Event | None]:
+def _decode(line: bytes) -> _Decoded:
     row = _decode_row(line)
     decode = _DECODERS.get(row.type)
     try:
@@ -93,7 +96,8 @@ class _Reader:
     def __init__(self) -> None:
         self.session = Session("codex")
         self._agent = self.session.main
-        self._thread = _Event()
+        self.next_header: _Decoded | None = None
+        self._thread, self._start_ns = _Event(), 0
         self._task: str | None = None  # Codex calls the work on one request a turn.
         self._is_asked = False  # The task has had its request.
         self._copied_ns: int | None = None  # The last row's time, while rows are copies from another session.
@@ -102,7 +106,21 @@ class _Reader:
         self._is_whole = False  # The last turn has its reply and then its usage.
         self._failed: set[str | None] = set()
 
-    def take(self, decoded: tuple[_Row, _Item | _Event | None]) -> None:
+    def own(self, found: Iterable[_Decoded | BadRecord]) -> Iterator[_Decoded | BadRecord]:
+        """The rows up to the next session's header, as files may be joined with `cat`."""
+        for decoded in found:
+            if not isinstance(decoded, BadRecord) and self._begins_another(*decoded):
+                self.next_header = decoded
+                return
+            yield decoded
+
+    def _begins_another(self, row: _Row, payload: _Item | _Event | None) -> bool:
+        """A header that a fork has copied comes before its own work, and has a new time."""
+        if row.type != "session_meta" or not payload or self.session.id in (None, payload.id):
+            return False
+        return bool(self.session.runs) or 0 < time_ns(row.timestamp) < self._start_ns
+
+    def take(self, decoded: _Decoded) -> None:
         row, payload = decoded
         if self._copied_ns is not None and self._is_copy(time_ns(row.timestamp), payload):
             return
@@ -121,6 +139,7 @@ class _Reader:
             self._agent.model = payload.model
         elif self.session.id is None:
             self._thread, self.session.id, self.session.provider = payload, payload.id, payload.model_provider
+            self._start_ns = time_ns(row.timestamp)
         elif payload.id != self.session.id:
             self._copied_ns = time_ns(row.timestamp)
 
@@ -199,9 +218,13 @@ def _recognises(head: bytes) -> bool:
 
 
 def _read(file: Path, stream: Stream) -> Iterator[Part]:
-    reader = _Reader()
-    session = reader.session
-    return session.finish(session.play(rows(stream, _decode, "a row of a Codex session"), reader.take))
+    rest, header = rows(stream, _decode, "a row of a Codex session"), list[_Decoded]()
+    while True:
+        reader = _Reader()
+        yield from reader.session.finish(reader.session.play(reader.own(chain(header, rest)), reader.take))
+        if not reader.next_header:
+            return
+        header = [reader.next_header]
 
 
 FORMAT = Format("Codex", _recognises, _read)

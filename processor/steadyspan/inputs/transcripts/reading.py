@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
-from itertools import chain
+from itertools import chain, islice
 from typing import TypeVar
 
 from msgspec import Raw, ValidationError
@@ -18,6 +18,7 @@ from steadyspan.inputs.raw import BadRequest
 _T = TypeVar("_T")
 _FIRST_ROWS = 2**15  # Bytes. Enough to get past a first row that is damaged.
 _OBJECT = re.compile(rb"[\[\s]*+\{")
+_TWO_ROWS = re.compile(rb"[\[{].*[\]}]\r?\n[\[{]")  # Within a document, a comma would part them.
 _TOKEN = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"?(\s*:)?|[{}]')
 
 
@@ -51,11 +52,14 @@ def documents(
     texts = lines(stream)
     if (first := next(texts, None)) is None:
         return
-    if first[1].rstrip().endswith((b"{", b"[", b",")):
-        first = first[0], first[1] + stream.read(format.MAX_RECORD_BYTES)
+    is_open = first[1].rstrip().endswith((b"{", b"[", b","))
+    ahead = list(islice(texts, 2 if is_open else 0))
+    start = b"".join(text for _, text in ahead)
+    if is_open and not _TWO_ROWS.match(start):  # Or else the first line was only cut short.
+        first, ahead = (first[0], first[1] + start + stream.read(format.MAX_RECORD_BYTES)), []
         if len(first[1]) > format.MAX_RECORD_BYTES:
             raise BadRequest(format.too_large())
-    for number, text in chain([first], texts):
+    for number, text in chain([first], ahead, texts):
         try:
             yield number, decoded(text, decode, kind)
         except BadRequest as error:
