@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
-from itertools import chain
+from itertools import chain, islice
 from typing import TypeVar
 
 from msgspec import Raw, ValidationError
@@ -11,12 +11,14 @@ from msgspec import Raw, ValidationError
 from steadyspan.inputs import format
 from steadyspan.inputs.compression import Stream
 from steadyspan.inputs.format import BadRecord
+from steadyspan.inputs.growing import is_half_written
 from steadyspan.inputs.lines import decoded, lines
 from steadyspan.inputs.raw import BadRequest
 
 _T = TypeVar("_T")
 _FIRST_ROWS = 2**15  # Bytes. Enough to get past a first row that is damaged.
 _OBJECT = re.compile(rb"[\[\s]*+\{")
+_TWO_ROWS = re.compile(rb"[\[{].*[\]}]\r?\n[\[{]")  # Within a document, a comma would part them.
 _TOKEN = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"?(\s*:)?|[{}]')
 
 
@@ -24,7 +26,7 @@ def has_row(head: bytes, word: bytes, *keys: bytes, within: int = _FIRST_ROWS) -
     """Whether the first line with this JSON string is an object with these keys."""
     if (at := head.find(b'"%b"' % word, 0, within)) < 0:
         return False
-    line = head[head.rfind(b"\n", 0, at) + 1 :]
+    line = head[max(head.rfind(b"\n", 0, at), head.rfind(b"\r", 0, at)) + 1 :]
     return line.startswith(b'{"') and has_keys(line, *keys)
 
 
@@ -50,15 +52,18 @@ def documents(
     texts = lines(stream)
     if (first := next(texts, None)) is None:
         return
-    if first[1].rstrip().endswith((b"{", b"[", b",")):
-        first = first[0], first[1] + stream.read(format.MAX_RECORD_BYTES)
+    is_open = first[1].rstrip().endswith((b"{", b"[", b","))
+    ahead = list(islice(texts, 2 if is_open else 0))
+    start = b"".join(text for _, text in ahead)
+    if is_open and not _TWO_ROWS.match(start):  # Or else the first line was only cut short.
+        first, ahead = (first[0], first[1] + start + stream.read(format.MAX_RECORD_BYTES)), []
         if len(first[1]) > format.MAX_RECORD_BYTES:
             raise BadRequest(format.too_large())
-    for number, text in chain([first], texts):
+    for number, text in chain([first], ahead, texts):
         try:
             yield number, decoded(text, decode, kind)
         except BadRequest as error:
-            if text.endswith(b"\n") or number == first[0]:  # A later one may still be being written.
+            if number == first[0] or not is_half_written(text):
                 yield BadRecord(number, str(error))
 
 
