@@ -7,11 +7,11 @@ otel                     opentelemetry-instrumentation-genai-openai-agents and -
 import os
 
 import incident
+from agents import Agent, OpenAIProvider, RunConfig, Runner, function_tool, set_trace_processors
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
 import steadyspan
-from agents import Agent, OpenAIProvider, RunConfig, Runner, function_tool, set_trace_processors
 
 trace.set_tracer_provider(TracerProvider())
 steadyspan.install(on_verdict=lambda verdict, _: print(verdict))

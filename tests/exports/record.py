@@ -25,9 +25,8 @@ os.environ.update(
     PHOENIX_DISABLE_AGENT_ASSISTANT="true",
 )
 
+import scripts
 from openai import OpenAI
-
-import agents
 
 OUT = Path("exports")
 
@@ -61,7 +60,7 @@ def traced_spans():
     provider = TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter := InMemorySpanExporter()))
     LangChainInstrumentor().instrument(tracer_provider=provider)
-    agents.play(agents.graph)
+    scripts.play(scripts.graph)
     return exporter.get_finished_spans()
 
 
@@ -122,10 +121,10 @@ def mlflow():
     mlflow.set_tracking_uri("sqlite:///mlflow.db")
     experiment = mlflow.set_experiment("incident").experiment_id
     mlflow.openai.autolog()
-    agents.play(mlflow.trace(agents.loop(OpenAI, mlflow.trace(span_type="TOOL")), span_type="AGENT"))
+    scripts.play(mlflow.trace(scripts.loop(OpenAI, mlflow.trace(span_type="TOOL")), span_type="AGENT"))
     mlflow.openai.autolog(disable=True)
     mlflow.langchain.autolog()
-    agents.play(agents.graph)
+    scripts.play(scripts.graph)
     mlflow.flush_trace_async_logging()
     traces = mlflow.search_traces(return_type="list")
     save("traces.jsonl", "".join(trace.to_json() + "\n" for trace in traces))
@@ -146,8 +145,8 @@ def langsmith():
     client = langsmith.Client(url, api_key="unused", auto_batch_tracing=False, info={})
     with langsmith.tracing_context(enabled=True, client=client):
         tool = langsmith.traceable(run_type="tool")
-        agents.play(langsmith.traceable(agents.loop(lambda: wrap_openai(OpenAI()), tool)))
-        agents.play(agents.graph)
+        scripts.play(langsmith.traceable(scripts.loop(lambda: wrap_openai(OpenAI()), tool)))
+        scripts.play(scripts.graph)
     listed = {name: Run(**run | {"child_runs": []}) for name, run in runs.items()}
     save("runs.jsonl", "".join(run.model_dump_json() + "\n" for run in listed.values()))
     for run in listed.values():
@@ -166,10 +165,10 @@ def langfuse():
 
     exporter = InMemorySpanExporter()
     client = Langfuse(public_key="a", secret_key="b", base_url=serve(print), span_exporter=exporter)
-    agents.play(lambda task: agents.graph(task, [CallbackHandler()]))
+    scripts.play(lambda task: scripts.graph(task, [CallbackHandler()]))
     from langfuse.openai import OpenAI
 
-    agents.play(observe(agents.loop(OpenAI, observe(as_type="tool")), as_type="agent"))
+    scripts.play(observe(scripts.loop(OpenAI, observe(as_type="tool")), as_type="agent"))
     client.flush()
     observations = []
     for span in exporter.get_finished_spans():
@@ -198,4 +197,4 @@ def langfuse():
 if __name__ == "__main__":
     OUT.mkdir()
     {backend.__name__: backend for backend in (sdk, phoenix, mlflow, langsmith, langfuse)}[sys.argv[1]]()
-    Path("played.json").write_text(json.dumps(agents.PLAYED))
+    Path("played.json").write_text(json.dumps(scripts.PLAYED))

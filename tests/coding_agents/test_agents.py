@@ -2,7 +2,7 @@
 
 import pytest
 
-from agents.programs import ClaudeCode, Codex, CopilotCli, GeminiCli
+from coding_agents.programs import ClaudeCode, Codex, CopilotCli, GeminiCli
 from gateway.servers import Server
 
 pytestmark = pytest.mark.slow

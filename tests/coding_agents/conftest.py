@@ -25,4 +25,4 @@ def models(monkeypatch):
     """streaming_model.py, with the variables that the scripted model sets kept from other tests."""
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     with mock.patch.dict(os.environ):
-        yield importlib.import_module("agents.streaming_model")
+        yield importlib.import_module("coding_agents.streaming_model")
