@@ -275,12 +275,17 @@ def test_spans_side_by_side_count_once_if_they_record_one_call(app, spans, turns
     assert (app.run["turns"], app.run["tokens.input"]) == (turns, 100 * turns)
 
 
-def responses(app, names, result, second_span=False):
+def responses(app, names, result, second_span=False, tool="send"):
     """The server keeps the history, so each input is only the last call's result."""
     given = messages("user", {"type": "text", "content": "Send the invoices"})
     with app.span("invoke_agent"):
         for turn, name in enumerate(names, 1):
-            call = {"type": "tool_call", "id": f"call {turn}", "name": "send", "arguments": {"to": name}}
+            call = {
+                "type": "tool_call",
+                "id": f"call {turn}",
+                "name": tool.format(name),
+                "arguments": {"to": name},
+            }
             if second_span:
                 end(app, "sdk", "chat", chat(), turn + 0.1, turn + 0.4)
             end(
@@ -299,6 +304,11 @@ def test_a_result_that_comes_without_its_call_is_joined_to_the_last_reply(app, s
     responses(app, ["ana"] * 11, "Error: connection refused", second_span)
     assert suspect(app.run) == ("unstable", "retry_storm", "send")
     assert "10 times" in app.run["evidence"]
+
+
+def test_chained_calls_of_different_tools_that_fail_once_are_no_storm(app):
+    responses(app, "abcdefghi", "Error: connection refused", tool="tool_{}")
+    assert app.run["pattern"] != "retry_storm"
 
 
 def test_chained_calls_with_other_arguments_are_no_loop(app):

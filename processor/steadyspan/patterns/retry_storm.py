@@ -143,7 +143,7 @@ def observe(history: History, step: Step, signals: int) -> None:
         may_pass = step.cause in PASSING_CAUSES or step.flags & GENERIC_ERROR
         is_patient = may_pass and history.readings.idle_seconds >= BACKOFF_SECONDS
         weight = 0.25 if is_patient or step.tool in history.rules.settings.polling_tools else 1
-        key = step.fingerprint or step.tool  # A step from an old state file has no fingerprint.
+        key = step.tool, step.fingerprint  # The fingerprint lacks the tool if the result came alone.
         stretch = history.attempt(SAME_ERROR, key, weight=weight, costs=_costs(step, signals))
         stretch.cause, stretch.fingerprint = step.cause, step.fingerprint
         stretch.is_generic = bool(step.flags & GENERIC_ERROR)
