@@ -25,17 +25,22 @@ envelopes:
       - 'Total output lines: \d+'
       - 'Wall time:? [\d.]+ seconds'
       - Script completed
-      - '(?:Error|Stderr): \((?:none|empty)\)'
+      - '(?:Error|Stderr|Output|Stdout): \((?:none|empty)\)'
+      - 'Command: .*+\nDirectory: .*+'
+      - 'Command executed(?:\.| in terminal .{1,300})'
+      - '\[\w++(?: for .{1,300})?\] Result:'
+      - '(?:New Terminal Output|Current Terminal Screen):'
       - '[\[(](?:Current working directory|Python interpreter|Open file|Current directory): .{0,300}'
       - 'bash-\$'
-    examples: [<output>, 'Chunk ID: 826e32', Wall time 9.0 seconds, '(Open file: n/a)', '=== STDERR ===']
-    counterexamples: ['Output: 12 rows', <html>]
+      - '(?:\(\w++\) )?\w++@[\w.-]++:[~/]\S{0,200}[#$] ?'  # An idle prompt.
+    examples: [<output>, 'Chunk ID: 826e32', Wall time 9.0 seconds, '(Open file: n/a)', '=== STDERR ===', 'root@box:/app# ', "[read_file for 'a'] Result:"]
+    counterexamples: ['Output: 12 rows', <html>, 'root@box:/app# ls']
 
 exit_code_keys: [exit_code, exitCode, returncode, return_code, returnCode, exit_status, exitStatus, exit]
 status_keys: [status, state, status_code, statusCode, http_status, httpStatus, code]
 success_keys: [success, ok, successful, succeeded]
 timeout_keys: [timed_out, timedOut]
-message_keys: [error, errors, error_message, errorMessage, message, msg, detail, reason, output, stdout, stderr, body, result, content, text]
+message_keys: [error, errors, error_message, errorMessage, errorMessages, message, msg, detail, reason, output, stdout, stderr, body, result, content, text]
 failed_statuses: [error, failed, failure, fail]
 pending_statuses: [pending, running, queued, in_progress, in progress, inprogress, processing, waiting, starting, provisioning, building, downloading, converting]
 
@@ -63,4 +68,4 @@ searching_programs: [grep, egrep, fgrep, zgrep, rg, ag, ack, pgrep, which, diff,
 # Programs that run the agent's own code, whose errors are not the tool's.
 running_programs: [python, python3, node, ruby, java, pytest, tsx, deno, Rscript]
 # Programs that run no code of the agent's, so that their failure is never a failed check.
-utility_programs: [git, gh, cp, mv, rm, rmdir, mkdir, ln, chmod, chown, touch, tar, unzip, curl, wget, scp, rsync, apt, apt-get, kill]
+utility_programs: [git, gh, cp, mv, rm, rmdir, mkdir, ln, chmod, chown, touch, tar, unzip, curl, wget, scp, rsync, apt, apt-get, brew, kill, aws, gcloud, az, helm, terraform]

@@ -33,6 +33,17 @@ openings:
     match: ['(?:The )?(?:[Pp]attern|[Tt]ext|[Ss]tring|[Tt]erm|[Kk]eyword) [^\n]{0,100}not found']
     examples: ['Text "refund" not found on the page']
     counterexamples: [Directory src not found]
+  # A page's errors, which the tool was asked for.
+  - outcome: ok
+    certain: true
+    tools: console.?(?:messages|logs)
+    match: ['(?:#{2,3} Result\n)?(?:\[ERROR\] |(?:Type|Reference|Syntax)Error: )']
+    examples: ['[ERROR] Failed to load resource']
+    counterexamples: ['Error: no open page']
+  - cause: not_found
+    match: ['Element (?:with )?(?:index|ref|id) \S{1,20} (?:is )?not available']
+    examples: [Element index 12 not available - page may have changed.]
+    counterexamples: [Element 12 is now available]
   - cause: timeout
     certain: true
     match:
@@ -56,27 +67,36 @@ openings:
       - 'MCP error -?\d'
       - '(?:Error|Exception) (?:executing|running|invoking|calling|in|while (?:executing|running|calling)) (?:the |MCP )?(?:tool|function|action)\b'
       - An error occurred while
-      - 'Tool (?:\S{1,80} )?(?:(?:call|execution) )?(?:failed|not found)'
+      - '(?:The t|T)ool (?:\S{1,80} )?(?:(?:call|execution) )?(?:failed|not found)'
       - '#{2,3} (?:Error\n|Result\n\w*Error: )'
       - Script (?:failed|error)
+      - The user (?:denied|rejected) (?:this|the) (?:operation|tool|command)
+      - 'failed in sandbox\b'
       - 'unsupported (?:\w+ ){0,2}call: '
       - 'Subagent .{1,80} finished\.\nTermination Reason: (?:ERROR|TIMEOUT|MAX_TURNS)'
     examples: ['MCP error -32602: Invalid params', 'Error executing tool search: no index', "### Result\nError: Ref e3 not found"]
     counterexamples: [Error handling in Go, "### Result\nDone"]
   - match:
-      - '(?:[❌✗⚠️] *)*(?:\[(?:ERROR|[Ee]rror)\]|(?:[A-Z][A-Za-z]{1,15}+ ){0,2}(?:ERROR|[Ee]rror|FATAL|[Ff]atal|Exception|FAILED|Failed|Failure)(?: (?:code:? )?\(?\d{3}\)?)?(?<!No error)(?<!Standard error)(?<!Standard Error)(?::| -)(?! *(?:[Nn]one|null|[Ff]alse|\(none\)|(?![45]\d\d\b)[\d.]+%?)(?:$|,)))'
+      - '(?:[❌✗⚠️] *)*(?:\[(?:ERROR|[Ee]rror)\]|(?:[A-Z][A-Za-z]{1,15}+ ){0,2}(?:ERROR|[Ee]rror|FATAL|[Ff]atal|Exception|FAILED|Failed|Failure)(?: (?:code:? )?\(?\d{3}\)?)?(?<!No error)(?<!Standard error)(?<!Standard Error)(?::| -)(?! *(?:[Nn]one|null|N/A|[Ff]alse|\(none\)|(?![45]\d\d\b)[\d.]+%?)(?:$|,)))'
       - '[\w.]{6,80}+(?:(?<=Error)|(?<=Exception))(?:: |\()'
       - 'Error (?!handling|logging|reporting|tracking|monitoring|processing line)(?:[a-z]{2,20}ing|during|while|from|occurred)\b'
       - '(?:❌ *)?(?:[Ff]ailed to|[Uu]nable to|[Cc]ould not|[Cc]ouldn''t|[Cc]annot) [a-z]'
       - '[a-z]{1,20}+(?:_[a-z]{1,20}+){1,3} failed: '
-      - '[A-Z][\w-]{1,20}+(?: [\w-]{1,20}+){0,2} failed(?::| with | due to | because |\.?\Z)'
+      - '[A-Z][\w-]{1,20}+(?: [\w-]{1,20}+){0,2} failed(?::(?! 0(?:$|[,.] |\.$))| with | due to | because |\.?\Z)'
       - 'An? (?:unexpected |internal |unknown )?error (?:has )?occurred'
       - 'Usage: .*+\nError: '
-      - 'Invalid [\w ''"`-]{1,40}(?:[:.]|\Z)'
+      - 'Invalid [\w ''"`-]{1,40}(?::(?!(?<=s:) 0(?:$|, ))|\.|\Z)'
       - '(?:Missing required|Unknown (?:tool|command|action|function|parameter|argument))\b'
       - '(?:HTTP(?:/[\d.]+| [Ee]rror| status)?:?|Status(?: [Cc]ode)?:) [45]\d\d\b'
       - '(?:Error )?[45]\d\d:? (?:Bad |Unauthorized|Forbidden|Not Found|Method Not|Conflict|Unprocessable|Too Many|Internal Server|Service Unav|Gateway Time|Client Error|Server Error)'
       - '(?:Fehler|Erreur|Échec|Erro|Falha|Errore|Ошибка|خطأ|त्रुटि|错误|錯誤|失败|失敗|エラー|오류|실패|ข้อผิดพลาด)\s?[:：](?! ?0(?:$|[,，]))'
+      # The text of an exception from the system or an HTTP client, without its class.
+      - '\[(?:Errno|WinError) -?\d++\] |(?:[a-z]{4,12}+ )?E(?:NOENT|ACCES|PERM|EXIST|ISDIR|NOTDIR|NOSPC|CONN[A-Z]++|NOTFOUND|TIMEDOUT|ADDRINUSE|AI_AGAIN)(?::| \S++\Z|\Z)'
+      - '(?:Client|Server) error ''[45]\d\d |HTTPS?ConnectionPool\(host=|<HttpError [45]\d\d |rpc error: code = '
+      - '(?:[A-Za-z]++\.\w++: )?(?:Timeout \d++ ?ms exceeded|net::ERR_)|No (?:element|node) found for '
+      - '(?:Message: )?(?:no such (?:element|table|column)|element (?:click intercepted|not interactable)|stale element reference)(?::|$)'
+      - 'ERROR \d{4} \(\w{5}\)|\([\w.]{1,60}Error\) |near ".{1,80}": syntax error'
+      - 'Input validation error: |Rate limited\b|You (?:have exceeded your|(?:do not|don''t) have permission)'
       - '(?:Forbidden|Unauthorized)\.?\s*\Z'
     examples:
       - 'Error: Order not found'
@@ -87,7 +107,7 @@ openings:
       - HTTP/1.1 503 Service Unavailable
       - 'Ошибка: нет данных'
       - 错误：参数缺失
-    counterexamples: ['Fehler: 0', Forbidden City, 'Errors found: none', 'Error: none', 'Failed: 0', 'Standard error: high', Ticket closed as invalid, Error handling in Go, HTTP/1.1 200 OK, 404 rows]
+    counterexamples: ['Fehler: 0', Forbidden City, 'Errors found: none', 'Error: none', 'Failed: 0', 'Standard error: high', Ticket closed as invalid, Error handling in Go, HTTP/1.1 200 OK, 404 rows, 'Tests failed: 0', 'Invalid rows: 0', 'Last Error: N/A', ENOENT means that a file is missing]
   - match: ['\{''status'': ''error''']  # A Python dictionary that was printed, not encoded as JSON.
     examples: ["{'status': 'error', 'message': 'no access'}"]
     counterexamples: ["{'status': 'ok'}"]
@@ -130,19 +150,31 @@ lines:
       - '^[\w./-]++: \d+: (?:[\w.-]*+/)*+([\w.+-]{1,80}: not found)$'
       - '^[\w./-]*sh: (?:line \d+: )?\S{0,200}/bin/([\w.+-]{1,80}: No such file or directory)'
       - '^(''[\w.+-]{1,80}'' is not recognized) as an internal'
+      - '^\S{1,80} ?: The term (''[\w.+-]{1,80}'' is not recognized)'
+      - '^(?:/usr/bin/)?env: [''‘]?([\w.+-]{1,80}[''’]?: No such file or directory)'
     examples: ['/bin/bash: line 9: javac: command not found', '/bin/sh: 1: xxd: not found', 'zsh: command not found: mvn']
     counterexamples: ['/root/.bashrc: line 3: pyenv: command not found', '  echo "javac: command not found"', expect not found]
   - cause: missing_dependency
     message: match
     within: 12
-    needs: [no module, cannot find module, cannot find package, '" not found', shared libraries]
+    needs: [no module, cannot find module, cannot find package, '" not found', shared libraries, linker, no required module, cannot load such]
     match:
       - '^(?:E +)?(?:\w+Error|\S{0,200}python[\d.]*): (No module named ''?[\w.]{1,80}''?)'
       - '^(?:Error(?: \[\w+\])?: )(Cannot find (?:module|package) ''[\w@][^''\n]{0,80}'')'
       - '(Command "[\w.+-]{1,80}" not found)'
       - 'error while loading shared libraries: ([\w.+-]{1,80}: cannot open)'
+      - '^error: (linker `[\w.+-]{1,80}` not found)'
+      - '^\S++ (no required module provides package [\w./-]{1,200})'
+      - '(cannot load such file -- \w[\w/-]{0,80})'
     examples: ["ModuleNotFoundError: No module named 'scipy'", '/usr/bin/python3: No module named pytest', "Error: Cannot find module 'left-pad'"]
     counterexamples: ["  ModuleNotFoundError: No module named '_distutils_hack'", "Error: Cannot find module './mine'"]
+  # An installer that cannot reach its index goes on to say that the package does not exist.
+  - cause: unavailable
+    within: 6
+    needs: [retry(total=0]
+    match: ['^WARNING: Retrying \(Retry\(total=0.*+\n(ERROR: Could not .*+)']
+    examples: ["WARNING: Retrying (Retry(total=0)) after connection broken\nERROR: Could not find a version"]
+    counterexamples: ["WARNING: Retrying (Retry(total=0)) after connection broken\nCollecting a"]
   # The reports of test runners.
   - cause: check_failed
     message: details
@@ -166,7 +198,8 @@ lines:
       - '^[\w./@-]++(?:\(\d+,\d+\):|:\d+(?::\d+)?(?::| -)) (?:fatal )?error(?::| [A-Z]+\d+:)'
       - '^ ++\d+:\d+ ++error  '
       - '^error(?:\[E\d+\]: | TS\d+: |: could not compile)'
-      - '^# [\w./-]++(?: \[.*\])?\n[\w./-]+\.go:\d+:\d+: '
+      - '^# [\w./-]++(?: \[.*\])?\n(?:vet: )?[\w./-]+\.go:\d+:\d+: '
+      - '^Found [1-9]\d* errors?(?:\.$| in \d| \(\d)'
       - '^(?:\[\w+\] )?BUILD FAIL(?:URE|ED)'
     examples: ["src/a.ts(1,28): error TS6133: 'x' is never read.", 'Main.java:4: error: cannot find symbol', '[INFO] BUILD FAILURE']
     counterexamples: ['src/a.ts:12:  error: string;', 'a.c:3:1: warning: unused variable']
@@ -190,11 +223,12 @@ lines:
     counterexamples: [npm warn deprecated a, "npm ERR! code ELIFECYCLE\nnpm ERR! errno 1"]
   # A program's last word.
   - within: 0
-    needs: [no such file, denied, 'fatal:', error, fail, 'e: unable']
+    needs: [no such file, denied, 'fatal:', error, fail, 'e: unable', segmentation]
     match:
       - '^[\w./-]++: .{0,300}(?:No such file or directory|Permission denied).{0,20}$'
       - '^(?:fatal|E|[Ee]rror|ERROR|FAILURE|FAILED|FAIL|[\w.-]++: error): (?![Nn]one|0\b).*+'
       - '^make(?:\[\d+\])?: \*\*\* .*+'
+      - '^(?:\S++: line \d++: ++\d++ )?Segmentation fault\b.*+'
     examples: ["ls: cannot access 'a': No such file or directory", 'fatal: not a git repository', 'make: *** [all] Error 2']
     counterexamples: ['Error: none', '  raise Error: x']
   # A row of a table, which explains an exit code. It is last, as the report of a failure may hold such a row too.
@@ -214,7 +248,8 @@ details:
       - '^ *+[\w.]*(?:Error|Exception)(?: \[\w+\])?: .*+'
       - '^ *+(?:[\w./-]++:(?:\d+:)? )?(?i:expected|received|actual|got|want|left|right)\b.*+'
       - '^ ++\w+_test\.go:\d+: .*+'
-      - '^[\w./-]+\.go:\d+:\d+: .*+'
+      - '^(?:vet: )?[\w./-]+\.go:\d+:\d+: .*+'
+      - '^(?:[\w./-]++:\d++:\d++: )?[A-Z]{1,4}\d{3,4} .*+'  # A linter's rule.
       - '^ *+(?:[\w./@(),:-]++ ++(?:- )?)?(?:fatal )?error(?::| [A-Z]+\d+:|\[E|  ).*+'
       - '^\[ERROR\] .*+'
     examples: ['FAILED tests/a.py::test_sum - assert 3 == 4', '  ✕ adds (3 ms)', 'E   assert 3 == 4', '    Expected: 4', 'a.c:3:1: error: no type']

@@ -142,6 +142,36 @@ def pytest_output(name, got, seconds):
         (("get", "No such file"), "not_found"),
         (("get", "The file doesn\u2019t exist"), "not_found"),
         (("get", "Página no encontrada"), "not_found"),
+        # Names say nothing of the cause.
+        (("query", 'Error: column "rate_limit" does not exist'), "not_found"),
+        (("query", "no such table: throttle_rules"), "not_found"),
+        (("set", "Error: missing required parameter: timeout"), "invalid_input"),
+        (("get", "Error: 'rate_limit_exceeded'"), "rate_limit"),
+        (shell("python a.py", TRACEBACK + "TypeError: RateLimiter() takes no arguments", 1), "check_failed"),
+        (shell("python a.py", TRACEBACK + "AssertionError: got status 401", 1), "check_failed"),
+        (shell("node a.js", "TypeError: fetch failed\n    at main (/a.js:1:1)", 1), "unavailable"),
+        # An exception's text without its class.
+        (("get", "Client error '404 Not Found' for url 'https://a.example'"), "not_found"),
+        (("get", "connect ECONNREFUSED 10.0.0.1:5432"), "unavailable"),
+        (("load", "[Errno 13] Permission denied: 'a'"), "permission"),
+        (("click", "Locator.click: Timeout 30000ms exceeded."), "timeout"),
+        (("post", "failed to create issue: POST https://a.example/issues: 403 Not for you"), "permission"),
+        # What stands around a command, or around its output.
+        (shell("# let's look\ngrep x a", "", 1), "ok"),
+        (shell("timeout 20 grep x a", "", 1), "ok"),
+        (shell("bash -lc 'rg x src'", "", 1), "ok"),
+        (shell("ls a", "me@box:~$ ls a\nls: a: No such file or directory\nme@box:~$ "), "not_found"),
+        (("edit", "[edit for 'a'] Result:\nThe tool execution failed with this error:\nno"), "other"),
+        (("run", "Command executed in terminal 1.\nExit code: 1\nOutput:\nno"), "check_failed"),
+        (("get", {"errorMessages": ["Issue does not exist"], "errors": {}}), "not_found"),
+        (("get", {"errorMessages": [], "errors": {}}), "ok"),
+        (("get_checks", {"state": "failure", "total_count": 2}), "ok"),
+        (("browser_console_messages", "[ERROR] Failed to load resource"), "ok"),
+        (("type", "Input access denied into box 4", {"text": "access denied"}), "ok"),
+        (("create", "Successfully created the page not found template"), "ok"),
+        (shell("./a", "Segmentation fault (core dumped)"), "check_failed"),
+        (shell("./a", "/usr/bin/env: 'node': No such file or directory", 127), "missing_dependency"),
+        (shell("aws s3 ls", "Unable to locate credentials.", 253), "permission"),
     ],
 )
 def test_a_result_tells_the_outcome_and_the_cause(call, expected):
@@ -231,6 +261,7 @@ def test_different_errors_have_different_fingerprints():
         *(f"bash: {name}: command not found" for name in ("javac", "mvn")),
         *(f"{TRACEBACK}ModuleNotFoundError: No module named '{name}'" for name in ("scipy", "yaml")),
         *(pytest_output(name, got, 1) for name in ("test_a", "test_b") for got in (3, 5)),
+        *(f"a.py:1:8: {rule}\nFound 1 error." for rule in ("F401 unused import", "E501 line too long")),
     ]
     calls = [shell("x", output, 1) for output in outputs] + [(tool, "Error: not found") for tool in "ab"]
     calls += [("a", f"ConnectionError('{message}')") for message in ("no route", "no certificate")]

@@ -9,13 +9,16 @@ _KEYS: Final = ("command", "cmd", "commands", "script", "keystrokes", "input")
 _QUOTED = re.compile(
     r"""
     <<-?\ ?['"]?(\w++).*+(?:\n(?!\1\b).*+)*+(?:\n\1)?  # A here-document.
+    | (?<!\S)\#.*+  # A comment, in which an apostrophe opens nothing.
     | '[^']*+'? | "(?:[^"\\]++|\\(?s:.))*+"? | \\(?s:.)
     """,
     re.VERBOSE,
 )
+_WRAPPED = re.compile(r"""(?:/usr)?(?:/bin/)?(?:ba|z)?sh -l?c (?:'([^']*+)'|"([^"\\]*+)")""").fullmatch
 _SEPARATOR = re.compile(r"&&|\|\||;|\n")
 _PROGRAM = (
-    r"[\s({!]*+(?:(?:\w++=\S*+|sudo|time|xargs(?: -\S++)*+|do|then) ++)*+"  # What may come before it.
+    # What may come before it.
+    r"[\s({!]*+(?:(?:\w++=\S*+|sudo|env|time|timeout \d\S*+|xargs(?: -\S++)*+|do|then) ++)*+"
     r"(?:/usr)?(?:/bin/)?((?:git|docker|kubectl|command) [\w-]++|[^\s|]++)"
 )
 _GIT_OPTIONS = re.compile(r"git(?: -[Cc] \S++| --no-pager)++")
@@ -35,8 +38,11 @@ class Command:
         if type(arguments) is list and all(isinstance(word, str) for word in arguments):
             is_script = len(arguments) == 3 and arguments[1] in ("-c", "-lc")
             arguments = arguments[2] if is_script else " ".join(arguments)
-        is_known = isinstance(arguments, str) and len(arguments) <= _MAX_COMMAND
-        text = _GIT_OPTIONS.sub("git", _QUOTED.sub("_", arguments)).strip() if is_known else ""
+        text = arguments if isinstance(arguments, str) and len(arguments) <= _MAX_COMMAND else ""
+        if wrapped := _WRAPPED(text):
+            text = wrapped[1] or wrapped[2] or ""
+        text = _QUOTED.sub(lambda part: "" if part[0][0] == "#" else "_", text)
+        text = _GIT_OPTIONS.sub("git", text).strip()
         self._text = text if len(text) <= _MAX_UNQUOTED else ""
 
     def hides_exit_code(self) -> bool:

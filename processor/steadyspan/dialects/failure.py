@@ -26,6 +26,14 @@ _QUOTED_MESSAGE = re.compile(
 # A name says nothing of the cause, as in `src/throttle.py` or "name 'rate_limit' is not defined".
 _PATH = re.compile(r"(?<![\w./@~-])(?:[.~]*+/[\w./@-]++|[\w.@-]++/[\w./@-]*\.[a-z]++)")
 _QUOTED_NAME = re.compile(r"""(?<!['"]: )(?<!['"]:)(['"`])[\w.]++\1""")
+_NAMED = re.compile(
+    r"((?:no such|unknown|unrecognized|invalid|missing|required) "
+    r"(?:table|column|parameter|argument|option|field|value for):?|undefined:) [\w.-]++"
+)
+# A mistake in a program, whatever names and values it quotes. Node's `fetch` throws this for an outage.
+_MISTAKE = re.compile(r"(?:name|reference|attribute|type|key|syntax|assertion)error\b(?!: fetch failed)")
+# Other ways to introduce an HTTP status than those that the table knows.
+_BEFORE_STATUS = re.compile(r"(?:://\S{1,300}:|status of|responded with) (?=[45]\d\d\b)")
 _LETTER = re.compile(r"[^\W\d_]")
 _ERROR_WORD = re.compile(r"error|fail|fatal|cannot|can't|could not|unable|invalid|denied|not found|no such")
 
@@ -71,10 +79,17 @@ class Causes:
 
     def find(self, message: str, is_own_code: bool = False) -> Cause | None:
         lower = message[:_MAX_LINE].lower().replace("\u2019", "'")
+        if is_own_code and _MISTAKE.match(lower):
+            return None
+        lower = _NAMED.sub(r"\1 _", _BEFORE_STATUS.sub(" status ", lower))
         if "/" in lower:
             lower = _PATH.sub("_", lower)
-        if is_own_code:
-            lower = _QUOTED_NAME.sub("_", lower)
+        nameless = _QUOTED_NAME.sub("_", lower)
+        cause = self._first(nameless, is_own_code)
+        # If nothing else tells the cause, the word in a tool's quotes may be an error's code.
+        return cause if cause or is_own_code or nameless == lower else self._first(lower, False)
+
+    def _first(self, lower: str, is_own_code: bool) -> Cause | None:
         for rule, pattern in self._rules:
             if not (is_own_code and rule.vague) and pattern.search(lower):
                 return rule.cause

@@ -7,7 +7,7 @@ from typing import Any, Final, Self
 
 from steadyspan.dialects.commands import Command
 from steadyspan.dialects.failure import Explainer, Failure, Openings, Rules
-from steadyspan.dialects.fingerprint import fingerprint, is_echo
+from steadyspan.dialects.fingerprint import fingerprint, is_echo, without_arguments
 from steadyspan.dialects.outcome_table import OutcomeTable, Rule, expressions, load_outcomes
 from steadyspan.dialects.payload import Payload
 from steadyspan.dialects.results import HEAD, Envelopes, ends
@@ -25,7 +25,7 @@ _BROKEN_PIPE: Final = 141
 _CLAUSE_END = re.compile(r"[.!?;:] |[\n。：]")
 _QUOTED = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`""")
 # Data, or a receipt such as "Closed the ticket as not found".
-_NO_STATEMENT = re.compile(r"^[{\[<#]|^(?!timed|requested|specified)[a-z]+ed\b| as ")
+_NO_STATEMENT = re.compile(r"^[{\[<#]|^\W*+(?:successfully|(?!timed|requested|specified)[a-z]+ed)\b| as ")
 _NEGATION = re.compile(r"(?:no|none|nothing|zero|0) ")  # As in "No requests timed out".
 
 
@@ -180,13 +180,19 @@ class Classifier:
 
     def _states_failure(self, output: str, arguments: Any) -> bool:
         """Whether a short result's first clause has a phrase such as "permission denied"."""
-        lower = output[:_FIRST_CLAUSE].lower().replace("\u2019", "'")
+        lower = _plain(output[:_FIRST_CLAUSE])
         if lower.isascii() and self._phrase_starts.isdisjoint(lower.split()):
             return False
         clause = _CLAUSE_END.split(_QUOTED.sub("", lower), 1)[0]
         if not (found := self._phrase(clause)) or _NEGATION.match(clause, 0, found.start()):
             return False
-        return not (_NO_STATEMENT.search(clause) or is_echo(output, arguments))
+        if _NO_STATEMENT.search(clause) or is_echo(output, arguments):
+            return False
+        return bool(self._phrase(_plain(without_arguments(output, arguments, words=False))))
+
+
+def _plain(text: str) -> str:
+    return text.lower().replace("\u2019", "'")
 
 
 def classifier(paths: tuple[str, ...] = ()) -> Classifier:

@@ -15,7 +15,9 @@ _MAX_ENVELOPE_LINE: Final = 400
 # A larger object is a record, such as an order or a past job. Its status is not that of the call.
 _MAX_STATUS_KEYS: Final = 8
 _MAX_STATUS_TEXT: Final = 300
-_GRAPHQL_KEYS: Final = frozenset({"errors", "data", "extensions"})
+# The whole of an error from GraphQL, Jira or AWS Lambda.
+_ERROR_KEYS: Final = ("errors", "errorMessages", "errorMessage")
+_ERROR_BODY: Final = frozenset({*_ERROR_KEYS, "data", "extensions", "errorType", "stackTrace", "requestId"})
 _COLOUR = re.compile(r"\x1b\[[\d;?]{0,20}[A-Za-z]|\r(?=\n)")
 
 
@@ -85,13 +87,15 @@ class Envelopes:
                 return FAILED
         if len(value) > _MAX_STATUS_KEYS:
             return UNKNOWN
-        if value.get("errors") and not value.get("data") and value.keys() <= _GRAPHQL_KEYS:
+        if value.keys() <= _ERROR_BODY and any(map(value.get, _ERROR_KEYS)) and not value.get("data"):
             return FAILED
         for key in table.status_keys:
             if (status := value.get(key)) is not None:
                 word = status.lower() if isinstance(status, str) else None
                 is_http = key != "code" or "message" in value  # A bare code may be a product's or an area's.
-                if word in table.failed_statuses or (is_http and 400 <= (exit_code(status) or 0) < 600):
+                # A bare state is that of the thing asked about, such as a commit's checks.
+                is_failure = word in table.failed_statuses and (key != "state" or self._message(value))
+                if is_failure or (is_http and 400 <= (exit_code(status) or 0) < 600):
                     return FAILED
                 if word in table.pending_statuses and size <= _MAX_STATUS_TEXT:
                     return PENDING
