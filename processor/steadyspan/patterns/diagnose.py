@@ -49,8 +49,8 @@ PATTERNS: Final = {pattern.NAME: pattern for pattern in sorted(_FILES, key=lambd
 
 MOST_ENERGY: Final = 20.0  # Or twice `unstable_energy`, if that is more.
 # Of the log odds of failure against log(1 + energy), from 9 up. bench/stuck.py fits them.
-CONFIDENCE_SLOPE: Final = 2.31
-CONFIDENCE_INTERCEPT: Final = -4.66
+CONFIDENCE_SLOPE: Final = 2.28
+CONFIDENCE_INTERCEPT: Final = -4.61
 
 
 class Finding(Struct, frozen=True, gc=False):
