@@ -30,11 +30,12 @@ for sdk in $SDKS; do
     "$scratch/venv/bin/pytest" -q -n auto tests/sdk tests/cases/test_structure.py tests/test_metrics.py tests/gateway/test_serve.py
 done
 
-# The newest Python runs the whole quick suite, as the oldest does in `make test`, and imports the adapters.
+# The newest Python runs the quick suite, as the oldest does in `make test`, and imports the adapters.
+# It leaves out the recorded data and most cases, which take long and add inputs but little code.
 for python in $PYTHONS; do
     install "$(find_python "$python")" "${wheel}[dev]"
     if [[ $python == "${PYTHONS##* }" ]]; then
-        "$scratch/venv/bin/pytest" -q -n auto
+        DATA=$scratch/none "$scratch/venv/bin/pytest" -q -n auto --ignore=tests/cases/test_{healthy,stuck}.py
         "$UV" pip install -q --python "$scratch/venv" "${wheel}[langgraph]" # CrewAI does not support 3.14.
         "$scratch/venv/bin/pytest" -q tests/test_imports.py
     else

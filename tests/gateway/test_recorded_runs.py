@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from itertools import islice
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -71,8 +72,9 @@ def test_captures_get_the_verdicts_of_a_replay_in_any_split(data):
 
 @pytest.mark.slow
 def test_recorded_runs_get_the_verdicts_of_a_replay_in_any_split(data):
+    """Every fifth run. tests/pipeline sends them all, in one way."""
     for path in sorted([*(data / "runs").glob("*.zst"), *(data / "blame").glob("*.zst")]):
-        for line, request in enumerate(requests_in(path)):
+        for line, request in islice(enumerate(requests_in(path)), 0, None, 5):
             spans = sorted(single_spans(request), key=lambda one: spans_in(one)[0].end_time_unix_nano)
             check(f"{path.name}:{line}", spans, (9,))
 
