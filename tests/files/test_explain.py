@@ -12,8 +12,8 @@ from steadyspan.analysis import load
 from steadyspan.analysis.report.actions import actions
 from steadyspan.analysis.report.folding import fold, shorten
 from steadyspan.analysis.report.quotes import Quotes
-from steadyspan.analysis.report.turns import turns
 from steadyspan.analysis.traces import trace_ids
+from steadyspan.analysis.turns import turns
 from steadyspan.inputs.files import Inputs
 
 PYTEST = """<returncode>1</returncode>

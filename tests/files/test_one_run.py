@@ -10,7 +10,7 @@ import pytest
 from files.traces import PATTERNS, renumbered, spans_of
 from steadyspan import Settings
 from steadyspan.analysis import load
-from steadyspan.analysis.report.turns import turns
+from steadyspan.analysis.turns import turns
 from steadyspan.inputs.files import Inputs
 from steadyspan.kernels import VECTOR_PATH
 
@@ -32,7 +32,7 @@ def test_every_captured_run_has_a_row_for_each_turn(data):
     for report, steps in load.runs(Inputs([data / "captures"]), Settings()):
         rows = turns(steps, report.verdict)
         assert len(rows) == report.verdict.turns
-        assert sum(row.input_tokens or 0 for row in rows) <= report.verdict.input_tokens
+        assert sum(row.step.input_tokens for row in rows) <= report.verdict.input_tokens
 
 
 def test_explain_chooses_the_worst_run(requests, save, run):

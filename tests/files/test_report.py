@@ -72,9 +72,6 @@ def test_warnings_rank_last_and_their_waste_stands_apart(requests, save, report)
     assert summary.total.unstable_wasted_tokens == storm.wasted_tokens > 0
     assert summary.total.unstable_wasted_usd == storm.wasted_usd > 0
     assert summary.total.warning_wasted_tokens == 2 * 10**9
-    assert (
-        summary.weight(summary.fixes[1]) == "2 runs that only warned, 66.7% of failures, 2B tokens in doubt"
-    )
 
 
 def test_labels_or_an_attribute_say_which_runs_failed(requests, save, report, run):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec import Struct, structs
 
 from steadyspan.analysis.findings import run_id
-from steadyspan.analysis.report.turns import Turn, turns
+from steadyspan.analysis.turns import Turn, turns
 from steadyspan.attribution.candidates import RankedSuspect, suspects
 from steadyspan.dialects.step import Step
 from steadyspan.runs.replay import JudgedStep

@@ -9,7 +9,7 @@ from typing import Final, Literal, NamedTuple, TypeAlias
 
 from steadyspan.analysis import load
 from steadyspan.analysis.judge.cases import Case
-from steadyspan.analysis.report.turns import Turn, turns
+from steadyspan.analysis.turns import Turn, turns
 from steadyspan.dialects.history import Message
 from steadyspan.dialects.messages import REPLY, SYSTEM, TEXT_TYPES, USER, read_call, read_message, text_of
 from steadyspan.dialects.outcome_table import load_outcomes

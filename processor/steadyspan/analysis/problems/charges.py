@@ -6,12 +6,13 @@ from typing import Final, NamedTuple
 from msgspec import Struct, structs
 
 from steadyspan.analysis.problems.problem import Form, Key
-from steadyspan.analysis.problems.turns import Turn, turns_of
-from steadyspan.dialects.step import GENERIC_ERROR, Step
+from steadyspan.analysis.turns import Call, Turn, alarm_of, turns
+from steadyspan.dialects.step import COMPACTED, FAILED, GENERIC_ERROR, PENDING, Step
+from steadyspan.kernels.digests import word_count
 from steadyspan.metrics.prices import Prices
 from steadyspan.runs.replay import JudgedStep
 from steadyspan.runs.report import RunReport, Usage
-from steadyspan.verdict import Suspect, Verdict
+from steadyspan.verdict import STATES, Suspect, Verdict
 
 LARGE_RESULT_TOKENS: Final = 2500
 MISSED_TOKENS: Final = 2048  # Caches work in blocks, so they always miss a little.
@@ -61,7 +62,7 @@ def charges(report: RunReport, steps: Sequence[JudgedStep], prices: Prices) -> d
     """The `turn_cap` among them holds the rest of the run's tokens. Only other runs show if it is one."""
     if not steps:
         return {}
-    verdict, run = report.verdict, _Run(turns_of(steps), prices)
+    verdict, run = report.verdict, _Run(_paying_turns(steps, report.verdict), prices)
     cost, wasted = prices.of_run(report) or (None, None)
     if verdict.state == "unstable":
         run.charge_waste(verdict, steps, wasted)
@@ -79,14 +80,33 @@ def charges(report: RunReport, steps: Sequence[JudgedStep], prices: Prices) -> d
     return run.found
 
 
+def _paying_turns(steps: Sequence[JudgedStep], verdict: Verdict) -> list[Turn]:
+    """A call that another agent ran goes to the model call before it."""
+    first, *others = turns(steps, verdict)
+    found = [first]
+    # The first input may show calls that were asked for before the run's first span.
+    traced = {span.step.tool for span in steps if span.step.outcome}
+    if earlier := [Call(one, 0, first.span) for one in first.step.inferred_calls if one.tool not in traced]:
+        found.insert(0, Turn(first.agent, first.turn, first.span, first.began_ns, calls=earlier))
+    for turn in others:
+        if turn.model:
+            found.append(turn)
+        else:
+            payer = found[-1]
+            payer.calls += turn.calls
+            payer.state = max(payer.state, turn.state, key=STATES.index)
+    return found
+
+
 class _Run:
-    def __init__(self, turns: list[Turn], prices: Prices) -> None:
+    def __init__(self, paying: list[Turn], prices: Prices) -> None:
         self.found: dict[Key, Charge] = {}
-        self._turns, self._prices = turns, prices
+        self._turns, self._prices = paying, prices
+        self._charged: set[Turn] = set()
 
     def charge_waste(self, verdict: Verdict, steps: Sequence[JudgedStep], usd: float | None) -> None:
         """An unstable run's wasted tokens, which lie between its onset and its last flagged step."""
-        alarm = next((span for span in steps if _is_alarm(span, verdict)), steps[-1])
+        alarm = alarm_of(steps, verdict) or steps[-1]
         suspect = verdict.suspect or Suspect()
         # The suspect of a failed run may be an earlier step, of a tool that the verdict does not speak of.
         is_named = suspect.tool and suspect.tool in f"{verdict.evidence} {verdict.suggestion}"
@@ -97,15 +117,14 @@ class _Run:
         charge.add(verdict.wasted_tokens, usd)
         charge.is_past, charge.suggestion = verdict.recovered, verdict.suggestion
 
-        flagged = [at for at, turn in enumerate(self._turns) if turn.is_flagged] or [len(self._turns) - 1]
-        onset = next(
-            (at for at, turn in enumerate(self._turns) if turn.has_span(suspect.span_id)), flagged[0]
-        )
+        places = list(enumerate(self._turns))
+        flagged = [at for at, turn in places if turn.state != "stable"] or [len(places) - 1]
+        onset = next((at for at, turn in places if _shows(turn, suspect.span_id)), flagged[0])
         left = verdict.wasted_tokens
         for at in range(flagged[-1], -1, -1):
             if left <= 0 and at < onset:
                 break
-            self._turns[at].is_charged = True
+            self._charged.add(self._turns[at])
             left -= self._turns[at].tokens
 
     def charge_errors(self) -> None:
@@ -127,7 +146,7 @@ class _Run:
             if blamed:
                 self._share(turn, blamed, max(len(failures), len(turn.calls)))
             if unsolved:
-                worked = {None, *(call.step.tool or _UNNAMED for call in turn.calls if call.has_worked)}
+                worked = {None, *(call.step.tool or _UNNAMED for call in turn.calls if _has_worked(call))}
                 for tool in worked - {failure.tool for failure in failures}:
                     for charge in unsolved.pop(tool, ()):
                         charge.is_past = True
@@ -138,33 +157,33 @@ class _Run:
     def charge_context(self) -> None:
         """Input that the cache should have held, or else the large results that a call reads once more."""
         cached = {
-            (turn.span.agent, turn.step.model)
+            (turn.agent, turn.step.model)
             for turn in self._turns
             if turn.step.cache_read_tokens or turn.step.cache_write_tokens
         }
         held: dict[Turn, tuple[dict[Key, int], list[_Result]]] = {}  # In its input: old results, and new.
         for turn in self._turns:
-            if (before := turn.grown_from()) is None:
+            if (before := _grown_from(turn)) is None:
                 continue
             step, context = turn.step, before.step.input_tokens
             missed = context - step.cache_read_tokens
-            if (turn.span.agent, step.model) in cached and missed > max(MISSED_TOKENS, context / 10):
+            if (turn.agent, step.model) in cached and missed > max(MISSED_TOKENS, context / 10):
                 self._charge_miss(turn, missed)
             carried, new = held.pop(before, ({}, []))
             for result in new:
                 self._count(result.key, result.shown_by)
                 carried[result.key] = carried.get(result.key, 0) + result.tokens
-            if carried and not turn.is_charged:
+            if carried and turn not in self._charged:
                 self._charge_carried(step, carried)
             held[turn] = carried, list(_large_results(before, turn))
 
     def _charge_miss(self, turn: Turn, missed: int) -> None:
         step = turn.step
         charge = self._count(Key("cache_miss", model=step.model), turn.span)
-        if not turn.is_charged:
+        if turn not in self._charged:
             read, written = step.cache_read_tokens + missed, max(0, step.cache_write_tokens - missed)
             charge.add(missed, self._saving(step, cache_read_tokens=read, cache_write_tokens=written))
-            turn.is_charged = True
+            self._charged.add(turn)
 
     def _charge_carried(self, step: Step, carried: dict[Key, int]) -> None:
         total = sum(carried.values())
@@ -175,11 +194,11 @@ class _Run:
 
     def _share(self, turn: Turn, blamed: list[Charge], parts: int) -> None:
         """Give each one part of a model call, unless that has been charged."""
-        if turn.tokens and not turn.is_charged:
+        if turn.tokens and turn not in self._charged:
             cost = self._cost(turn.step)
             for charge in blamed:
                 charge.add(turn.tokens // parts, cost and cost / parts)
-        turn.is_charged = True
+        self._charged.add(turn)
 
     def _count(self, key: Key, span: JudgedStep) -> Charge:
         charge = self.found.get(key) or self.found.setdefault(key, Charge(span, span))
@@ -196,9 +215,30 @@ class _Run:
         return cost and max(0.0, cost - (self._cost(step, **counts) or 0.0))
 
 
-def _is_alarm(span: JudgedStep, verdict: Verdict) -> bool:
-    ours = span.attributes
-    return ours["steadyspan.state"] == "unstable" and ours["steadyspan.pattern"] == verdict.pattern
+def _shows(turn: Turn, span_id: str | None) -> bool:
+    calls = filter(None, (turn.model, *turn.calls))
+    return any(span_id in (f"{call.span_id:016x}", f"{call.shown_by.record.span_id:016x}") for call in calls)
+
+
+def _has_worked(call: Call) -> bool:
+    return call.step.outcome not in (FAILED, PENDING)
+
+
+def _words(call: Call) -> int | None:
+    """Of its result, if that was recorded."""
+    result = call.step.result or call.step.error
+    return word_count(result) if result else None
+
+
+def _grown_from(turn: Turn) -> Turn | None:
+    """The previous turn, if the token counts show that the context has only grown since then."""
+    before, step = turn.previous, turn.step
+    if not (before and before.step.input_tokens) or step.flags & COMPACTED:
+        return None
+    # A word is about a token or more. If the results did not fit in the growth, something made room.
+    words = sum(_words(call) or 0 for call in before.calls)
+    has_grown = step.input_tokens - before.step.input_tokens >= words / 2
+    return before if has_grown and step.model == before.step.model else None
 
 
 def _failures(turn: Turn, answer: Turn | None) -> Iterator[_Failure]:
@@ -222,7 +262,7 @@ def _large_results(asker: Turn, reader: Turn) -> Iterator[_Result]:
     growth = reader.step.input_tokens - asker.tokens
     if growth <= LARGE_RESULT_TOKENS or reader.step.user_input:
         return
-    words = [call.words for call in asker.calls]
+    words = [_words(call) for call in asker.calls]
     weights = [1 if None in words else count or 0 for count in words]
     total = sum(weights)
     if None in words or growth <= _TOKENS_A_WORD * total:

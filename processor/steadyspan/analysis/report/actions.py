@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from steadyspan.analysis.report.excerpts import without_preambles
 from steadyspan.analysis.report.quotes import Quotes
-from steadyspan.analysis.report.turns import Call, Turn
+from steadyspan.analysis.turns import Call, Turn
 from steadyspan.dialects.step import GENERIC_ERROR, OUTCOMES
 
 Kind: TypeAlias = Literal["user", "call", "reply"]
@@ -79,13 +79,13 @@ def _link_repeats(found: Sequence[Action]) -> None:
         if None not in same:
             turn = first.setdefault((action.turn.agent, action.kind, action.tool, same), action.turn)
             # A lower number, as another invocation counts from 1 again.
-            action.like = turn if (turn.turn or 0) < (action.turn.turn or 0) else None
+            action.like = turn if turn.turn < action.turn.turn else None
 
 
 def _of_turn(turn: Turn, quotes: Quotes | None) -> Iterator[Action]:
     said = None
     if turn.model:
-        step, span_id = turn.model
+        step, span_id, _ = turn.model
         said = quotes.message(step.output) if quotes else None
         if step.user_input is not None:
             text = quotes.message(step.user_input) if quotes else None

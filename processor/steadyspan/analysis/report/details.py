@@ -9,7 +9,7 @@ from steadyspan.analysis.report.actions import Action, actions
 from steadyspan.analysis.report.entries import Entry, agent_name, entry, status
 from steadyspan.analysis.report.folding import fold, shorten, sum_up_plain_calls
 from steadyspan.analysis.report.summary import Run
-from steadyspan.analysis.report.turns import Turn, turns
+from steadyspan.analysis.turns import Turn, turns
 from steadyspan.runs.replay import JudgedStep
 from steadyspan.runs.report import RunReport
 from steadyspan.settings import Settings
@@ -37,7 +37,7 @@ class Detail(Struct, array_like=True):
     other_spans: str  # The keys of the spans above the steps.
     # For each turn:
     agent_places: list[int]
-    numbers: list[int | None]
+    numbers: list[int]
     tokens: list[int]
     energies: list[float | None]
     labels: list[str]

@@ -17,9 +17,9 @@ from steadyspan.analysis.report.actions import actions
 from steadyspan.analysis.report.quotes import Quotes
 from steadyspan.analysis.report.story import print_story
 from steadyspan.analysis.report.summary import Run
-from steadyspan.analysis.report.turns import Turn, turns
 from steadyspan.analysis.terminal import STATE_STYLES, printable
 from steadyspan.analysis.traces import trace_ids
+from steadyspan.analysis.turns import Turn, turns
 from steadyspan.attribution.candidates import suspects
 from steadyspan.inputs.files import InputError, Inputs
 from steadyspan.metrics.prices import Prices

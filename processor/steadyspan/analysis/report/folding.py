@@ -1,13 +1,4 @@
-"""A run as a few rows: repeats are folded, and the least telling stretches can be summed up.
-
-For example, with text (leave out `quotes` for none):
-
-    quotes = Quotes(inputs, settings, set(trace_ids(report, steps)))
-    for row in shorten(fold(actions(turns(steps, report.verdict), quotes)), limit=40):
-        print(row.turn_range, row.summary)
-        for repeats in row.cycle:
-            print(repeats[-1].name, variants(repeats), results(repeats))
-"""
+"""A run as a few rows: repeats are folded, and the least telling stretches can be summed up."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -17,7 +8,7 @@ from msgspec import Struct
 
 from steadyspan.analysis.figures import plural
 from steadyspan.analysis.report.actions import Action
-from steadyspan.analysis.report.turns import Turn
+from steadyspan.analysis.turns import Turn
 
 MAX_PERIOD = 6  # The most actions in a cycle.
 _LONG_REPEAT = 6  # Rounds, from which a repeat always has its own row.
@@ -49,7 +40,7 @@ class Row(Struct):
     def turn_range(self) -> str:
         """Such as "9-20". Empty where several agents or invocations each count their own turns."""
         turns = self.turns
-        if any(a.agent != b.agent or (a.turn or 0) >= (b.turn or 0) for a, b in pairwise(turns)):
+        if any(a.agent != b.agent or a.turn >= b.turn for a, b in pairwise(turns)):
             return ""
         return f"{turns[0].turn}-{turns[-1].turn}" if len(turns) > 1 else str(turns[0].turn)
 

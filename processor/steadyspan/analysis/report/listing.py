@@ -15,8 +15,8 @@ from steadyspan.analysis.report.actions import actions
 from steadyspan.analysis.report.details import detail, story
 from steadyspan.analysis.report.quotes import Quotes
 from steadyspan.analysis.report.summary import Run
-from steadyspan.analysis.report.turns import turns
 from steadyspan.analysis.traces import OnlyTraces, trace_ids
+from steadyspan.analysis.turns import turns
 from steadyspan.inputs.files import Inputs
 from steadyspan.metrics.prices import Prices
 from steadyspan.runs.replay import JudgedStep

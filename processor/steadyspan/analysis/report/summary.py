@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from steadyspan.analysis.figures import dollars, moment, plural, share, short
+from steadyspan.analysis.figures import dollars, moment, plural, share
 from steadyspan.analysis.findings import Findings
 from steadyspan.analysis.problems.problem import Problem
 from steadyspan.analysis.problems.words import CONTENT_HINT
@@ -160,20 +160,6 @@ class Fix(Totals, kw_only=True):
     cause: str | None  # Of a retry storm's error.
     example: Run  # The worst of them. Its suggestion stands for them all.
 
-    @property
-    def title(self) -> str:
-        where = f" on {self.tool}" if self.tool else f" in {self.agent}" if self.agent else ""
-        return self.pattern + where + (f" ({self.cause})" if self.cause else "")
-
-    @property
-    def run_count(self) -> str:
-        warned = self.runs - self.unstable_runs
-        if not self.unstable_runs:
-            return f"{plural(warned, 'run')} that only warned"
-        return plural(self.unstable_runs, "unstable run") + (
-            f", {warned:,} that only warned" if warned else ""
-        )
-
 
 class Summary:
     """The aggregate of any number of runs, in bounded memory."""
@@ -265,18 +251,6 @@ class Summary:
         if not self.has_content and any(problem.fingerprint for problem in self.problems[:shown]):
             notes.append(CONTENT_HINT)
         return notes
-
-    def weight(self, fix: Fix) -> str:
-        """How much some runs matter, in a phrase."""
-        parts = [fix.run_count]
-        if fix.failed_runs:
-            parts.append(f"{share(fix.failed_runs, self.total.failed_runs)} of failures")
-        if fix.unstable_wasted_tokens:
-            cost = f" ({fix.wasted_dollars})" if fix.unstable_wasted_usd else ""
-            parts.append(f"{short(fix.unstable_wasted_tokens)} tokens wasted{cost}")
-        if fix.warning_wasted_tokens:
-            parts.append(f"{short(fix.warning_wasted_tokens)} tokens in doubt")
-        return ", ".join(parts)
 
     def caveats(self) -> list[str]:
         """What a reader must know so as not to be misled by the totals."""
