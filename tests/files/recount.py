@@ -77,7 +77,17 @@ def _errors(turns, taken, found):
             counts["calls"] += 1
             later = (other for after in turns[at + 1 :] for other in _clean(after, call["gen_ai.tool.name"]))
             counts["recovered_runs"] = int(any(later))
-            if cause != "check_failed" or counts["calls"] > 1:
+            again = [
+                (n, one)
+                for n, after in enumerate(turns[at + 1 :])
+                for one in after.calls
+                if _is_same(one, call)
+            ]
+            counts["retried_runs"] |= bool(again)
+            outcomes = {one.get("steadyspan.outcome") for _, one in again}
+            counts["retry_worked_runs"] |= bool(outcomes - {"failed", "pending"})
+            has_served = cause == "timeout" and call["words"] > 200 and not any(n < 3 for n, _ in again)
+            if (cause != "check_failed" or counts["calls"] > 1) and not has_served:
                 counts["tokens"] += 0 if at in stuck else turn.tokens // len(turn.calls)
                 taken.add(at)
             if cause in OBSTACLES and at + 1 < len(turns):
@@ -85,6 +95,10 @@ def _errors(turns, taken, found):
     for at, counts in readers.items():
         counts["tokens"] += 0 if at in taken else turns[at].tokens
         taken.add(at)
+
+
+def _is_same(one, other):
+    return all(one[name] == other[name] for name in ("gen_ai.tool.name", "gen_ai.tool.call.arguments"))
 
 
 def _clean(turn, tool):
@@ -108,6 +122,9 @@ def _context(turns, taken, found):
             counts = found["cache_miss", turns[at].span["gen_ai.request.model"]]
             counts.update(calls=1, tokens=0 if at in taken else missed)
             taken.add(at)
+    trims = sum(not has_grown(at) for at in range(1, len(turns)))
+    if trims >= 2 and 4 * trims > len(turns) - 1:
+        return
     for at, turn in enumerate(turns):
         if not (has_grown(at + 1) and has_grown(at + 2)) or "gen_ai.input.messages" in turns[at + 1].span:
             continue

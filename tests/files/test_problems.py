@@ -27,6 +27,10 @@ def prose(words, chance=_chance):
     return " ".join("".join(chance.choices("bcdfghklmnpqrstvz", k=6)) for _ in range(words))
 
 
+def slow_page(chance=_chance):
+    return f"TimeoutError: Timeout 500ms exceeded.\n\n{prose(300, chance)}"
+
+
 def work(agent, turns, words=30, **model):
     for _ in range(turns):
         agent.call("read_page", {"name": prose(2)}, prose(words), **model)
@@ -55,7 +59,8 @@ def javac_runs(capture="full", runs=3):
 def assert_counts_agree(problems, counted):
     listed = defaultdict(Counter)
     for problem in problems:
-        names = "runs", "calls", "tokens", *["recovered_runs"] * (problem["kind"] == "error")
+        of_errors = "recovered_runs", "retried_runs", "retry_worked_runs"
+        names = "runs", "calls", "tokens", *of_errors * (problem["kind"] == "error")
         listed[key_of(problem)].update({name: problem[name] or 0 for name in names})
     assert {key: +counts for key, counts in listed.items()} == {key: +counted[key] for key in listed}
     assert {key for key, counts in counted.items() if key[0] != "turn_cap" and counts["runs"] > 1} <= {
@@ -66,12 +71,15 @@ def assert_counts_agree(problems, counted):
 @pytest.mark.parametrize("seed", range(4))
 def test_every_figure_equals_an_independent_count(seed, save, run, report):
     script, chance = Script("tools"), random.Random(seed)
-    errors = [NO_JAVAC, FAILING_TEST, "429 Too Many Requests", "Order 1234 not found"]
+    errors = [NO_JAVAC, FAILING_TEST, "429 Too Many Requests", "Order 1234 not found", slow_page(chance)]
+    queries = [prose(3, chance) for _ in range(8)]
 
     def call():
         tool, luck = chance.choice(["bash", "lookup"]), chance.random()
         result = prose(chance.choice([20, 20, 20, 2000]), chance)
-        return Call(tool, {"query": prose(3, chance)}, result, chance.choice(errors) if luck < 0.2 else None)
+        return Call(
+            tool, {"query": chance.choice(queries)}, result, chance.choice(errors) if luck < 0.2 else None
+        )
 
     for number in range(30):
         with script.agent() as agent:
@@ -90,14 +98,18 @@ def test_every_figure_equals_an_independent_count(seed, save, run, report):
     problems = summary["problems"]
     assert {one["kind"] for one in problems} == {"error", "stuck", "cache_miss", "large_result", "turn_cap"}
     assert_counts_agree(problems, recount(run("enrich", path).stdout.splitlines()))
-    tokens = [problem["tokens"] for problem in problems]
-    assert tokens == sorted(tokens, reverse=True)
-    assert sum(tokens) <= summary["input_tokens"] + summary["output_tokens"]
+    ranks = [problem["tokens"] * problem["runs"] / (problem["runs"] + 2) for problem in problems]
+    assert ranks == sorted(ranks, reverse=True)
+    assert (
+        sum(problem["tokens"] for problem in problems) <= summary["input_tokens"] + summary["output_tokens"]
+    )
     assert sum(problem["cost_usd"] or 0 for problem in problems) <= summary["cost_usd"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["runs/swebench-java", "runs/tau-airline", "recent/deepswe-codex-5.6"])
+@pytest.mark.parametrize(
+    "name", ["runs/swebench-java", "runs/tau-airline", "recent/deepswe-codex-5.6", "recent/webarena"]
+)
 def test_figures_of_the_recorded_runs_equal_an_independent_count(name, data, run, report):
     path = data / f"{name}.jsonl.zst"
     counted = recount(run("enrich", path).stdout.split("\n")[:-1])
@@ -137,6 +149,42 @@ def test_a_check_is_charged_only_when_it_fails_again_and_listed_only_if_several_
             agent.call("bash", "pytest", "1 passed")
         assert [(p.runs, p.calls, p.recovered_runs) for p in only(script, "error")] == expected
     assert only(script, "error")[0].tokens == 1010
+
+
+def test_one_bad_run_does_not_outrank_a_widespread_error_of_nearly_its_size():
+    script, _ = javac_runs(runs=10)
+    (widespread,) = analyze(script.spans).problems
+    with script.agent() as agent:
+        for _ in range(2):
+            agent.call("lookup", error="Order 1234 not found", **usage(widespread.tokens))
+    first, second = analyze(script.spans).problems
+    assert (first.runs, second.runs) == (10, 1) and first.tokens < second.tokens
+
+
+@pytest.mark.parametrize(
+    ("error", "targets", "charged"),
+    [(slow_page(), "ab", 0), (slow_page(), "aa", 1), ("Timeout 500ms exceeded.", "ab", 2)],
+    ids=["the agent goes on", "it clicks again", "nothing came back"],
+)
+def test_a_timeout_is_free_if_a_full_result_came_and_the_call_is_not_repeated(error, targets, charged):
+    script = Script()
+    with script.agent() as agent:
+        for target in targets:
+            agent.call("click", target, error=error, **usage(1000))
+    (problem,) = only(script, "error")
+    assert (problem.cause, problem.calls, problem.tokens) == ("timeout", 2, 1010 * charged)
+
+
+def test_another_command_that_works_does_not_pass_for_a_way_past_a_missing_program():
+    script = Script()
+    for retry in {"error": NO_JAVAC}, {"result": "Compiled."}, None:
+        with script.agent() as agent:
+            agent.call("bash", "javac Main.java", error=NO_JAVAC)
+            agent.call("bash", "ls", "Main.java")
+            if retry:
+                agent.call("bash", "javac Main.java", **retry)
+    text = str(analyze(script.spans))
+    assert "The same call was made again in 2 runs, and worked in 1." in text and "A later call" not in text
 
 
 def test_failed_model_calls_and_refused_replies_are_errors():
@@ -190,6 +238,7 @@ def test_a_cache_miss_is_claimed_only_where_the_counts_bear_it_out(counts, misse
         ("full", [3000, 9, 9, 9], [1000, 6010, 6100, 1200], [5000]),
         ("full", [3000, 9, 9, 9], [1000, 6010, 1100, 1200], []),
         ("full", [3000, 3000, 3000, 9], [1000, 6010, 6100, 6200], []),  # Each page replaces the last.
+        ("full", [3000] * 6, [1000, 6010, 9000, 6100, 6000, 6200], []),  # Though two in a row were larger.
         ("full", [9, 9, 9, 9], [1000, 6010, 6100, 6200], []),  # Something else made the context grow.
     ],
 )
@@ -233,6 +282,18 @@ def test_a_pile_of_runs_at_the_longest_length_is_a_cap(lengths, caps):
         with script.agent() as agent:
             work(agent, length)
     assert [(problem.turns, problem.runs) for problem in only(script, "turn_cap")] == caps
+
+
+def test_a_cap_is_not_charged_for_runs_that_passed_all_the_same(save):
+    script = Script("none")
+    for length in [3, 5, 6] + [10] * 6:
+        with script.agent() as agent:
+            work(agent, length, **usage(1000))
+    outcomes = ["pass"] * 5 + ["fail"] * 3  # The last run has no label.
+    rows = zip([entry.trace_id for entry in analyze(script.spans).runs], outcomes, strict=False)
+    labels = save("\n".join(["trace_id,outcome", *map(",".join, rows)]).encode(), "labels.csv")
+    assert [(p.runs, p.tokens) for p in only(script, "turn_cap")] == [(6, 6 * 10_100)]
+    assert [(p.runs, p.tokens) for p in only(script, "turn_cap", labels=labels)] == [(6, 4 * 10_100)]
 
 
 def test_one_models_cap_shows_beside_another_models_longer_runs():

@@ -1,7 +1,8 @@
 """Finds the problems of one run. Each model call is charged to the first kind that claims it."""
 
-from collections.abc import Iterator, Sequence
-from typing import Final, NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Final, NamedTuple, TypeAlias
 
 from msgspec import Struct, structs
 
@@ -16,10 +17,14 @@ from steadyspan.verdict import STATES, Suspect, Verdict
 
 LARGE_RESULT_TOKENS: Final = 2500
 MISSED_TOKENS: Final = 2048  # Caches work in blocks, so they always miss a little.
+OBSTACLES: Final = ("missing_dependency", "permission")  # No retry helps: the agent must find a way round.
 
 _TOKENS_A_WORD: Final = 20  # More than this, and a result's text cannot be what made the context grow.
-_OBSTACLES: Final = ("missing_dependency", "permission")  # No retry helps: the agent must find a way round.
+_FULL_RESULT_WORDS: Final = 200  # Far more than an error's message.
+_RETRY_TURNS: Final = 3
 _UNNAMED: Final = "a tool"
+
+_Same: TypeAlias = tuple[str | None, bytes | None]  # A call's tool and arguments.
 
 
 class Charge(Struct):
@@ -32,6 +37,8 @@ class Charge(Struct):
     usd: float | None = None
     unpriced_tokens: int = 0
     is_past: bool = False  # The agent got past it.
+    is_retried: bool = False  # The very call that failed was made again,
+    has_retry_worked: bool = False  # and that worked.
     is_stuck: bool = False  # The run is unstable because of this error.
     form: Form = "plain"
     suggestion: str | None = None  # From the verdict.
@@ -50,6 +57,7 @@ class _Failure(NamedTuple):
     fingerprint: int
     form: Form
     shown_by: JudgedStep
+    call: Call | None = None
 
 
 class _Result(Struct):
@@ -58,8 +66,13 @@ class _Result(Struct):
     shown_by: JudgedStep
 
 
-def charges(report: RunReport, steps: Sequence[JudgedStep], prices: Prices) -> dict[Key, Charge]:
-    """The `turn_cap` among them holds the rest of the run's tokens. Only other runs show if it is one."""
+def charges(
+    report: RunReport, steps: Sequence[JudgedStep], prices: Prices, *, is_solved: bool = False
+) -> dict[Key, Charge]:
+    """The `turn_cap` among them holds the rest of the run's tokens, unless a label says that it was solved.
+
+    Only other runs show if it is a cap.
+    """
     if not steps:
         return {}
     verdict, run = report.verdict, _Run(_paying_turns(steps, report.verdict), prices)
@@ -73,7 +86,8 @@ def charges(report: RunReport, steps: Sequence[JudgedStep], prices: Prices) -> d
     if "partial" not in verdict.signals:
         found, rest = run.found.values(), Charge(steps[-1], steps[-1])
         tokens = verdict.input_tokens + verdict.output_tokens - sum(one.tokens for one in found)
-        rest.add(tokens, cost and max(0.0, cost - sum(one.usd or 0.0 for one in found)))
+        if not is_solved:
+            rest.add(tokens, cost and max(0.0, cost - sum(one.usd or 0.0 for one in found)))
         model = next(filter(None, (span.step.model for span in steps)), "")
         key = Key("turn_cap", service=report.service, agent=report.agent, model=model, turns=verdict.turns)
         run.found[key] = rest
@@ -130,18 +144,26 @@ class _Run:
     def charge_errors(self) -> None:
         """A failed call's share of the model call that made it and, for an obstacle, of the next one."""
         unsolved: dict[str | None, list[Charge]] = {}  # By tool.
+        failed: dict[_Same, dict[Key, Charge]] = {}
         obstacles: list[tuple[Turn, Charge]] = []
         after = {turn.previous: turn for turn in self._turns}
-        for turn in self._turns:
+        for at, turn in enumerate(self._turns):
+            for call in turn.calls if failed else ():
+                for charge in failed.get(_same(call), {}).values():
+                    charge.is_retried = True
+                    charge.has_retry_worked |= _has_worked(call)
             failures, blamed = list(_failures(turn, after.get(turn))), []
-            for tool, cause, fingerprint, form, span in failures:
-                charge = self._count(Key("error", None, tool, cause, f"{fingerprint:016x}"), span)
+            for tool, cause, fingerprint, form, span, made in failures:
+                charge = self._count(key := Key("error", None, tool, cause, f"{fingerprint:016x}"), span)
                 charge.is_past, charge.form = False, form
                 unsolved.setdefault(tool, []).append(charge)
+                if made and made.step.arguments:
+                    failed.setdefault(_same(made), {})[key] = charge
                 # A test or a script that fails once has told the agent something, as it was meant to.
-                if cause != "check_failed" or charge.calls > 1:
+                is_expected = cause == "check_failed" and charge.calls == 1
+                if not (is_expected or (made and self._has_served(made, at))):
                     blamed.append(charge)
-                if cause in _OBSTACLES and tool:
+                if cause in OBSTACLES and tool:
                     obstacles.append((turn, charge))
             if blamed:
                 self._share(turn, blamed, max(len(failures), len(turn.calls)))
@@ -162,8 +184,10 @@ class _Run:
             if turn.step.cache_read_tokens or turn.step.cache_write_tokens
         }
         held: dict[Turn, tuple[dict[Key, int], list[_Result]]] = {}  # In its input: old results, and new.
-        for turn in self._turns:
-            if (before := _grown_from(turn)) is None:
+        grown = {turn: _grown_from(turn) for turn in self._turns if turn.previous}
+        trimming = _trimming_agents(grown)
+        for turn, before in grown.items():
+            if before is None:
                 continue
             step, context = turn.step, before.step.input_tokens
             missed = context - step.cache_read_tokens
@@ -175,7 +199,15 @@ class _Run:
                 carried[result.key] = carried.get(result.key, 0) + result.tokens
             if carried and turn not in self._charged:
                 self._charge_carried(step, carried)
-            held[turn] = carried, list(_large_results(before, turn))
+            if turn.agent not in trimming:
+                held[turn] = carried, list(_large_results(before, turn))
+
+    def _has_served(self, call: Call, at: int) -> bool:
+        """A call can time out after it has done its work, as a click does on a page that loads slowly."""
+        if call.step.cause != "timeout" or (_words(call) or 0) <= _FULL_RESULT_WORDS:
+            return False
+        soon = self._turns[at + 1 : at + 1 + _RETRY_TURNS]
+        return all(_same(other) != _same(call) for turn in soon for other in turn.calls)
 
     def _charge_miss(self, turn: Turn, missed: int) -> None:
         step = turn.step
@@ -220,6 +252,10 @@ def _shows(turn: Turn, span_id: str | None) -> bool:
     return any(span_id in (f"{call.span_id:016x}", f"{call.shown_by.record.span_id:016x}") for call in calls)
 
 
+def _same(call: Call) -> _Same:
+    return call.step.tool, call.step.arguments
+
+
 def _has_worked(call: Call) -> bool:
     return call.step.outcome not in (FAILED, PENDING)
 
@@ -241,6 +277,13 @@ def _grown_from(turn: Turn) -> Turn | None:
     return before if has_grown and step.model == before.step.model else None
 
 
+def _trimming_agents(grown: Mapping[Turn, Turn | None]) -> set[str | None]:
+    """Those that keep making room, as when each page replaces the last. Their contexts grow by chance."""
+    every = Counter(turn.agent for turn in grown)
+    trims = Counter(turn.agent for turn, before in grown.items() if before is None)
+    return {agent for agent, count in trims.items() if count > max(1, every[agent] / 4)}
+
+
 def _failures(turn: Turn, answer: Turn | None) -> Iterator[_Failure]:
     """The model call's, or the error with which its reply was refused, and its tool calls'."""
     step = turn.step
@@ -250,7 +293,9 @@ def _failures(turn: Turn, answer: Turn | None) -> Iterator[_Failure]:
         yield _Failure(None, *answer.step.complaint, "refusal", answer.span)
     for call in turn.calls:
         if (step := call.step).cause:
-            yield _Failure(step.tool or _UNNAMED, step.cause, step.fingerprint, _form(step), call.shown_by)
+            yield _Failure(
+                step.tool or _UNNAMED, step.cause, step.fingerprint, _form(step), call.shown_by, call
+            )
 
 
 def _form(step: Step) -> Form:

@@ -64,6 +64,8 @@ class Problem:
     agent: str | None
     turns: int | None  # The cap.
     recovered_runs: int | None  # In which the agent got past it.
+    retried_runs: int | None  # In which the very call that failed was made again,
+    retry_worked_runs: int | None  # and in which that worked.
     stuck_runs: int | None  # That got stuck on this error. Their waste is charged to a `stuck` problem.
     first_seen: datetime
     last_seen: datetime

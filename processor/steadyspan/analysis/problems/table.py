@@ -22,11 +22,11 @@ _SCHEMA: Final = """
     PRAGMA cache_size = -4096; PRAGMA journal_mode = OFF;
     CREATE TABLE problems (
         key PRIMARY KEY, is_length, is_listed, runs, calls, tokens, usd, unpriced_tokens, past, stuck,
-        known, failed, first_seconds, last_seconds, worst, example
+        retried, retry_worked, known, failed, first_seconds, last_seconds, worst, example
     ) WITHOUT ROWID;
 """
 _ADD: Final = """
-    INSERT INTO problems VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    INSERT INTO problems VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT (key) DO UPDATE SET
         is_listed = NOT is_length,
         runs = runs + excluded.runs,
@@ -36,6 +36,8 @@ _ADD: Final = """
         unpriced_tokens = unpriced_tokens + excluded.unpriced_tokens,
         past = past + excluded.past,
         stuck = stuck + excluded.stuck,
+        retried = retried + excluded.retried,
+        retry_worked = retry_worked + excluded.retry_worked,
         known = known + excluded.known,
         failed = failed + excluded.failed,
         first_seconds = min(first_seconds, excluded.first_seconds),
@@ -43,9 +45,11 @@ _ADD: Final = """
         example = CASE WHEN excluded.worst > worst THEN excluded.example ELSE example END,
         worst = max(worst, excluded.worst)
 """
-_RANKED: Final = (
-    "SELECT * FROM problems WHERE is_listed ORDER BY tokens DESC, usd DESC, runs DESC, key LIMIT ?"
-)
+# One bad run says less about the next runs than many do, so it counts for a third of its tokens.
+_RANKED: Final = """
+    SELECT * FROM problems WHERE is_listed
+    ORDER BY tokens * (runs / (runs + 2.0)) DESC, usd DESC, runs DESC, key LIMIT ?
+"""
 
 
 class ProblemTable:
@@ -67,7 +71,7 @@ class ProblemTable:
         self._database.executemany(_ADD, (_row(key, charge, failed) for key, charge in charges.items()))
 
     def ranked(self) -> tuple[list[Problem], int]:
-        """The problems that were charged most, and how many there are in all."""
+        """The first problems in rank order, and how many there are in all."""
         database = self._database
         # A key's fields are in such an order that one agent's lengths come together, by model.
         lengths = database.execute("SELECT key, runs, failed FROM problems WHERE is_length ORDER BY key")
@@ -91,6 +95,8 @@ class ProblemTable:
             cost_usd=row["usd"] and round(row["usd"], 8),
             unpriced_tokens=row["unpriced_tokens"],
             recovered_runs=row["past"] if key.kind in ("error", "stuck") else None,
+            retried_runs=row["retried"] if key.kind == "error" else None,
+            retry_worked_runs=row["retry_worked"] if key.kind == "error" else None,
             stuck_runs=row["stuck"] if key.kind == "error" else None,
             first_seen=moment(row["first_seconds"] * 10**9),
             last_seen=moment(row["last_seconds"] * 10**9),
@@ -133,6 +139,7 @@ def _row(key: Key, charge: Charge, failed: bool | None) -> tuple[object, ...]:
     return (
         *(_encode(key), is_length, recurs if key.kind == "error" else not is_length, 1),
         *(charge.calls, charge.tokens, charge.usd, charge.unpriced_tokens, charge.is_past, charge.is_stuck),
+        *(charge.is_retried, charge.has_retry_worked),
         *(failed is not None, bool(failed), span.record.end_ns // 10**9, charge.last.record.end_ns // 10**9),
         *(charge.tokens, _encode((*place, charge.suggestion, charge.form))),
     )

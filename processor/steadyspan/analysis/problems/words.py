@@ -3,7 +3,7 @@
 from typing import Final
 
 from steadyspan.analysis.figures import dollars, plural, share, short
-from steadyspan.analysis.problems.charges import LARGE_RESULT_TOKENS
+from steadyspan.analysis.problems.charges import LARGE_RESULT_TOKENS, OBSTACLES
 from steadyspan.analysis.problems.problem import Form, Key, Problem
 from steadyspan.patterns.retry_storm import ADVICE
 
@@ -101,7 +101,14 @@ def cost(problem: Problem) -> str:
 def course(problem: Problem) -> str:
     """How the runs went on, and when. Failure rates are given only if they differ by more than chance."""
     parts = []
-    if (past := problem.recovered_runs) is not None:
+    if problem.kind == "turn_cap":
+        parts.append("It is charged the rest of what these runs spent, but for runs labelled as passed.")
+    if retried := problem.retried_runs:
+        worked = f"{problem.retry_worked_runs:,}" if problem.retry_worked_runs else "none"
+        parts.append(f"The same call was made again in {plural(retried, 'run')}, and worked in {worked}.")
+    # That `ls` works says nothing of a missing compiler, or of a failing test.
+    is_beside_the_point = retried and problem.cause in (*OBSTACLES, "check_failed")
+    if (past := problem.recovered_runs) is not None and not is_beside_the_point:
         later = "A later call of the tool worked" if problem.tool else "A later model call worked"
         what = "The agent recovered" if problem.kind == "stuck" else later
         parts.append(f"{what} in {past:,} of {plural(problem.runs, 'run')}.")

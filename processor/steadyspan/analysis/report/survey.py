@@ -50,7 +50,10 @@ class Survey:
             for report, steps in load.runs(self._inputs, self._settings, self._labels, reader=reader):
                 summary.findings.apply(report, steps)
                 summary.add(run := Run.of(report, prices))
-                table.add(found := charges(report, steps, prices), has_failed(report, steps, self._labels))
+                failed = has_failed(report, steps, self._labels)
+                # A root without an error does not show that the task was done.
+                found = charges(report, steps, prices, is_solved=bool(self._labels) and failed is False)
+                table.add(found, failed)
                 yield run, report, steps, found
             summary.problems, summary.problem_count = table.ranked()
         summary.findings.check_applied(self._inputs)
