@@ -8,6 +8,7 @@ import zlib
 import pytest
 
 from files.traces import renumbered, spans_of, with_secret
+from scripted import Script
 from steadyspan.analysis.report import listing
 from steadyspan.analysis.report.trace_url import checked_trace_url
 
@@ -32,6 +33,18 @@ def details_of(html):
 def test_content_stays_out_of_the_compressed_part_too(requests, page):
     details = json.dumps(details_of(page(with_secret(requests, "hunter2"))))
     assert "run_sql" in details and "hunter2" not in details and "SELECT" not in details
+
+
+def test_a_cap_lists_the_runs_that_it_cut_off(page):
+    script = Script("none")
+    for model, lengths in ("small", [3, 5, 6] + [10] * 5), ("large", [10, 12, 15]):
+        for length in lengths:
+            with script.agent() as agent:
+                for _ in range(length):
+                    agent.call("read_page", attributes={"gen_ai.request.model": model})
+    data = data_of(page([json.loads(script.otlp())]))
+    assert "exactly 10 turns" in data["problems"][0]["name"]
+    assert [row[2] for row in data["rows"] if 0 in row[-1]] == [10] * 5
 
 
 def test_each_budget_holds_and_goes_to_examples_and_failed_runs_first(requests, page, save, monkeypatch):

@@ -128,7 +128,7 @@ def test_an_error_counts_once_however_it_was_captured(capture):
     assert (problem.tool, problem.cause, problem.runs, problem.calls) == ("bash", "missing_dependency", 3, 3)
     assert problem.tokens == sum(agent.tokens(3, 4) for agent in agents)
     assert (problem.message, problem.recovered_runs) == ("javac: command not found", 0)
-    assert "Install" in problem.suggestion
+    assert "Install" in problem.suggestion and problem.example_turn == 3
 
 
 def test_an_error_without_a_message_is_not_passed_off_as_one_error():
@@ -303,6 +303,14 @@ def test_one_models_cap_shows_beside_another_models_longer_runs():
             with script.agent() as agent:
                 work(agent, length, attributes={"gen_ai.request.model": model})
     assert [(p.turns, p.runs, p.model) for p in only(script, "turn_cap")] == [(10, 5, None)]
+
+
+def test_a_total_cost_that_leaves_out_runs_is_marked():
+    script = Script("none")
+    for model, marked in ("gpt-4o", "$0.01\n"), ("home-made", "$0.01+\n"):
+        with script.agent() as agent:
+            work(agent, 1, attributes={"gen_ai.request.model": model}, **usage(1000))
+        assert f"output tokens, {marked}" in str(analyze(script.spans, prices=PRICES))
 
 
 def test_failure_rates_come_with_an_interval_and_only_from_known_outcomes(save, run):

@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 
 from steadyspan.analysis.problems.problem import Form, Key
 from steadyspan.analysis.turns import Call, Turn, alarm_of, turns
-from steadyspan.dialects.step import COMPACTED, FAILED, GENERIC_ERROR, PENDING, Step
+from steadyspan.dialects.step import COMPACTED, FAILED, GENERIC_ERROR, MODEL, PENDING, Step
 from steadyspan.kernels.digests import word_count
 from steadyspan.metrics.prices import Prices
 from steadyspan.runs.replay import JudgedStep
@@ -252,6 +252,12 @@ def _shows(turn: Turn, span_id: str | None) -> bool:
     return any(span_id in (f"{call.span_id:016x}", f"{call.shown_by.record.span_id:016x}") for call in calls)
 
 
+def _place(call: Call, turn: Turn) -> JudgedStep:
+    """A span of the call's own turn, unless only another trace holds its result."""
+    shown, asker = call.shown_by, turn.model.shown_by if turn.model else turn.span
+    return asker if shown.step.kind == MODEL and shown.trace_id == asker.trace_id else shown
+
+
 def _same(call: Call) -> _Same:
     return call.step.tool, call.step.arguments
 
@@ -294,7 +300,7 @@ def _failures(turn: Turn, answer: Turn | None) -> Iterator[_Failure]:
     for call in turn.calls:
         if (step := call.step).cause:
             yield _Failure(
-                step.tool or _UNNAMED, step.cause, step.fingerprint, _form(step), call.shown_by, call
+                step.tool or _UNNAMED, step.cause, step.fingerprint, _form(step), _place(call, turn), call
             )
 
 
@@ -313,4 +319,6 @@ def _large_results(asker: Turn, reader: Turn) -> Iterator[_Result]:
     if None in words or growth <= _TOKENS_A_WORD * total:
         for call, weight in zip(asker.calls, weights, strict=True):
             if (tokens := growth * weight // total) > LARGE_RESULT_TOKENS:
-                yield _Result(Key("large_result", tool=call.step.tool or _UNNAMED), tokens, call.shown_by)
+                yield _Result(
+                    Key("large_result", tool=call.step.tool or _UNNAMED), tokens, _place(call, asker)
+                )

@@ -60,6 +60,7 @@ class ProblemTable:
         self._database.row_factory = sqlite3.Row
         self._database.executescript(_SCHEMA)
         self._known = self._failed = 0
+        self.caps: list[Key] = []  # The lengths that `ranked` took for a limit, each with its model.
 
     def close(self) -> None:
         self._database.close()
@@ -75,7 +76,8 @@ class ProblemTable:
         database = self._database
         # A key's fields are in such an order that one agent's lengths come together, by model.
         lengths = database.execute("SELECT key, runs, failed FROM problems WHERE is_length ORDER BY key")
-        for cap in list(capped(Length(_decode_key(key), *counts) for key, *counts in lengths)):
+        self.caps = list(capped(Length(_decode_key(key), *counts) for key, *counts in lengths))
+        for cap in self.caps:
             row = database.execute("SELECT * FROM problems WHERE key = ?", (_encode(cap),)).fetchone()
             database.execute(_ADD, (_encode(cap.listed), False, True, *row[3:]))
         (count,) = database.execute("SELECT count(*) FROM problems WHERE is_listed").fetchone()

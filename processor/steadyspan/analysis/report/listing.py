@@ -98,9 +98,10 @@ class Listing:
         runs = f"SELECT run FROM traces WHERE trace IN ({', '.join('?' * len(traces))})"
         self._database.execute(f"UPDATE runs SET is_example = 1 WHERE rowid IN ({runs})", traces)
 
-    def table(self, problems: Sequence[Problem]) -> Table:
+    def table(self, problems: Sequence[Problem], caps: Iterable[Key]) -> Table:
         """Each row says which of these problems its run has, by their places."""
-        places = {hash(problem.key): at for at, problem in enumerate(problems)}
+        ranks = {problem.key: at for at, problem in enumerate(problems)}
+        places = {hash(key): ranks[key.listed] for key in (*ranks, *caps) if key.listed in ranks}
         kinds: dict[str, int] = {}
         rows, size = [], 0
         for kind, figures, own in self._database.execute(

@@ -36,7 +36,7 @@ def write_page(
             listing.add(run, report, steps, charges)
         problems = summary.problems[:_PROBLEMS]
         listing.put_first([problem.example_trace_id for problem in problems])
-        table = listing.table(problems)
+        table = listing.table(problems, survey.caps)
         blocks, block_runs, opened = listing.details(table)
         quoted = list(listing.quoted(quote_from, opened)) if quote_from else []
     templates = files("steadyspan.analysis.report") / "templates"

@@ -226,6 +226,7 @@ class Summary:
         total = self.total
         spent = f"{total.input_tokens:,} input and {total.output_tokens:,} output tokens"
         cost = "" if total.cost_usd is None else f", {dollars(total.cost_usd)}"
+        cost += "+" if cost and total.priced_runs < total.runs else ""
         return f"{plural(total.turns, 'turn')}, {spent}{cost}"
 
     def waste(self) -> list[str]:

@@ -33,6 +33,7 @@ class Survey:
         findings: Findings | None = None,
     ) -> None:
         self.summary = Summary(has_content=content, findings=findings)
+        self.caps: list[Key] = []  # The runs with one of these charges make up the `turn_cap` problems.
         self._inputs, self._settings, self._labels = inputs, settings, labels
 
     def __iter__(self) -> Iterator[tuple[Run, RunReport, list[JudgedStep]]]:
@@ -56,6 +57,7 @@ class Survey:
                 table.add(found, failed)
                 yield run, report, steps, found
             summary.problems, summary.problem_count = table.ranked()
+            self.caps = table.caps
         summary.findings.check_applied(self._inputs)
         if summary.has_content:
             summary.problems = with_messages(summary.problems, self._inputs, reader)
