@@ -41,12 +41,13 @@ def time_taken(data: Path) -> Row:
 
 def memory(data: Path) -> None:
     """On copies of the runs, in which each tool's name is its run's own, so that no two share an error."""
+    java = data / "runs" / "swebench-java.jsonl.zst"  # Its many stuck runs add to every table.
     print("\n| Copies of the runs | Problems | Memory |\n|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         traces, report = Path(scratch, "traces.jsonl.zst"), Path(scratch, "report.json")
-        for copies in 1, 10:
+        for copies in 6, 60:
             with replacing(traces) as out:
-                for number, batch in enumerate(Inputs([data / "runs", data / "recent"]).batches()):
+                for number, batch in enumerate(Inputs([java]).batches()):
                     out.writelines(_copy(batch.data, number * copies + copy) for copy in range(copies))
             peak = subprocess.check_output([sys.executable, "-c", PROBE, "report", traces, "-o", report])
             count = json.loads(report.read_bytes())["summary"]["problem_count"]

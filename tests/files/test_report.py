@@ -74,6 +74,13 @@ def test_warnings_rank_last_and_their_waste_stands_apart(requests, save, report)
     assert summary.total.warning_wasted_tokens == 2 * 10**9
 
 
+def test_names_past_the_limit_are_counted_together(requests, save, report):
+    storm, summary = msgspec.convert(report(save(requests[1:2]))["runs"][0], Run), Summary()
+    for number in range(1500):
+        summary.add(dataclasses.replace(storm, suspect_tool=f"tool {number}", suspect_error_type="x"))
+    assert (len(summary.tools), len(summary.fixes), summary.tools["(others)"].runs) == (1001, 1001, 500)
+
+
 def test_labels_or_an_attribute_say_which_runs_failed(requests, save, report, run):
     root = spans_of(requests[:1])[-1]
     root["attributes"].append(pair("app.failed", "True"))

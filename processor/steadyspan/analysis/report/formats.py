@@ -52,7 +52,7 @@ def write_report(
 
 def _write_json(survey: Survey, out: TextIO) -> None:
     """An object with `summary` and `runs`, each run on a line of its own."""
-    with tempfile.SpooledTemporaryFile(2**23, "w+", encoding="utf-8") as entries:
+    with tempfile.SpooledTemporaryFile(2**20, "w+", encoding="utf-8") as entries:
         for position, (run, _, _) in enumerate(survey):
             entries.write(f"{',' if position else ''}\n{msgspec.json.encode(run.to_dict()).decode()}")
         aggregate = indented_json(survey.summary.to_dict())

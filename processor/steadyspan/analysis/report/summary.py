@@ -19,7 +19,7 @@ from steadyspan.verdict import STATES, State, Suspect, Verdict
 
 TOP = 5  # Problems, agents and tools that a text lists.
 
-_MAX_NAMES = 10_000  # Names come from spans, and some hold an id.
+_MAX_NAMES = 1000  # Names come from spans, and some hold an id. Each takes about 10 KB.
 _OTHERS = "(others)"
 
 
