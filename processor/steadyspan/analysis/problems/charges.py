@@ -1,24 +1,30 @@
 """Finds the problems of one run. Each model call is charged to the first kind that claims it."""
 
-from collections.abc import Iterator, Sequence
-from typing import Final, NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Final, NamedTuple, TypeAlias
 
 from msgspec import Struct, structs
 
 from steadyspan.analysis.problems.problem import Form, Key
-from steadyspan.analysis.problems.turns import Turn, turns_of
-from steadyspan.dialects.step import GENERIC_ERROR, Step
+from steadyspan.analysis.turns import Call, Turn, alarm_of, turns
+from steadyspan.dialects.step import COMPACTED, FAILED, GENERIC_ERROR, MODEL, PENDING, Step
+from steadyspan.kernels.digests import word_count
 from steadyspan.metrics.prices import Prices
 from steadyspan.runs.replay import JudgedStep
 from steadyspan.runs.report import RunReport, Usage
-from steadyspan.verdict import Suspect, Verdict
+from steadyspan.verdict import STATES, Suspect, Verdict
 
 LARGE_RESULT_TOKENS: Final = 2500
 MISSED_TOKENS: Final = 2048  # Caches work in blocks, so they always miss a little.
+OBSTACLES: Final = ("missing_dependency", "permission")  # No retry helps: the agent must find a way round.
 
 _TOKENS_A_WORD: Final = 20  # More than this, and a result's text cannot be what made the context grow.
-_OBSTACLES: Final = ("missing_dependency", "permission")  # No retry helps: the agent must find a way round.
+_FULL_RESULT_WORDS: Final = 200  # Far more than an error's message.
+_RETRY_TURNS: Final = 3
 _UNNAMED: Final = "a tool"
+
+_Same: TypeAlias = tuple[str | None, bytes | None]  # A call's tool and arguments.
 
 
 class Charge(Struct):
@@ -31,6 +37,8 @@ class Charge(Struct):
     usd: float | None = None
     unpriced_tokens: int = 0
     is_past: bool = False  # The agent got past it.
+    is_retried: bool = False  # The very call that failed was made again,
+    has_retry_worked: bool = False  # and that worked.
     is_stuck: bool = False  # The run is unstable because of this error.
     form: Form = "plain"
     suggestion: str | None = None  # From the verdict.
@@ -49,6 +57,7 @@ class _Failure(NamedTuple):
     fingerprint: int
     form: Form
     shown_by: JudgedStep
+    call: Call | None = None
 
 
 class _Result(Struct):
@@ -57,11 +66,16 @@ class _Result(Struct):
     shown_by: JudgedStep
 
 
-def charges(report: RunReport, steps: Sequence[JudgedStep], prices: Prices) -> dict[Key, Charge]:
-    """The `turn_cap` among them holds the rest of the run's tokens. Only other runs show if it is one."""
+def charges(
+    report: RunReport, steps: Sequence[JudgedStep], prices: Prices, *, is_solved: bool = False
+) -> dict[Key, Charge]:
+    """The `turn_cap` among them holds the rest of the run's tokens, unless a label says that it was solved.
+
+    Only other runs show if it is a cap.
+    """
     if not steps:
         return {}
-    verdict, run = report.verdict, _Run(turns_of(steps), prices)
+    verdict, run = report.verdict, _Run(_paying_turns(steps, report.verdict), prices)
     cost, wasted = prices.of_run(report) or (None, None)
     if verdict.state == "unstable":
         run.charge_waste(verdict, steps, wasted)
@@ -72,21 +86,41 @@ def charges(report: RunReport, steps: Sequence[JudgedStep], prices: Prices) -> d
     if "partial" not in verdict.signals:
         found, rest = run.found.values(), Charge(steps[-1], steps[-1])
         tokens = verdict.input_tokens + verdict.output_tokens - sum(one.tokens for one in found)
-        rest.add(tokens, cost and max(0.0, cost - sum(one.usd or 0.0 for one in found)))
+        if not is_solved:
+            rest.add(tokens, cost and max(0.0, cost - sum(one.usd or 0.0 for one in found)))
         model = next(filter(None, (span.step.model for span in steps)), "")
         key = Key("turn_cap", service=report.service, agent=report.agent, model=model, turns=verdict.turns)
         run.found[key] = rest
     return run.found
 
 
+def _paying_turns(steps: Sequence[JudgedStep], verdict: Verdict) -> list[Turn]:
+    """A call that another agent ran goes to the model call before it."""
+    first, *others = turns(steps, verdict)
+    found = [first]
+    # The first input may show calls that were asked for before the run's first span.
+    traced = {span.step.tool for span in steps if span.step.outcome}
+    if earlier := [Call(one, 0, first.span) for one in first.step.inferred_calls if one.tool not in traced]:
+        found.insert(0, Turn(first.agent, first.turn, first.span, first.began_ns, calls=earlier))
+    for turn in others:
+        if turn.model:
+            found.append(turn)
+        else:
+            payer = found[-1]
+            payer.calls += turn.calls
+            payer.state = max(payer.state, turn.state, key=STATES.index)
+    return found
+
+
 class _Run:
-    def __init__(self, turns: list[Turn], prices: Prices) -> None:
+    def __init__(self, paying: list[Turn], prices: Prices) -> None:
         self.found: dict[Key, Charge] = {}
-        self._turns, self._prices = turns, prices
+        self._turns, self._prices = paying, prices
+        self._charged: set[Turn] = set()
 
     def charge_waste(self, verdict: Verdict, steps: Sequence[JudgedStep], usd: float | None) -> None:
         """An unstable run's wasted tokens, which lie between its onset and its last flagged step."""
-        alarm = next((span for span in steps if _is_alarm(span, verdict)), steps[-1])
+        alarm = alarm_of(steps, verdict) or steps[-1]
         suspect = verdict.suspect or Suspect()
         # The suspect of a failed run may be an earlier step, of a tool that the verdict does not speak of.
         is_named = suspect.tool and suspect.tool in f"{verdict.evidence} {verdict.suggestion}"
@@ -97,37 +131,44 @@ class _Run:
         charge.add(verdict.wasted_tokens, usd)
         charge.is_past, charge.suggestion = verdict.recovered, verdict.suggestion
 
-        flagged = [at for at, turn in enumerate(self._turns) if turn.is_flagged] or [len(self._turns) - 1]
-        onset = next(
-            (at for at, turn in enumerate(self._turns) if turn.has_span(suspect.span_id)), flagged[0]
-        )
+        places = list(enumerate(self._turns))
+        flagged = [at for at, turn in places if turn.state != "stable"] or [len(places) - 1]
+        onset = next((at for at, turn in places if _shows(turn, suspect.span_id)), flagged[0])
         left = verdict.wasted_tokens
         for at in range(flagged[-1], -1, -1):
             if left <= 0 and at < onset:
                 break
-            self._turns[at].is_charged = True
+            self._charged.add(self._turns[at])
             left -= self._turns[at].tokens
 
     def charge_errors(self) -> None:
         """A failed call's share of the model call that made it and, for an obstacle, of the next one."""
         unsolved: dict[str | None, list[Charge]] = {}  # By tool.
+        failed: dict[_Same, dict[Key, Charge]] = {}
         obstacles: list[tuple[Turn, Charge]] = []
         after = {turn.previous: turn for turn in self._turns}
-        for turn in self._turns:
+        for at, turn in enumerate(self._turns):
+            for call in turn.calls if failed else ():
+                for charge in failed.get(_same(call), {}).values():
+                    charge.is_retried = True
+                    charge.has_retry_worked |= _has_worked(call)
             failures, blamed = list(_failures(turn, after.get(turn))), []
-            for tool, cause, fingerprint, form, span in failures:
-                charge = self._count(Key("error", None, tool, cause, f"{fingerprint:016x}"), span)
+            for tool, cause, fingerprint, form, span, made in failures:
+                charge = self._count(key := Key("error", None, tool, cause, f"{fingerprint:016x}"), span)
                 charge.is_past, charge.form = False, form
                 unsolved.setdefault(tool, []).append(charge)
+                if made and made.step.arguments:
+                    failed.setdefault(_same(made), {})[key] = charge
                 # A test or a script that fails once has told the agent something, as it was meant to.
-                if cause != "check_failed" or charge.calls > 1:
+                is_expected = cause == "check_failed" and charge.calls == 1
+                if not (is_expected or (made and self._has_served(made, at))):
                     blamed.append(charge)
-                if cause in _OBSTACLES and tool:
+                if cause in OBSTACLES and tool:
                     obstacles.append((turn, charge))
             if blamed:
                 self._share(turn, blamed, max(len(failures), len(turn.calls)))
             if unsolved:
-                worked = {None, *(call.step.tool or _UNNAMED for call in turn.calls if call.has_worked)}
+                worked = {None, *(call.step.tool or _UNNAMED for call in turn.calls if _has_worked(call))}
                 for tool in worked - {failure.tool for failure in failures}:
                     for charge in unsolved.pop(tool, ()):
                         charge.is_past = True
@@ -138,33 +179,43 @@ class _Run:
     def charge_context(self) -> None:
         """Input that the cache should have held, or else the large results that a call reads once more."""
         cached = {
-            (turn.span.agent, turn.step.model)
+            (turn.agent, turn.step.model)
             for turn in self._turns
             if turn.step.cache_read_tokens or turn.step.cache_write_tokens
         }
         held: dict[Turn, tuple[dict[Key, int], list[_Result]]] = {}  # In its input: old results, and new.
-        for turn in self._turns:
-            if (before := turn.grown_from()) is None:
+        grown = {turn: _grown_from(turn) for turn in self._turns if turn.previous}
+        trimming = _trimming_agents(grown)
+        for turn, before in grown.items():
+            if before is None:
                 continue
             step, context = turn.step, before.step.input_tokens
             missed = context - step.cache_read_tokens
-            if (turn.span.agent, step.model) in cached and missed > max(MISSED_TOKENS, context / 10):
+            if (turn.agent, step.model) in cached and missed > max(MISSED_TOKENS, context / 10):
                 self._charge_miss(turn, missed)
             carried, new = held.pop(before, ({}, []))
             for result in new:
                 self._count(result.key, result.shown_by)
                 carried[result.key] = carried.get(result.key, 0) + result.tokens
-            if carried and not turn.is_charged:
+            if carried and turn not in self._charged:
                 self._charge_carried(step, carried)
-            held[turn] = carried, list(_large_results(before, turn))
+            if turn.agent not in trimming:
+                held[turn] = carried, list(_large_results(before, turn))
+
+    def _has_served(self, call: Call, at: int) -> bool:
+        """A call can time out after it has done its work, as a click does on a page that loads slowly."""
+        if call.step.cause != "timeout" or (_words(call) or 0) <= _FULL_RESULT_WORDS:
+            return False
+        soon = self._turns[at + 1 : at + 1 + _RETRY_TURNS]
+        return all(_same(other) != _same(call) for turn in soon for other in turn.calls)
 
     def _charge_miss(self, turn: Turn, missed: int) -> None:
         step = turn.step
         charge = self._count(Key("cache_miss", model=step.model), turn.span)
-        if not turn.is_charged:
+        if turn not in self._charged:
             read, written = step.cache_read_tokens + missed, max(0, step.cache_write_tokens - missed)
             charge.add(missed, self._saving(step, cache_read_tokens=read, cache_write_tokens=written))
-            turn.is_charged = True
+            self._charged.add(turn)
 
     def _charge_carried(self, step: Step, carried: dict[Key, int]) -> None:
         total = sum(carried.values())
@@ -175,11 +226,11 @@ class _Run:
 
     def _share(self, turn: Turn, blamed: list[Charge], parts: int) -> None:
         """Give each one part of a model call, unless that has been charged."""
-        if turn.tokens and not turn.is_charged:
+        if turn.tokens and turn not in self._charged:
             cost = self._cost(turn.step)
             for charge in blamed:
                 charge.add(turn.tokens // parts, cost and cost / parts)
-        turn.is_charged = True
+        self._charged.add(turn)
 
     def _count(self, key: Key, span: JudgedStep) -> Charge:
         charge = self.found.get(key) or self.found.setdefault(key, Charge(span, span))
@@ -196,9 +247,47 @@ class _Run:
         return cost and max(0.0, cost - (self._cost(step, **counts) or 0.0))
 
 
-def _is_alarm(span: JudgedStep, verdict: Verdict) -> bool:
-    ours = span.attributes
-    return ours["steadyspan.state"] == "unstable" and ours["steadyspan.pattern"] == verdict.pattern
+def _shows(turn: Turn, span_id: str | None) -> bool:
+    calls = filter(None, (turn.model, *turn.calls))
+    return any(span_id in (f"{call.span_id:016x}", f"{call.shown_by.record.span_id:016x}") for call in calls)
+
+
+def _place(call: Call, turn: Turn) -> JudgedStep:
+    """A span of the call's own turn, unless only another trace holds its result."""
+    shown, asker = call.shown_by, turn.model.shown_by if turn.model else turn.span
+    return asker if shown.step.kind == MODEL and shown.trace_id == asker.trace_id else shown
+
+
+def _same(call: Call) -> _Same:
+    return call.step.tool, call.step.arguments
+
+
+def _has_worked(call: Call) -> bool:
+    return call.step.outcome not in (FAILED, PENDING)
+
+
+def _words(call: Call) -> int | None:
+    """Of its result, if that was recorded."""
+    result = call.step.result or call.step.error
+    return word_count(result) if result else None
+
+
+def _grown_from(turn: Turn) -> Turn | None:
+    """The previous turn, if the token counts show that the context has only grown since then."""
+    before, step = turn.previous, turn.step
+    if not (before and before.step.input_tokens) or step.flags & COMPACTED:
+        return None
+    # A word is about a token or more. If the results did not fit in the growth, something made room.
+    words = sum(_words(call) or 0 for call in before.calls)
+    has_grown = step.input_tokens - before.step.input_tokens >= words / 2
+    return before if has_grown and step.model == before.step.model else None
+
+
+def _trimming_agents(grown: Mapping[Turn, Turn | None]) -> set[str | None]:
+    """Those that keep making room, as when each page replaces the last. Their contexts grow by chance."""
+    every = Counter(turn.agent for turn in grown)
+    trims = Counter(turn.agent for turn, before in grown.items() if before is None)
+    return {agent for agent, count in trims.items() if count > max(1, every[agent] / 4)}
 
 
 def _failures(turn: Turn, answer: Turn | None) -> Iterator[_Failure]:
@@ -210,7 +299,9 @@ def _failures(turn: Turn, answer: Turn | None) -> Iterator[_Failure]:
         yield _Failure(None, *answer.step.complaint, "refusal", answer.span)
     for call in turn.calls:
         if (step := call.step).cause:
-            yield _Failure(step.tool or _UNNAMED, step.cause, step.fingerprint, _form(step), call.shown_by)
+            yield _Failure(
+                step.tool or _UNNAMED, step.cause, step.fingerprint, _form(step), _place(call, turn), call
+            )
 
 
 def _form(step: Step) -> Form:
@@ -222,10 +313,12 @@ def _large_results(asker: Turn, reader: Turn) -> Iterator[_Result]:
     growth = reader.step.input_tokens - asker.tokens
     if growth <= LARGE_RESULT_TOKENS or reader.step.user_input:
         return
-    words = [call.words for call in asker.calls]
+    words = [_words(call) for call in asker.calls]
     weights = [1 if None in words else count or 0 for count in words]
     total = sum(weights)
     if None in words or growth <= _TOKENS_A_WORD * total:
         for call, weight in zip(asker.calls, weights, strict=True):
             if (tokens := growth * weight // total) > LARGE_RESULT_TOKENS:
-                yield _Result(Key("large_result", tool=call.step.tool or _UNNAMED), tokens, call.shown_by)
+                yield _Result(
+                    Key("large_result", tool=call.step.tool or _UNNAMED), tokens, _place(call, asker)
+                )

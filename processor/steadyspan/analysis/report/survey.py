@@ -33,6 +33,7 @@ class Survey:
         findings: Findings | None = None,
     ) -> None:
         self.summary = Summary(has_content=content, findings=findings)
+        self.caps: list[Key] = []  # The runs with one of these charges make up the `turn_cap` problems.
         self._inputs, self._settings, self._labels = inputs, settings, labels
 
     def __iter__(self) -> Iterator[tuple[Run, RunReport, list[JudgedStep]]]:
@@ -50,9 +51,13 @@ class Survey:
             for report, steps in load.runs(self._inputs, self._settings, self._labels, reader=reader):
                 summary.findings.apply(report, steps)
                 summary.add(run := Run.of(report, prices))
-                table.add(found := charges(report, steps, prices), has_failed(report, steps, self._labels))
+                failed = has_failed(report, steps, self._labels)
+                # A root without an error does not show that the task was done.
+                found = charges(report, steps, prices, is_solved=bool(self._labels) and failed is False)
+                table.add(found, failed)
                 yield run, report, steps, found
             summary.problems, summary.problem_count = table.ranked()
+            self.caps = table.caps
         summary.findings.check_applied(self._inputs)
         if summary.has_content:
             summary.problems = with_messages(summary.problems, self._inputs, reader)
