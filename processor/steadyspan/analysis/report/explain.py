@@ -101,7 +101,7 @@ def write_run(
     # Unless the run failed, they are worth a table only if they show several kinds of fault.
     faults = {lead.suspect.error_type for lead in leads} - {"unknown"}
     if leads and (run.failed or len(faults) > 1):
-        causes = terminal.table("Likeliest causes", "Confidence>", "Evidence")
+        causes = terminal.table("Likeliest causes, by the rules", "Confidence>", "Evidence")
         for lead in leads:
             causes.add_row(printable(str(lead.suspect)), f"{lead.confidence:.0%}", printable(lead.evidence))
         console.print("", causes)

@@ -261,14 +261,15 @@ class Summary:
         if quiet := self.unexplained_failures:
             notes.append(
                 f"{share(quiet, total.failed_runs)} of failed runs ({quiet:,} of {total.failed_runs:,}) are "
-                "unexplained: healthy means that no instability was seen, not that the answer was right."
+                "unexplained by a pattern: healthy means that no instability was seen, not that the answer "
+                "was right."
             )
         if total.warning_wasted_tokens:
             notes.append(
                 "Tokens in doubt are those of runs that only warned, which may have been at useful work."
             )
         if unpriced := total.runs - total.priced_runs:
-            notes.append(f"Costs (+) leave out {plural(unpriced, 'run')} with no known price or token count.")
+            notes.append(f"Costs leave out {plural(unpriced, 'run')} with no known price or token count.")
         if self.partial_runs:
             notes.append(f"Spans were missing from {plural(self.partial_runs, 'run')}, judged on the rest.")
         return notes
