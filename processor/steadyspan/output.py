@@ -5,6 +5,7 @@ import io
 import os
 import secrets
 import shutil
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +19,19 @@ _COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),
     ".zst": lambda file: zstd.ZstdFile(file, "wb"),
 }
+_stops: list[int] = []  # The exit status for each signal that has asked the command to stop.
+
+
+def unwind_when_stopped() -> None:
+    """From here on, being told to stop unwinds as Ctrl-C does, which removes a half-written output."""
+
+    def stop(number: int, _: object) -> None:
+        _stops.append(128 + number)
+        sys.exit(_stops[0])
+
+    for number in signal.SIGTERM, signal.SIGHUP:
+        if signal.getsignal(number) == signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
+            signal.signal(number, stop)
 
 
 @contextmanager
@@ -44,6 +58,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
             file.flush()
             os.fsync(file.fileno())
+        if _stops:  # Python drops an exception that is raised in a finalizer, and so may a library.
+            sys.exit(_stops[0])
         draft.replace(target)
     finally:
         with suppress(OSError):  # It has been moved, or could not be made.

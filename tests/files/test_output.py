@@ -94,6 +94,23 @@ def test_a_stopped_command_leaves_only_the_old_output(command, stop, save, tmp_p
     assert (list(tmp_path.iterdir()), output.read_bytes()) == ([output], b"old")
 
 
+def test_a_stop_that_comes_inside_a_finalizer_still_keeps_the_old_output(save):
+    program = """
+import signal, sys
+from pathlib import Path
+from steadyspan.output import replacing, unwind_when_stopped
+class Garbage:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+unwind_when_stopped()
+with replacing(Path(sys.argv[1])):
+    Garbage()
+"""
+    output = save(b"old")
+    done = subprocess.run([sys.executable, "-c", program, output], capture_output=True, check=False)
+    assert (done.returncode, output.read_bytes()) == (128 + signal.SIGTERM, b"old")
+
+
 @pytest.mark.parametrize("command", ["enrich", "report"])
 def test_an_output_that_cannot_be_written_is_refused_before_a_pipe_ends(command, tmp_path):
     arguments = [*COMMAND, command, "-o", tmp_path / "missing/out.json"]

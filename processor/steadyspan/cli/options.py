@@ -2,7 +2,6 @@
 
 import functools
 import os
-import signal
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +13,7 @@ import click
 
 from steadyspan.analysis.terminal import ProgressBar, printable
 from steadyspan.inputs.files import STDIN, InputError, Inputs
+from steadyspan.output import unwind_when_stopped
 from steadyspan.settings import Settings
 
 _PROBLEMS_SHOWN = 100
@@ -56,13 +56,8 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def prepare_to_write(output: Path, settings: Settings, may_replace: str | None = None) -> None:
-    """Refuse an output that the command also reads, unless through the parameter named `may_replace`.
-
-    From here on, being told to stop unwinds as Ctrl-C does, which removes a half-written output.
-    """
-    for stop in signal.SIGTERM, signal.SIGHUP:
-        if signal.getsignal(stop) == signal.SIG_DFL:  # Under nohup, SIGHUP stays ignored.
-            signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    """Refuse an output that the command also reads, unless through the parameter named `may_replace`."""
+    unwind_when_stopped()
     if not output.is_file():
         return
     context = click.get_current_context()
