@@ -125,7 +125,7 @@ class _Hooks:
         guard = self._guard(context)
         with self._lock:
             self._awaited += 1
-            self._asked_at[str(context.task.id) if context.task else None] = time.monotonic()
+            self._asked_at[_task_id(context)] = time.monotonic()
             if context.executor is None:
                 return  # A call outside an agent's loop, whose messages are not a history.
             if not context.iterations:
@@ -158,8 +158,7 @@ class _Hooks:
 
     def _guard(self, context: Any) -> Guard:
         """Each crew has its own, and so has each task that runs beside the others."""
-        task, crew = context.task, context.crew
-        task_id = str(task.id) if task else None
+        task, crew, task_id = context.task, context.crew, _task_id(context)
         guard = self.watch.guard((crew and crew.id, task and task.async_execution and task_id))
         self._guards[task_id] = guard
         return guard
@@ -189,6 +188,10 @@ class _Hooks:
             messages=[event.messages] if isinstance(event.messages, str) else event.messages,
             duration=duration,
         )
+
+
+def _task_id(context: Any) -> str | None:
+    return str(context.task.id) if context.task else None
 
 
 def _role(context: Any) -> str | None:
