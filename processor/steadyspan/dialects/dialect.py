@@ -2,17 +2,14 @@
 
 import re
 import string
-import zlib
 from functools import lru_cache, partial
-from itertools import filterfalse
 from typing import Any, Final
 
-from steadyspan.dialects.envelopes import UNWRAPPERS
-from steadyspan.dialects.messages import Block, Exchange, Tail, read_call, reply
-from steadyspan.dialects.names import MAX_NAME, agent_in_span, function_name, host_name, short_name, tool_name
+from steadyspan.dialects.content import Content, id_hash
+from steadyspan.dialects.names import MAX_NAME, agent_in_span, host_name, short_name, tool_name
 from steadyspan.dialects.outcome import Classifier
-from steadyspan.dialects.payload import MALFORMED, SEQUENCES, Payload, Payloads, any_of, parse
-from steadyspan.dialects.plan import Getter, Plan, Values, last_event, messages_at, stored_at, value_at
+from steadyspan.dialects.payload import SEQUENCES, Payload, Payloads, any_of, parse
+from steadyspan.dialects.plan import Getter, Plan, Values, last_event, value_at
 from steadyspan.dialects.results import exit_code
 from steadyspan.dialects.step import (
     AGENT,
@@ -21,7 +18,6 @@ from steadyspan.dialects.step import (
     CUT,
     DETACHED,
     FAILURE,
-    FOLLOW_UP,
     HANDOFF,
     LENGTH_LIMIT,
     MCP,
@@ -36,22 +32,16 @@ from steadyspan.dialects.step import (
     Step,
 )
 from steadyspan.dialects.table import Rule, Table
-from steadyspan.inputs.raw import Events, RawSpan
+from steadyspan.inputs.raw import RawSpan
 from steadyspan.interrupts import raise_if_interrupt
-from steadyspan.kernels.text import utf8
 
 MAX_TOKENS: Final = 100_000_000
-MAX_ASKED_CALLS: Final = 16  # Of one reply, that are kept for the next turn.
 
 # A failure is read as a tool call, and only then becomes no step.
 _KINDS: Final = {"model": MODEL, "overwritten": MODEL, "tool": TOOL, "failure": TOOL, "agent": AGENT}
 _FLAGS_OF_KIND: Final = {"overwritten": OVERWRITTEN, "failure": FAILURE}
-_NOISE_AT_ENDS: Final = 200  # Characters.
 _FAILED: Final = ("error", "ERROR", "failure")
 _NO_PAYLOAD: Final[Payload] = None, False, False, None
-_LENGTH_LIMITS: Final = frozenset(
-    {100, 128, 200, 250, 255, 256, 300, 500, 512, 1000, 1024, 2000, 2048, 4000, 4095, 4096}
-)
 _PADDING: Final = string.whitespace + '"'
 _LEADING_WORD = re.compile(r"[\w.]*")
 
@@ -63,9 +53,7 @@ class Dialect:
         self.table = table
         kinds = {value.lower(): kind for value, kind in table.kinds.items()}
         self._kind = lru_cache(64)(lambda value: kinds.get(value.strip(_PADDING).lower(), "unknown"))
-        self._payloads = payloads([UNWRAPPERS[name] for name in table.unwrap], table.placeholders)
-        self._is_handoff = lru_cache(256)(any_of(table.handoffs).fullmatch)
-        self._noise = any_of(table.noise) if table.noise else None
+        self._content = Content(table, payloads)
         self._flags = DETACHED if table.trace_per_call else 0
         self._flags |= QUEUED * table.queued_agents | UNTIMED * table.untimed_turns
         self._is_request_id = any_of(table.request_ids or (".+",)).fullmatch
@@ -112,7 +100,7 @@ class Dialect:
                 step.delegate = short_name(get(at["delegate"]))
             if "mcp" in at and get(at["mcp"]):
                 step.flags |= MCP
-            if step.tool and self._is_handoff(step.tool):
+            if step.tool and self._content.is_handoff(step.tool):
                 step.flags |= HANDOFF
         return step, tool, held
 
@@ -142,12 +130,22 @@ class Dialect:
         asked, result = None, _NO_PAYLOAD
         if step.kind == MODEL:
             step.instrumentor = plan.instrumentor
-            self._turn(step, plan, get, attributes, events, classifier)
+            if "compacted" in at and get(at["compacted"]) in (True, "true"):
+                step.flags |= COMPACTED
+            if (
+                "request" in at
+                and (request := short_name(get(at["request"])))
+                and self._is_request_id(request)
+            ):
+                step.request = id_hash(request)
+            reason = self._content.turn(step, plan, get, attributes, events, classifier)
+            if reasons := ("finish_reason" in at and get(at["finish_reason"])) or reason:
+                step.flags |= self._finish_flags(reasons)
             if span.dropped_attributes and error is None and not (step.input_tokens and step.output_tokens):
                 step.flags |= TOKENS_LOST
         elif step.kind == TOOL and ("arguments" in at or "result" in at or called != step.tool):
             arguments = get(at["arguments"]) if "arguments" in at else None
-            asked, result = self._exchange(
+            asked, result = self._content.exchange(
                 step, called, arguments, get(at["result"]) if "result" in at else None
             )
         if "cut" in at and get(at["cut"]):
@@ -161,17 +159,19 @@ class Dialect:
                 step.flags |= CONTROL_FLOW
                 return step
             if is_marked or result[1]:
-                error = ("error_message" in at and self._first_told(get(at["error_message"]))) or error
+                error = (
+                    "error_message" in at and self._content.first_told(get(at["error_message"]))
+                ) or error
                 # A status message can run on into a stack trace, which is alike for unlike errors.
                 message = (error or "").partition("Traceback (most recent call last)")[0].rstrip()
                 raised = exception.get("exception.message")
-                step.error = self._payloads.digest(
-                    self._first_told(raised, result[0], message or error, error_type)
+                step.error = self._content.payloads.digest(
+                    self._content.first_told(raised, result[0], message or error, error_type)
                 )
                 if is_marked:
                     # The result says more than a status does, so the classifier is left to read that.
-                    told = self._first_told(raised, None if result[0] else message or error)
-                    hint = self._first_told(error_type, exception.get("exception.type"))
+                    told = self._content.first_told(raised, None if result[0] else message or error)
+                    hint = self._content.first_told(error_type, exception.get("exception.type"))
                     hint = f"status {hint}" if hint.isdecimal() else hint
         if step.kind == TOOL:
             code = exit_code(get(at["exit_code"])) if "exit_code" in at else None
@@ -181,49 +181,6 @@ class Dialect:
         elif told is not None and step.kind == MODEL:
             classifier.model_call(step, told, hint)
         return step
-
-    def _turn(
-        self, step: Step, plan: Plan, get: Getter, attributes: Values, events: Events, classifier: Classifier
-    ) -> None:
-        at = plan.places
-        if "compacted" in at and get(at["compacted"]) in (True, "true"):
-            step.flags |= COMPACTED
-        if "request" in at and (request := short_name(get(at["request"]))) and self._is_request_id(request):
-            step.request = _id_hash(request)
-        may_chain = False
-        for source in plan.inputs:
-            try:
-                tail = Tail(messages_at(source, attributes, events, "user"), self._payloads)
-                if tail.found:
-                    self._read_input(step, tail, classifier)
-                    # Where the server keeps the history, an input never holds a reply.
-                    may_chain = not tail.follow_up
-                    break
-            except MALFORMED as error:
-                raise_if_interrupt(error)
-                continue
-        else:
-            for source in plan.inputs:
-                if source.layout == "json" and stored_at(source, attributes, events) is not None:
-                    step.flags |= CUT
-        if "instructions" in at and not step.flags & FOLLOW_UP:
-            step.instructions = zlib.crc32(utf8(str(get(at["instructions"]))), step.instructions)
-        reasons = get(at["finish_reason"]) if "finish_reason" in at else None
-        for source in plan.outputs:
-            try:
-                messages = messages_at(source, attributes, events, "assistant")
-                step.output, compacted, reason, calls = reply(messages, self._payloads)
-                if may_chain and calls:
-                    step.asked_calls = self._asked_calls(step, calls)
-            except MALFORMED as error:
-                raise_if_interrupt(error)
-                continue
-            step.flags |= COMPACTED if compacted else 0
-            reasons = reasons or reason
-            if step.output is not None:
-                break
-        if reasons:
-            step.flags |= self._finish_flags(reasons)
 
     def _finish_flags(self, reasons: Any) -> int:
         """The flags for one finish reason, a list of them, or that list as JSON."""
@@ -237,91 +194,10 @@ class Dialect:
                 flags |= COMPACTED
         return flags
 
-    def _read_input(self, step: Step, tail: Tail, classifier: Classifier) -> None:
-        step.user_input = tail.user_input
-        if tail.instructions and not tail.follow_up:
-            step.instructions = zlib.crc32(utf8(str(tail.instructions)))
-        if tail.note:
-            step.complaint = classifier.complaint(tail.note)
-        if tail.follow_up or tail.results:
-            step.flags |= FOLLOW_UP
-        if tail.compacted:
-            step.flags |= COMPACTED
-        if tail.results:
-            step.inferred_calls = tuple(
-                [self._inferred_call(classifier, step.agent, exchange) for exchange in tail.exchanges()]
-            )
-
-    def _named_call(self, name: Any) -> Step:
-        call = Step(TOOL, tool=function_name(name))
-        if call.tool and self._is_handoff(call.tool):
-            call.flags = HANDOFF
-        return call
-
-    def _asked_calls(self, turn: Step, blocks: list[Block]) -> tuple[Step, ...]:
-        calls = []
-        for call_id, name, arguments in map(read_call, blocks[:MAX_ASKED_CALLS]):
-            calls.append(call := self._named_call(name))
-            call.call_id = _id_hash(call_id)
-            # Arguments are dear to read, and a turn with neither of these is seldom in a chain.
-            if turn.response_id or turn.inferred_calls:
-                self._exchange(call, name, arguments, None)
-        return tuple(calls)
-
-    def _inferred_call(self, classifier: Classifier, agent: str | None, exchange: Exchange) -> Step:
-        call_id, name, arguments, result, marked = exchange
-        call = self._named_call(name)
-        call.agent = agent
-        if arguments is None:
-            call.call_id = _id_hash(call_id)
-        asked, answer = self._exchange(call, name, arguments, result)
-        if answer[1] or marked:
-            call.error = self._payloads.digest(self._first_told(answer[0]))
-        classifier.tool_call(call, asked, answer, "" if marked else None, "", None)
-        return call
-
-    def _exchange(self, step: Step, called: Any, arguments: Any, result: Any) -> tuple[Any, Payload]:
-        """Digest a tool's arguments and result. Gives the arguments' value, and the result."""
-        payloads = self._payloads
-        asked, _, arguments_cut, value = payloads.open(arguments)
-        if called != step.tool and isinstance(called, str) and short_name(called) != step.tool:
-            # What was cut from the name tells one call from another, as arguments do.
-            asked = f"{called} {asked or ''}"
-        answer, _, result_cut, _ = opened = payloads.open(result)
-        step.arguments = None if asked is None else payloads.digest(asked)
-        if self._noise and answer:
-            answer = _without(self._noise, answer)
-        step.result = None if answer is None else payloads.digest(answer)
-        if arguments_cut or result_cut or _is_cut(arguments) or _is_cut(result):
-            step.flags |= CUT
-        return value, opened
-
     def _is_control_flow(self, *texts: Any) -> bool:
         """Each text is a class name, perhaps with its module before it or its arguments after it."""
         words = (_LEADING_WORD.match(text) for text in texts if isinstance(text, str))
         return any(word and word[0].rpartition(".")[2] in self.table.control_flow for word in words)
-
-    def _first_told(self, *texts: Any) -> str:
-        """The first text that says something."""
-        told = (text for text in texts if text and isinstance(text, str))
-        return next(filterfalse(self._payloads.is_placeholder, told), "")
-
-
-def _id_hash(call_id: Any) -> int:
-    return 0 if call_id is None else zlib.crc32(utf8(str(call_id)))
-
-
-def _without(noise: re.Pattern[str], text: str) -> str:
-    """Noise is in a result's header or trailer, so the middle of a long one is not searched."""
-    if len(text) <= 2 * _NOISE_AT_ENDS:
-        return noise.sub("", text)
-    head, middle, tail = text[:_NOISE_AT_ENDS], text[_NOISE_AT_ENDS:-_NOISE_AT_ENDS], text[-_NOISE_AT_ENDS:]
-    return noise.sub("", head) + middle + noise.sub("", tail)
-
-
-def _is_cut(value: Any) -> bool:
-    """Plain text does not show that it was cut, but length limits are round numbers, and few texts are."""
-    return type(value) is str and len(value) in _LENGTH_LIMITS and value[-1] not in '.!?}]">\n'
 
 
 def count_cache(step: Step, total: int = 0, is_left_out: bool = False) -> None:

@@ -2,13 +2,12 @@
 
 import re
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Final, TypeAlias
 
 from msgspec import Struct
 
 from steadyspan.dialects import history
-from steadyspan.dialects.history import Message
 from steadyspan.dialects.payload import parse
 from steadyspan.dialects.table import Field, Rule, Source, Table
 from steadyspan.inputs.raw import Events
@@ -95,16 +94,3 @@ def last_event(events: Events, wanted: str, key: str | None = None) -> Values:
         if name == wanted and (key is None or key in attributes):
             return attributes
     return {}
-
-
-def messages_at(source: Source, attributes: Values, events: Events, role: str) -> Iterator[Message]:
-    """The messages at a source, newest first. Bare text is one message in the given role."""
-    if source.layout == "events":
-        return history.from_events(events)
-    if source.layout == "flattened":
-        return history.from_flattened(attributes, source.key)
-    value = stored_at(source, attributes, events)
-    if source.layout == "json":
-        return (history.from_json if role == "user" else history.from_whole_json)(value, source.path)
-    content = history.blocks_or_text(history.follow(parse(value), source.path) if source.path else value)
-    return iter(() if content is None else [{"role": role, "content": content}])

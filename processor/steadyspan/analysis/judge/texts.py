@@ -11,11 +11,12 @@ from steadyspan.analysis import load
 from steadyspan.analysis.judge.cases import Case
 from steadyspan.analysis.traces import OnlyTraces
 from steadyspan.analysis.turns import Turn, turns
+from steadyspan.dialects.content import messages_at
 from steadyspan.dialects.history import Message
 from steadyspan.dialects.messages import REPLY, SYSTEM, TEXT_TYPES, USER, read_call, read_message, text_of
 from steadyspan.dialects.outcome_table import load_outcomes
 from steadyspan.dialects.payload import MALFORMED, Payloads, parse
-from steadyspan.dialects.plan import messages_at, value_at
+from steadyspan.dialects.plan import value_at
 from steadyspan.dialects.results import Envelopes
 from steadyspan.dialects.step import LENGTH_LIMIT, MODEL, TOOL, Record, Step
 from steadyspan.inputs.files import InputError, Inputs
