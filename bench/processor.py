@@ -3,48 +3,19 @@
 No span goes to an exporter.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
-from itertools import islice
 from pathlib import Path
 
-from msgspec.structs import replace
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
 from harness import Row, data_folder, race, show
+from recorded import Trace, read_traces, with_histories, without_content
 from steadyspan import StabilityProcessor
-from steadyspan.dialects.table import built_in
-from steadyspan.inputs.files import Inputs
 from steadyspan.inputs.raw import RawSpan
 
-RUNS_PER_FILE = 25
-CONTENT_FIELDS = ("input", "output", "arguments", "result")
-
-Trace = dict[int, RawSpan]  # By span id, in the order that they ended.
-
-
-def read_traces(files: Iterable[Path]) -> Iterator[Trace]:
-    for file in sorted(files):
-        traces = defaultdict(list)
-        with Inputs([file]) as inputs:
-            for span in inputs.spans():
-                traces[span.trace_id].append(span)
-        for spans in islice(traces.values(), RUNS_PER_FILE):
-            yield {span.span_id: span for span in sorted(spans, key=lambda span: span.end_ns)}
-
-
-def without_content(traces: list[Trace]) -> list[Trace]:
-    """As if content capture had been off."""
-    keys = {s.key for table in built_in() for field in CONTENT_FIELDS for s in table.sources(field)}
-    prefixes = tuple(key.partition("*")[0] for key in keys if "*" in key)
-
-    def strip(span: RawSpan) -> RawSpan:
-        kept = {k: v for k, v in span.attributes.items() if k not in keys and not k.startswith(prefixes)}
-        return replace(span, attributes=kept, events=[e for e in span.events if e[0] == "exception"])
-
-    return [{span_id: strip(span) for span_id, span in spans.items()} for spans in traces]
+RUNS_PER_FILE = 12
 
 
 def recorded_spans(provider: TracerProvider, traces: list[Trace]) -> Callable[[], None]:
@@ -97,11 +68,16 @@ def compare(name: str, work: Callable[[TracerProvider], Callable[[], None]], spa
 
 
 def rows(data: Path) -> Iterator[Row]:
-    for name, pattern in ("recorded runs", "runs/*.zst"), ("captures, every dialect", "captures/*/*.zst"):
-        whole = list(read_traces(data.glob(pattern)))
-        for content, traces in ("with content", whole), ("no content", without_content(whole)):
-            work = partial(recorded_spans, traces=traces)
-            yield compare(f"{name}, {content}", work, sum(map(len, traces)), rounds=5)
+    runs = read_traces([*data.glob("runs/*.zst"), *data.glob("recent/*.zst")], RUNS_PER_FILE)
+    captures = read_traces([*data.glob("captures/*/*.zst"), *data.glob("stacks/*/*.zst")])
+    for name, traces in {
+        "recorded runs, no content": without_content(runs),
+        "recorded runs, each turn's new messages": runs,
+        "recorded runs, whole histories": with_histories(runs),
+        "captures of every stack, no content": without_content(captures),
+        "captures of every stack, with content": captures,
+    }.items():
+        yield compare(name, partial(recorded_spans, traces=traces), sum(map(len, traces)), rounds=5)
     yield compare("span that is not GenAI", partial(other_spans, count=200), 200, rounds=151)
 
 
