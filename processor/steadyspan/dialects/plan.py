@@ -3,6 +3,8 @@
 import re
 import zlib
 from collections.abc import Callable, Mapping
+from functools import partial
+from operator import itemgetter
 from typing import Any, Final, TypeAlias
 
 from msgspec import Struct
@@ -19,10 +21,12 @@ Getter: TypeAlias = Callable[[Any], Any]  # From a Place to the value there.
 
 _KNOWN_WHILE_OPEN: Final = {"agent", "tool", "delegate", "mcp", "conversation"}  # So never in an event.
 _COUNTS: Final[list[Field]] = ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"]
-_NAMES: Final[list[Field]] = ["model", "provider", "response_id", "node", "parent_node"]
+_LABELS: Final[list[Field]] = ["agent", "tool", "delegate", "mcp", "model", "provider", "server"]
+_OF_TURN: Final = {"compacted", "request", "instructions", "finish_reason"}
+_OF_FAILURE: Final = {"cut", "error_type", "status"}
 
 
-class Plan(Struct):
+class Plan(Struct, eq=False):
     """All that a span's attribute keys decide. It lists only what such a span can have."""
 
     kind_keys: list[str]
@@ -31,8 +35,10 @@ class Plan(Struct):
     plain: bool  # Every place is a key, so the attributes' own `get` is a Getter.
     inputs: list[Source]
     outputs: list[Source]
-    counts: list[tuple[Field, Place]]  # These two go into a Step under their own names.
-    names: list[tuple[Field, Place]]
+    counts: list[tuple[Field, Place]]  # These go into a Step under their own names.
+    labels: Callable[[Values], Any]  # Gets the attributes that say what a span is and whose.
+    tells_of_turn: bool  # It has messages, or more on how a model call went.
+    tells_of_failure: bool  # Its attributes may show an error, or that its content was cut.
     instrumentor: int
 
 
@@ -58,27 +64,45 @@ def make_plan(table: Table, scope: str, present: frozenset[str], has_events: boo
         for field, sources in live.items()
         if sources
     }
-    plain = all(isinstance(place, str) for place in places.values())
-    counts, names = ([(f, places[f]) for f in fields if f in places] for fields in (_COUNTS, _NAMES))
     kind_keys = [key for key in table.kind_keys if key in present]
-    return Plan(kind_keys, rules, places, plain, inputs, outputs, counts, names, zlib.crc32(utf8(scope)))
+    tested = [rule.has for listed in rules.values() for rule, _ in listed if rule.equals]
+    labels = [key for key in (*kind_keys, *tested, *map(places.get, _LABELS)) if isinstance(key, str)]
+    return Plan(
+        kind_keys=kind_keys,
+        rules=rules,
+        places=places,
+        plain=all(isinstance(place, str) for place in places.values()),
+        inputs=inputs,
+        outputs=outputs,
+        counts=[(field, places[field]) for field in _COUNTS if field in places],
+        labels=itemgetter(*labels) if labels else lambda _: (),
+        tells_of_turn=bool(inputs or outputs or places.keys() & _OF_TURN),
+        tells_of_failure=bool(places.keys() & _OF_FAILURE),
+        instrumentor=zlib.crc32(utf8(scope)),
+    )
 
 
-def value_at(attributes: Values, events: Events, place: Place) -> Any:
+def getter(attributes: Values, events: Events) -> Getter:
+    """`value_at` for one span. Several fields may be paths into one value, which is parsed once."""
+    return partial(value_at, attributes, events, parsed={})
+
+
+def value_at(attributes: Values, events: Events, place: Place, parsed: dict[int, Any] | None = None) -> Any:
     """The value at a key, or at the first source that has one."""
     if isinstance(place, str):
         return attributes.get(place)
-    text = parsed = None
+    parsed = {} if parsed is None else parsed  # By the id of the attribute's value.
     for source in place:
         value = stored = stored_at(source, attributes, events)
         if stored is not None and (source.path or source.quoted):
-            if stored is not text:  # Several sources may be paths into one value.
-                text, parsed = stored, parse(stored)
-            value = history.follow(parsed, source.path) if source.path else parsed or stored
+            if id(stored) not in parsed:
+                parsed[id(stored)] = parse(stored)
+            whole = parsed[id(stored)]
+            value = history.follow(whole, source.path) if source.path else whole or stored
         if value is None:
             continue
         for other in source.plus:
-            more = history.follow(parsed, other) if source.path else attributes.get(other)
+            more = history.follow(whole, other) if source.path else attributes.get(other)
             value = value + more if type(value) is type(more) is int else value
         return value
     return None

@@ -2,20 +2,24 @@
 
 from copy import copy
 from functools import cache
-from typing import Final
+from typing import Any, Final
+
+from msgspec.structs import replace
 
 from steadyspan.dialects.dialect import Dialect
-from steadyspan.dialects.names import MAX_NAME
+from steadyspan.dialects.names import MAX_NAME, short_name
 from steadyspan.dialects.outcome import classifier
 from steadyspan.dialects.payload import MALFORMED, Payloads
-from steadyspan.dialects.plan import Plan, Values, make_plan
-from steadyspan.dialects.step import AGENT, OTHER, QUEUED, Record, Step
+from steadyspan.dialects.plan import Plan, Values, getter, make_plan, value_at
+from steadyspan.dialects.role import Role
+from steadyspan.dialects.step import AGENT, FAILURE, OTHER, QUEUED, Record, Step
 from steadyspan.dialects.table import Table, built_in, load
 from steadyspan.inputs.raw import RawSpan
 from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.settings import Settings
 
 _MAX_PLANS: Final = 1024
+_MAX_ROLES: Final = 1024
 _NO: Final = frozenset({"", "0", "false", "no"})
 
 
@@ -28,6 +32,7 @@ class Reader:
         self.classifier = classifier(settings.outcomes)
         self._failure_key = settings.failure_attribute
         self._plans: dict[tuple[str, frozenset[str], bool], tuple[Dialect, Plan]] = {}
+        self._roles: dict[tuple[Plan, str, str | None, object], Role] = {}
         tables = [dialect.table for dialect in self._own + self._shipped]
         sources = [source for table in tables for field in table.fields for source in table.sources(field)]
 
@@ -41,9 +46,9 @@ class Reader:
         """The step that an ended span records, or None if it is not a GenAI span. Never raises."""
         if self.markers.isdisjoint(span.attributes):
             return None
-        dialect, plan = self.plan(span.scope, span.attributes, bool(span.events))
         try:
-            return dialect.read(span, plan, self.classifier)
+            dialect, role = self._role(span, None)
+            return dialect.read(span, role, self.classifier)
         except MALFORMED as fault:
             raise_if_interrupt(fault)
             return Step(OTHER)
@@ -78,12 +83,33 @@ class Reader:
         flag = span.attributes.get(self._failure_key)
         return flag.strip().lower() not in _NO if isinstance(flag, str) else bool(flag)
 
-    def role(self, name: str, scope: str, attributes: Values, parent: str = "") -> Step | None:
-        """The kind and the names of a span that is still open, or None if it shows none."""
-        dialect, plan = self.plan(scope, attributes, False)
-        step = dialect.role(name, attributes, parent, plan)
+    def role(self, name: str, scope: str, attributes: dict[str, Any], parent: str = "") -> Step | None:
+        """The kind and the names of a span that is still open, or None if it shows none. Do not change it."""
+        role = self._role(RawSpan(name, scope, attributes), parent)[1]
+        step = Step(OTHER) if role.step.flags & FAILURE else role.step
+        if place := role.plan.places.get("conversation"):
+            step = replace(step, conversation=short_name(value_at(attributes, (), place)))
         # Some spans get their attributes only as they end. Until then, scope and names have to do.
         return None if step.kind == OTHER and self.markers.isdisjoint(attributes) else step
+
+    def _role(self, span: RawSpan, parent: str | None) -> tuple[Dialect, Role]:
+        attributes, has_events = span.attributes, bool(span.events)
+        shape = span.scope, self.keys.intersection(attributes), has_events
+        dialect, plan = self._plans.get(shape) or self.plan(span.scope, attributes, has_events)
+        key = plan, span.name, parent, plan.labels(attributes)
+        try:
+            role = self._roles.get(key)
+        except TypeError as error:  # A label from a file may be a list.
+            raise_if_interrupt(error)
+            role = None
+        if role is None:
+            role = dialect.roles.of(span.name, parent, plan, getter(attributes, span.events))
+            texts = span.name, parent or "", *(key[3] if type(key[3]) is tuple else key[3:])
+            if role.is_reusable and all(type(text) is str and len(text) <= MAX_NAME for text in texts):
+                if len(self._roles) >= _MAX_ROLES:
+                    self._roles = {}
+                self._roles[key] = role
+        return dialect, role
 
     def plan(self, scope: str, attributes: Values, has_events: bool) -> tuple[Dialect, Plan]:
         """How to read a span. Its scope and its keys decide that, so it is worked out once for each shape."""

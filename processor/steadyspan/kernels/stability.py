@@ -1,6 +1,7 @@
 """The stability kernel, which drives the other two over one agent's steps."""
 
 import re
+import struct
 import zlib
 from collections.abc import Container
 from functools import lru_cache, partial
@@ -51,6 +52,7 @@ SAW_TOKENS: Final[int] = lib.SS_SAW_TOKENS
 _UNLIMITED: Final = 2**63 - 1
 _AGENT, _TEAM = ffi.typeof("ss_agent *"), ffi.typeof("ss_team *")
 _MONITOR_BYTES: Final = ffi.sizeof("ss_agent") + 700  # With its Python objects.
+_read_progress = struct.Struct(f"{ffi.offsetof('ss_agent', 'progress')}x5I").unpack_from
 _MAX_TOOL_NAMES: Final = 128
 _WORD_IN_NAME: Final = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
@@ -256,8 +258,7 @@ class Monitor:
         return signals
 
     def progress(self) -> Progress:
-        counts = self._native.progress
-        return Progress(counts.results, counts.changes, counts.rewrites, counts.messages, counts.replies)
+        return tuple.__new__(Progress, _read_progress(ffi.buffer(self._native)))
 
     def hold(self, size: int) -> None:
         """Count bytes on the meter for as long as this monitor lives."""

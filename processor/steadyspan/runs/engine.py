@@ -63,42 +63,30 @@ class Engine(RunTable):
         return attributes
 
     def _step(self, node: Node, step: Step, end_ns: int) -> Attributes | None:
-        above, inner, flags = node.parent or node, node.inner, 0
-        if step.kind == TOOL:
-            if above.invocation is None and (outer := node.find_duplicate(step)):
-                outer.inner = merge(step, inner)
-                return None
-            if above is node and step.flags & MCP and not node.is_needed:
-                return None  # The server's side of a call that belongs to the client's run.
-            flags = DELEGATES if node.delegates else 0
-        if inner is not None and not is_same_call(inner, step):
-            inner = None
-        elif inner is not None and step.kind == TOOL:
-            node.step = step = merge(step, inner)
-            # The inner span has been counted only if it came before this one was known.
-            inner = inner if node.is_missing and inner.kind == TOOL else None
-        if step.kind == MODEL:
-            if node.start_ns < above.call_ended_ns and inner is None and above is not node:
-                inner = above.take_twin(step, node.start_ns)
-            elif inner is None and above.invocation is None:
-                # A framework may keep its own tree, so that the client's span lands further up.
-                holder = next((n for n in above.upwards() if node.start_ns < n.call_ended_ns), None)
-                inner = holder.take_twin(step, node.start_ns) if holder else None
-            above.call_ended_ns = end_ns
-            if step.model is None:  # Some stacks name the model only on the agent's span.
-                agents = (up.step for up in node.upwards() if up.step and up.step.kind == AGENT)
-                step.model = next((agent.model for agent in agents), None)
-        node.is_duplicate = inner is not None
-
+        above, inner = node.parent or node, None
         run, invocation = above.run, above.invocation
+        # Only a span with steps in it, the first under its parent, or one that overlaps, can be a duplicate.
+        if node.inner is not None or invocation is None or node.start_ns < above.call_ended_ns:
+            if step.kind == TOOL and _is_recorded_elsewhere(node, step):
+                return None
+            step, inner = _with_duplicate(node, step)
+            node.step, node.is_duplicate = step, inner is not None
+        if step.kind == MODEL and step.model is None:  # Some stacks name the model only on the agent's span.
+            agents = (up.step for up in node.upwards() if up.step and up.step.kind == AGENT)
+            step.model = next((agent.model for agent in agents), None)
         if not (run and invocation and invocation.sequence and step.agent in (None, invocation.agent)):
             run, invocation = self._find_invocation(node, step)
         self.touch(run)
-        if step.flags & OVERWRITTEN:
-            run.is_partial = True
-        if step.kind == MODEL or above.is_missing:
-            above.inner = step
 
+        flags = 0
+        if step.kind == MODEL:
+            above.inner, above.call_ended_ns = step, end_ns
+            if step.flags & OVERWRITTEN:
+                run.is_partial = True
+        else:
+            flags = DELEGATES if node.delegates else 0
+            if above.is_missing:
+                above.inner = step
         if inner is None:
             finding = run.take(invocation, step, node.span_id, node.start_ns, end_ns, flags, node.is_capped)
         elif added := additions(inner, step):
@@ -225,6 +213,34 @@ def present_trouble(invocation: Invocation, is_capped: bool = False) -> Finding 
     return (
         diagnose(sequence, is_capped or sequence.is_capped) if sequence and sequence.readings.state else None
     )
+
+
+def _is_recorded_elsewhere(node: Node, call: Step) -> bool:
+    """Whether a tool call counts on another span. One above it is given what this one has recorded."""
+    if (node.parent or node).invocation is None and (outer := node.find_duplicate(call)):
+        outer.inner = merge(call, node.inner)
+        return True
+    # The server's side of a call belongs to the client's run.
+    return node.parent is None and bool(call.flags & MCP) and not node.is_needed
+
+
+def _with_duplicate(node: Node, step: Step) -> tuple[Step, Step | None]:
+    """A step with what its duplicate span adds, and that span's step if it has been counted."""
+    above, inner = node.parent or node, node.inner
+    if inner is not None and is_same_call(inner, step):
+        if step.kind == MODEL:
+            return step, inner
+        # The inner span has been counted only if it came before this one was known.
+        return merge(step, inner), inner if node.is_missing and inner.kind == TOOL else None
+    if step.kind != MODEL:
+        return step, None
+    if above is not node and node.start_ns < above.call_ended_ns:
+        return step, above.take_twin(step, node.start_ns)
+    # A framework may keep its own tree, so that the client's span lands further up.
+    for holder in above.upwards() if above.invocation is None else ():
+        if node.start_ns < holder.call_ended_ns:
+            return step, holder.take_twin(step, node.start_ns)
+    return step, None
 
 
 def _is_new_request(step: Step, run: TracedRun) -> bool:

@@ -75,7 +75,8 @@ class RunTable:
                 (self.active, idle_seconds),
                 (self._background, min(NEW_JOB_NS / 1e9, idle_seconds)),
             )
-        self._is_limited, self._max_bytes = is_limited, settings.max_memory_mib << 20
+        self._max_runs = settings.max_runs if is_limited else math.inf
+        self._max_bytes = settings.max_memory_mib << 20 if is_limited else math.inf
 
     def __len__(self) -> int:
         """The runs in flight."""
@@ -95,13 +96,11 @@ class RunTable:
         if run not in active:
             if not self._unlist(run):
                 run.hold(_RUN_BYTES)
-            if self._is_limited and len(self) >= self.settings.max_runs:
+            if len(self) >= self._max_runs:
                 self._evict(next(iter(self._background or active)))
-        elif not self._is_limited:
-            return
         active[run] = self._clock()
         active.move_to_end(run)
-        while self._is_limited and self.meter.bytes > self._max_bytes:
+        while self.meter.bytes > self._max_bytes:
             if (oldest := next(iter(self._ended or self._background or active))) is run:
                 break
             self._evict(oldest)

@@ -35,9 +35,8 @@ class _LiveNode(Node):
         if self.span is None or (span := self.span()) is None:
             return self.step
         scope, parent = span._instrumentation_scope, self.parent.name if self.parent else ""
-        return self.hooks.engine.reader.role(
-            span._name, scope._name if scope else "", span._attributes._dict, parent
-        )
+        attributes = span._attributes._dict.copy()  # Another thread may be changing them.
+        return self.hooks.engine.reader.role(span._name, scope._name if scope else "", attributes, parent)
 
 
 class Hooks:

@@ -47,15 +47,16 @@ class SharedEngine:
         self, node: Node, span: RawSpan, end_ns: int, context: SpanContext, into: dict[str, Any]
     ) -> None:
         """Add the attributes for a span that is ending to `into`."""
-        node.step, failed, news = self.reader.read(span), self.reader.has_failed(span), None
+        reader, runs, news = self.reader, self.runs, None
+        node.step, failed = reader.read(span), reader.has_failed(span)
         if self.logs and (logs := self.logs.pop(node.span_id, None)):
             self._complete(node, logs)
         with self._metrics.lock:
-            if attributes := self.runs.judge(node, failed, end_ns):
-                into.update(attributes)
+            if attributes := runs.judge(node, failed, end_ns):
+                into |= attributes
                 if self._on_verdict is not None:
                     news = _news(node, attributes)
-        if self.runs.updates:
+        if runs.updates:
             self._report()
         if news is not None and self._on_verdict is not None:
             self._on_verdict(news, context)
