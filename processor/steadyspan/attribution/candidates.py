@@ -43,7 +43,7 @@ class RankedSuspect(NamedTuple):
 class Candidates:
     """The turns of a run that are likeliest to explain a failure. Nothing is kept until one has text."""
 
-    __slots__ = ("_agents", "_kernel", "_slots", "_tools", "_weights")
+    __slots__ = ("_agents", "_caller", "_kernel", "_slots", "_tools", "_weights")
     weights: ClassVar[Any] = kernel.new_weights(WEIGHTS)
 
     def __init__(self, slots: int = SLOTS) -> None:
@@ -51,6 +51,7 @@ class Candidates:
         self._kernel: Any = None
         self._agents: list[str | None] = []  # These two have an entry for each slot.
         self._tools: list[str | None] = []
+        self._caller: object = None  # Who made the last step, if it was a call, which need not be inferred.
 
     @classmethod
     def weigh(cls, weights: Mapping[str, float]) -> None:
@@ -59,24 +60,26 @@ class Candidates:
 
     def observe(self, step: Step, span_id: int, owner: int, agent: str | None, turn: int) -> int:
         """Take in a step, and return the bytes that this took. `owner` is its agent's span."""
-        is_model = step.kind == MODEL
-        has_text = step.output or step.result or step.error or step.user_input or step.arguments
-        if not (has_text or step.inferred_calls or (self._kernel and (step.flags or not is_model))):
+        if step.kind != MODEL:
+            if self._kernel is None and not (step.result or step.error or step.arguments):
+                return 0
+            grown = self._grow() if len(self._agents) < self._slots else 0
+            self._call(step, span_id, owner, agent, turn, 0)
+            self._caller = owner, agent
+            return grown
+        user_input, output = step.user_input or b"", step.output or b""
+        if not (output or user_input or step.error or step.inferred_calls or (step.flags and self._kernel)):
             return 0
         grown = self._grow() if len(self._agents) < self._slots else 0
-        if not is_model:
-            self._call(step, span_id, owner, agent, turn, 0)
-            return grown
-        for call in step.inferred_calls:
+        for call in step.inferred_calls if self._caller != (owner, agent) else ():
             self._call(call, span_id, owner, agent, turn, INFERRED_CALL)
-        user_input, output = step.user_input or b"", step.output or b""
         flags, fingerprint = (0, 0) if step.error is None else _failure(step)
         flags |= CUT_OFF if step.flags & LENGTH_LIMIT else 0
         slot = observe_turn(
             self._kernel, span_id, owner, _number(agent), turn, flags, fingerprint,
             user_input, len(user_input), output, len(output),
         )  # fmt: skip
-        self._agents[slot], self._tools[slot] = agent, None
+        self._agents[slot], self._tools[slot], self._caller = agent, None, None
         return grown
 
     def _grow(self) -> int:
