@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 from opentelemetry import trace
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import ConcurrentMultiSpanProcessor, SpanLimits, TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -207,6 +209,22 @@ def test_work_that_outlives_its_root_is_judged_and_expires():
     time.sleep(0.03)
     assert ours(app.spans[-1])["state"] == "stable"
     assert (app.processor.runs_in_flight, app.processor.evictions) == (0, 1)
+
+
+@pytest.mark.parametrize("conversation", [{}, {"gen_ai.conversation.id": "c"}], ids=["alone", "conversation"])
+def test_spans_that_are_made_after_their_root_has_ended_count_in_its_run(conversation):
+    reader = InMemoryMetricReader()
+    app = App(StabilityProcessor(meter_provider=MeterProvider([reader], shutdown_on_exit=False)))
+    with app.span(AGENT | conversation) as root:
+        app.step(chat())
+    for before in 20, 10:
+        late = app.tracer.start_span("chat", trace.set_span_in_context(root), attributes=chat(200))
+        late.end(root.end_time - before)
+    assert (app.processor.runs_in_flight, ours(app.spans[-1])["state"]) == (0, "stable")
+    app.processor.shutdown()
+    (scope,) = reader.get_metrics_data().resource_metrics[0].scope_metrics
+    totals = {metric.name: sum(point.value for point in metric.data.data_points) for metric in scope.metrics}
+    assert (totals["steadyspan.runs"], totals["steadyspan.tokens.input"]) == (1, 500)
 
 
 def test_a_busy_run_does_not_expire_however_long_since_the_last_sweep():

@@ -18,6 +18,7 @@ from steadyspan.dialects.step import (
 from steadyspan.kernels.stability import AMENDS, DELEGATES, SAW_TOKENS
 from steadyspan.patterns.diagnose import Finding, diagnose
 from steadyspan.runs.duplicates import additions, is_same_call, merge
+from steadyspan.runs.report import RunReport
 from steadyspan.runs.run import Invocation
 from steadyspan.runs.sequence import Sequence, task_of
 from steadyspan.runs.table import CONVERSATION_SECONDS, RunTable, TracedRun
@@ -63,7 +64,7 @@ class Engine(RunTable):
         return attributes
 
     def _step(self, node: Node, step: Step, end_ns: int) -> Attributes | None:
-        above, inner = node.parent or node, None
+        above, inner, amended = node.parent or node, None, None
         run, invocation = above.run, above.invocation
         # Only a span with steps in it, the first under its parent, or one that overlaps, can be a duplicate.
         if node.inner is not None or invocation is None or node.start_ns < above.call_ended_ns:
@@ -75,6 +76,7 @@ class Engine(RunTable):
             agents = (up.step for up in node.upwards() if up.step and up.step.kind == AGENT)
             step.model = next((agent.model for agent in agents), None)
         if not (run and invocation and invocation.sequence and step.agent in (None, invocation.agent)):
+            amended = _reopen(node.root(), end_ns)
             run, invocation = self._find_invocation(node, step)
         self.touch(run)
 
@@ -96,7 +98,10 @@ class Engine(RunTable):
         else:
             finding = present_trouble(invocation, node.is_capped)
         assert invocation.sequence
-        return {} if node.has_left else _step_attributes(step, invocation.sequence, finding)
+        attributes = {} if node.has_left else _step_attributes(step, invocation.sequence, finding)
+        if amended is not None:
+            self.end(run, amended.end_ns, amended.failed, is_bare=False)
+        return attributes
 
     def _find_invocation(self, node: Node, step: Step) -> tuple[TracedRun, Invocation]:
         """The run and the invocation of a step. Its parent remembers them for the next one."""
@@ -241,6 +246,15 @@ def _with_duplicate(node: Node, step: Step) -> tuple[Step, Step | None]:
         if node.start_ns < holder.call_ended_ns:
             return step, holder.take_twin(step, node.start_ns)
     return step, None
+
+
+def _reopen(root: Node, end_ns: int) -> RunReport | None:
+    """A span that is made after its call can miss its root. Its run takes it, and gives its last report."""
+    run = root.run
+    if run is None or not run.is_ended or run.root_id != root.span_id or end_ns > run.end_ns:
+        return None
+    run.is_ended, run.is_partial = False, True
+    return run.reported
 
 
 def _is_new_request(step: Step, run: TracedRun) -> bool:
