@@ -3,6 +3,7 @@
 import base64
 import inspect
 import json
+import random
 import re
 from itertools import combinations
 
@@ -206,6 +207,20 @@ def test_older_names_flattened_keys_and_events(read):
         inferred_calls=(ECHO,),
     )
     assert read(flattened) == read(usage, events=events) == read(usage | whole) == expected
+
+
+def test_a_span_is_read_the_same_whatever_was_read_before_it():
+    chance, keys = random.Random(1), ["gen_ai.agent.name", "gen_ai.tool.name", "gen_ai.request.model"]
+    values = ["a", "b", "b(1)", "b(2)", "embed", "", 1, 1.0, True, ["a"], "x" * 300]
+    kinds = ["chat", "execute_tool", "invoke_agent", "other"]
+    spans = []
+    for _ in range(1500):
+        attributes = {key: chance.choice(values) for key in keys if chance.random() < 0.5}
+        attributes["gen_ai.operation.name"] = chance.choice(kinds)
+        attributes["gen_ai.conversation.id"] = chance.choice("xyz")
+        spans.append(RawSpan(chance.choice(["span", "invoke_agent c", "execute_tool d"]), "app", attributes))
+    forwards, backwards = Reader(Settings()), Reader(Settings())
+    assert list(map(forwards.read, spans)) == list(map(backwards.read, spans[::-1]))[::-1]
 
 
 def test_flattened_messages_at_the_attribute_limit(read):
