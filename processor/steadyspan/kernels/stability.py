@@ -51,6 +51,7 @@ SAW_TOKENS: Final[int] = lib.SS_SAW_TOKENS
 
 _UNLIMITED: Final = 2**63 - 1
 _AGENT, _TEAM = ffi.typeof("ss_agent *"), ffi.typeof("ss_team *")
+_turn, _call = lib.ss_turn, lib.ss_call
 _MONITOR_BYTES: Final = ffi.sizeof("ss_agent") + 700  # With its Python objects.
 _read_progress = struct.Struct(f"{ffi.offsetof('ss_agent', 'progress')}x5I").unpack_from
 _MAX_TOOL_NAMES: Final = 128
@@ -242,7 +243,7 @@ class Monitor:
         output: Digest,
     ) -> int:
         """Take in a model call, and return its stall signals. 0 and b"" are unknown."""
-        signals: int = lib.ss_turn(
+        signals: int = _turn(
             self._native, span_id, input_tokens, output_tokens, flags,
             user_input, len(user_input), output, len(output),
         )  # fmt: skip
@@ -252,7 +253,7 @@ class Monitor:
         self, span_id: int, tool: int, flags: int, start: float, end: float, arguments: Digest, result: Digest
     ) -> int:
         """Take in a tool call, and return its stall signals. Times are in seconds, and b"" is unknown."""
-        signals: int = lib.ss_call(
+        signals: int = _call(
             self._native, span_id, tool, flags, start, end, arguments, len(arguments), result, len(result)
         )
         return signals

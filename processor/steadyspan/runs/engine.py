@@ -1,5 +1,7 @@
 """The engine: it finds each ended span's run and invocation, and says which attributes the span gets."""
 
+from typing import Final
+
 from steadyspan.dialects.step import (
     AGENT,
     CONTROL_FLOW,
@@ -26,6 +28,8 @@ from steadyspan.runs.totals import Totals
 from steadyspan.runs.tree import Node
 from steadyspan.verdict import STATES, Attributes, Suspect
 
+_CALLS: Final = MODEL, TOOL
+
 
 class Engine(RunTable):
     """Judges spans as they end, descendants first. For one thread at a time."""
@@ -38,7 +42,7 @@ class Engine(RunTable):
         elif step.flags & PRESUMED and (node.inner or node.delegates):  # It only sums up the calls in it.
             node.step = Step(OTHER, conversation=step.conversation)
             return self.judge(node, failed, end_ns)
-        elif step.kind in (MODEL, TOOL):
+        elif step.kind in _CALLS:
             attributes = self._step(node, step, end_ns)
             if parent is not None and not node.is_needed:
                 return attributes

@@ -18,7 +18,7 @@ _SIGNAL_NAMES: Final = ("tokens", "tools", "content", "partial")
 _SIGNALS: Final = [tuple(n for bit, n in enumerate(_SIGNAL_NAMES) if bits >> bit & 1) for bits in range(16)]
 
 
-class Totals(Struct, eq=False):
+class Totals(Struct, eq=False, gc=False):
     """What an invocation or a whole run has come to so far."""
 
     turns: int = 0
