@@ -11,7 +11,7 @@ from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider
 
 from harness import Row, data_folder, race, show
-from recorded import Trace, read_traces, with_histories, without_content
+from recorded import Trace, read_traces, with_histories, without_content, without_genai
 from steadyspan import StabilityProcessor
 from steadyspan.inputs.raw import RawSpan
 
@@ -76,9 +76,9 @@ def rows(data: Path) -> Iterator[Row]:
         "recorded runs, whole histories": with_histories(runs),
         "captures of every stack, no content": without_content(captures),
         "captures of every stack, with content": captures,
+        "their spans that are not GenAI": without_genai(captures),
     }.items():
         yield compare(name, partial(recorded_spans, traces=traces), sum(map(len, traces)), rounds=5)
-    yield compare("span that is not GenAI", partial(other_spans, count=200), 200, rounds=151)
 
 
 if __name__ == "__main__":

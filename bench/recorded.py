@@ -9,6 +9,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from steadyspan import Settings
+from steadyspan.dialects.reader import Reader
 from steadyspan.dialects.table import built_in
 from steadyspan.inputs.files import Inputs
 from steadyspan.inputs.raw import RawSpan
@@ -46,6 +48,21 @@ def without_content(traces: list[Trace]) -> list[Trace]:
         return replace(span, attributes=kept, events=[e for e in span.events if e[0] == "exception"])
 
     return [{span_id: strip(span) for span_id, span in spans.items()} for spans in traces]
+
+
+def without_genai(traces: list[Trace]) -> list[Trace]:
+    """The HTTP, queue and other spans among them, each under the nearest of those above it."""
+    markers = Reader(Settings()).markers
+
+    def others(spans: Trace) -> Iterator[RawSpan]:
+        for span in spans.values():
+            if markers.isdisjoint(span.attributes):
+                above = spans.get(span.parent_id)
+                while above and not markers.isdisjoint(above.attributes):
+                    above = spans.get(above.parent_id)
+                yield replace(span, parent_id=above.span_id if above else 0)
+
+    return [{span.span_id: span for span in others(spans)} for spans in traces]
 
 
 def with_histories(traces: list[Trace]) -> list[Trace]:
