@@ -176,6 +176,12 @@ static void read_output(ss_candidates *run, ss_candidate *candidate, const ss_di
     }
 }
 
+void ss_observe_prompt(ss_candidates *run, const char *prompt, size_t prompt_length) {
+    ss_digest text;
+    uint64_t unused[COUNT(run->last_turn)] = {0}; /* A reply need not take up its prompt. */
+    if (ss_load_digest(prompt, prompt_length, &text)) ss_read_source(run, &text, unused, run->turns + 1);
+}
+
 uint32_t ss_observe_turn(ss_candidates *run, uint64_t span_id, uint64_t agent_span, uint32_t agent,
                          uint32_t turn, unsigned flags, uint32_t fingerprint, const char *user_input,
                          size_t user_input_length, const char *output, size_t output_length) {

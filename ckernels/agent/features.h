@@ -9,6 +9,9 @@
 #define SS_OUTAGE 4 /* It failed, and the other side is at fault. */
 #define SS_MISUSE 8 /* It failed, and the caller is. */
 
+/* Take in a system prompt, which is a source for the turns after it. */
+void ss_observe_prompt(ss_candidates *run, const char *prompt, size_t prompt_length);
+
 /* Take in a model call, and return its slot. Digests of length 0 are unknown.
    `fingerprint` is that of its error, and 0 if it did not fail. */
 uint32_t ss_observe_turn(ss_candidates *run, uint64_t span_id, uint64_t agent_span, uint32_t agent,

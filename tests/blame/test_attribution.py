@@ -154,6 +154,23 @@ def suspect_of(attributes):
     return {key.removeprefix("suspect."): value for key, value in attributes.items() if "suspect." in key}
 
 
+@pytest.mark.parametrize("place", ["message", "attribute"])
+@pytest.mark.parametrize(("credit", "is_invented"), [(7731, False), (2204, True)])
+def test_a_value_from_the_system_prompt_is_no_hallucination(place, credit, is_invented):
+    script, prompt = Script(), f"You are a clerk.\n{credit} dollars is the customer's credit."
+    with script.span("invoke_agent clerk", {"gen_ai.operation.name": "invoke_agent"}, **FAILED) as span:
+        agent = Agent(script, TASK, span, window=4, system=prompt if place == "message" else None)
+        given = {"gen_ai.system_instructions": json.dumps([{"type": "text", "content": prompt}])}
+        agent.call(
+            "get_order",
+            {"order": 48213},
+            "It has a price of 1250.",
+            attributes=given if place == "attribute" else None,
+        )
+        invents_a_value(agent)
+    assert (script.run["suspect.error_type"] == "reasoning.hallucination") == is_invented
+
+
 @pytest.mark.parametrize("before", [0, 70])
 @pytest.mark.parametrize("fault", FAULTS)
 def test_the_process_and_the_files_name_the_step_and_the_type(fault, before, tmp_path):

@@ -30,6 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         const size_t error = choices & 2 ? used : 0, first = choices & 4 ? used : 0,
                      last = choices & 8 ? used : 0;
         const unsigned agent = choices >> 4 & 1, flags = choices >> 5 & 3;
+        ss_observe_prompt(run, stored, error);
         const int slot = choices & 1
                              ? ss_observe_call(run, at, 1, agent, (uint32_t)turn, length % 3, flags,
                                                choices & 2, stored, error, stored, first, stored, last)

@@ -15,6 +15,7 @@ from steadyspan.kernels.candidates import (
     OUTAGE,
     Candidate,
     observe_call,
+    observe_prompt,
     observe_turn,
 )
 from steadyspan.kernels.text import utf8
@@ -73,6 +74,8 @@ class Candidates:
         grown = self._grow() if len(self._agents) < self._slots else 0
         for call in step.inferred_calls if self._caller != (owner, agent) else ():
             self._call(call, span_id, owner, agent, turn, INFERRED_CALL)
+        if step.prompt:
+            observe_prompt(self._kernel, step.prompt, len(step.prompt))
         flags, fingerprint = (0, 0) if step.error is None else _failure(step)
         flags |= CUT_OFF if step.flags & LENGTH_LIMIT else 0
         slot = observe_turn(

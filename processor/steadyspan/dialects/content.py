@@ -65,7 +65,7 @@ class Content:
                 if source.layout == "json" and stored_at(source, attributes, events) is not None:
                     step.flags |= CUT
         if "instructions" in at and not step.flags & FOLLOW_UP:
-            step.instructions = zlib.crc32(utf8(str(get(at["instructions"]))), step.instructions)
+            self._read_prompt(step, get(at["instructions"]))
         reasons = None
         for source in plan.outputs:
             try:
@@ -85,7 +85,7 @@ class Content:
     def _read_input(self, step: Step, tail: Tail, classifier: Classifier) -> None:
         step.user_input = tail.user_input
         if tail.instructions and not tail.follow_up:
-            step.instructions = zlib.crc32(utf8(str(tail.instructions)))
+            self._read_prompt(step, tail.instructions)
         if tail.note:
             step.complaint = classifier.complaint(tail.note)
         if tail.follow_up or tail.results:
@@ -96,6 +96,11 @@ class Content:
             step.inferred_calls = tuple(
                 [self._inferred_call(classifier, step.agent, exchange) for exchange in tail.exchanges()]
             )
+
+    def _read_prompt(self, step: Step, prompt: Any) -> None:
+        step.instructions = zlib.crc32(utf8(str(prompt)), step.instructions)
+        if step.user_input and (text := self.payloads.open(prompt)[0]):
+            step.prompt = self.payloads.digest(text)
 
     def _named_call(self, name: Any) -> Step:
         call = Step(TOOL, tool=function_name(name))

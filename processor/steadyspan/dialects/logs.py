@@ -183,6 +183,7 @@ def _read_messages(
             user_input=step.user_input or before.user_input,
             complaint=before.complaint or step.complaint,
             instructions=before.instructions or step.instructions,
+            prompt=before.prompt or step.prompt,
         )
     elif not choices:
         awaited = [

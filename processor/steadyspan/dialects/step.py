@@ -75,6 +75,7 @@ class Step(Struct, gc=False, array_like=True, omit_defaults=True):
     call_id: int = 0  # A hash of the id that joins one of those to an inferred call that has no name.
     instrumentor: int = 0  # For a model call, a hash of its instrumentation scope.
     request: int = 0  # For a model call, a hash of the id of the user's request that it serves.
+    prompt: Digest | None = None  # The system prompt, if the input holds a user message and no reply yet.
 
     def has_failed(self) -> bool:
         """A step from the state file of an earlier release has no outcome, but only its error."""

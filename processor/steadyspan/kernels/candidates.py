@@ -21,6 +21,7 @@ INFERRED_CALL: Final[int] = lib.SS_INFERRED_CALL
 
 _CANDIDATES = ffi.typeof("ss_candidates *")
 
+observe_prompt = lib.ss_observe_prompt
 observe_turn = lib.ss_observe_turn
 observe_call = lib.ss_observe_call
 

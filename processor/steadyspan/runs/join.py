@@ -15,7 +15,7 @@ Contents: TypeAlias = dict[Key, Content]  # Those of one owner.
 
 LAG_NS: Final = 20_000_000  # A reply's record is written as its call ends, or at most this much later.
 
-_INPUT: Final = ("user_input", "inferred_calls", "complaint", "instructions")
+_INPUT: Final = ("user_input", "inferred_calls", "complaint", "instructions", "prompt")
 _USAGE: Final = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
 
 
