@@ -8,7 +8,7 @@ from steadyspan.dialects.commands import Command
 from steadyspan.dialects.fingerprint import Masks, without_arguments
 from steadyspan.dialects.outcome_table import Cause, CauseRule, OutcomeTable, Rule, expressions
 from steadyspan.dialects.results import ends
-from steadyspan.dialects.searching import Lines, compiled, remembered
+from steadyspan.dialects.searching import Lines, Patterns, either
 
 _MAX_MESSAGE: Final = 300
 _MAX_LINE: Final = 600
@@ -44,38 +44,42 @@ class Failure(NamedTuple):
     is_generic: bool  # The message cannot tell this failure from another.
 
 
-class Openings:
-    """Rules for the start of a text, compiled."""
+class Openings(Patterns):
+    """Rules for the start of a text."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules = [(rule, re.compile(rule.tools, re.IGNORECASE), compiled(rule.match)) for rule in rules]
+        super().__init__([either(rule.match) for rule in rules])
+        self._rules = rules
 
-    def at_start(self, tool: str, text: str) -> Iterator[Rule]:
-        return (rule for rule, tools, start in self._rules if start.match(text) and tools.search(tool))
+    def at_start(self, tool: str, text: str, end: int) -> list[Rule]:
+        """The rules that match, if the text is cut at `end`."""
+        found = []
+        for number, pattern in self.marked(self.marks_at_start(text)):
+            if pattern.match(text, 0, end) and _is_for(rule := self._rules[number], tool):
+                found.append(rule)
+        return found
 
 
 class Rules:
-    """Rules for the lines of a text, compiled."""
+    """Rules for the lines of a text."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules = [(rule, re.compile(rule.tools, re.IGNORECASE), Lines(rule.match)) for rule in rules]
-        self._words = tuple({word for rule in rules for word in rule.needs or ("",)})
+        self._rules, self._lines = rules, Lines([rule.match for rule in rules])
 
-    def anywhere(self, tool: str, text: str) -> Iterator[tuple[Rule, list[re.Match[str]]]]:
-        """The rules that match in a text, with their matches."""
-        lower = text.lower()
-        if words := set(filter(lower.__contains__, self._words)):
-            for rule, tools, lines in self._rules:
-                is_worth_it = not words.isdisjoint(rule.needs or ("",)) and tools.search(tool)
-                if is_worth_it and (found := lines.find(text)):
-                    yield rule, found
+    def anywhere(self, tool: str, text: str) -> Iterator[tuple[Rule, re.Match[str]]]:
+        """The rules that match in a text, each with its first match, or its last if it has `within`."""
+        for number, matches in self._lines.find(text):
+            rule = self._rules[number]
+            found = next(matches, None)
+            if found and _is_for(rule, tool) and _has_needs(rule, found):
+                yield rule, found if rule.within is None else [found, *matches][-1]
 
 
 class Causes:
     """Finds a message's cause."""
 
     def __init__(self, rules: Sequence[CauseRule]) -> None:
-        self._rules = [(rule, cause_pattern(rule)) for rule in rules]
+        self._rules, self._patterns = rules, Patterns([cause_expression(rule) for rule in rules])
 
     def find(self, message: str, is_own_code: bool = False) -> Cause | None:
         lower = message[:_MAX_LINE].lower().replace("\u2019", "'")
@@ -90,30 +94,32 @@ class Causes:
         return cause if cause or is_own_code or nameless == lower else self._first(lower, False)
 
     def _first(self, lower: str, is_own_code: bool) -> Cause | None:
-        for rule, pattern in self._rules:
-            if not (is_own_code and rule.vague) and pattern.search(lower):
-                return rule.cause
-        return None
+        first = len(rules := self._rules)
+        for place, marks in self._patterns.hits(lower):
+            for number, pattern in self._patterns.marked(marks):
+                if number < first and not (is_own_code and rules[number].vague) and pattern.match(lower, place):
+                    first = number
+        return rules[first].cause if first < len(rules) else None
 
 
 class Explainer:
     """It keeps no text, so threads can share it."""
 
     def __init__(self, table: OutcomeTable) -> None:
-        self.lines = Rules(table.lines)
+        self._lines = Rules([rule for rule in table.lines if rule.outcome == "failed"])
         self._stated = Openings([rule for rule in table.openings if rule.cause])
-        self._details = Lines(expressions(table.details))
-        self._cause = remembered(Causes(table.causes).find)
+        self._details = Lines([expressions(table.details)])
+        self._cause = Causes(table.causes).find
         self._masks = Masks(table.masks)
         self._check_masks = Masks([mask for mask in table.masks if not mask.is_value])
         self._running_programs = frozenset(table.running_programs)
         self._utility_programs = frozenset(table.utility_programs)
-        self._is_generic = compiled(expressions(table.generic)).fullmatch
+        self._is_generic = Patterns([rf"(?:{either(expressions(table.generic))})\Z"]).is_whole
 
     def explain(self, tool: str, output: str, arguments: Any, is_command: bool, hint: str = "") -> Failure:
         """`hint` is what else may show the cause, such as the error's type or the exit code."""
         text = ends(output).lstrip()
-        stated = next((rule.cause for rule in self._stated.at_start(tool, text)), None)
+        stated = rules[0].cause if (rules := self._stated.at_start(tool, text, len(text))) else None
         if not stated:
             if failure := self._reported(tool, text, arguments, is_command):
                 return failure
@@ -129,10 +135,8 @@ class Explainer:
 
     def _reported(self, tool: str, text: str, arguments: Any, is_command: bool) -> Failure | None:
         """The failure in the first kind of line that a rule knows."""
-        for rule, found in self.lines.anywhere(tool, text):
-            if rule.outcome != "failed":
-                continue
-            line = _message(found[0] if rule.within is None else found[-1])
+        for rule, found in self._lines.anywhere(tool, text):
+            line = _message(found)
             if rule.message == "details":
                 return self._failure(rule.cause or "check_failed", self._how_it_failed(text))
             if rule.message == "match":
@@ -173,17 +177,28 @@ class Explainer:
 
     def _how_it_failed(self, text: str) -> str:
         """Which checks failed and how, in no order, as tests may run side by side."""
-        lines = [found[0] for found in self._details.find(text)] or text.splitlines()[-5:]
+        lines = [found[0] for _, matches in self._details.find(text) for found in matches]
+        lines = lines or text.splitlines()[-5:]
         masked = {self._check_masks.apply(line[:_MAX_MESSAGE]) for line in lines[: 5 * _MAX_DETAILS]}
         return "\n".join(sorted(masked - {""})[:_MAX_DETAILS])
 
     def _failure(self, cause: str, message: str) -> Failure:
         message = message if "\n" in message else message[:_MAX_MESSAGE]
-        return Failure(cause, message, not message or bool(self._is_generic(message)))
+        return Failure(cause, message, not message or self._is_generic(message))
 
 
-def cause_pattern(rule: CauseRule) -> re.Pattern[str]:
-    return compiled([*rule.match, *(re.escape(phrase.lower()) for phrase in rule.phrases)])
+def cause_expression(rule: CauseRule) -> str:
+    return either([*rule.match, *(re.escape(phrase.lower()) for phrase in rule.phrases)])
+
+
+def _is_for(rule: Rule, tool: str) -> bool:
+    return not rule.tools or re.search(rule.tools, tool, re.IGNORECASE) is not None
+
+
+def _has_needs(rule: Rule, found: re.Match[str]) -> bool:
+    """The match itself is tried first, as it is short and nearly always has the word."""
+    texts = map(str.lower, (found[0], found.string))
+    return not rule.needs or any(any(map(text.__contains__, rule.needs)) for text in texts)
 
 
 def _message(found: re.Match[str]) -> str:

@@ -6,8 +6,8 @@ from hashlib import blake2b
 from itertools import islice
 from typing import Any, Final
 
-from steadyspan.dialects.outcome_table import Mask, load_outcomes
-from steadyspan.dialects.searching import remembered
+from steadyspan.dialects.outcome_table import Mask
+from steadyspan.dialects.searching import Patterns, either
 from steadyspan.kernels.text import utf8
 
 _MAX_ARGUMENTS: Final = 64
@@ -15,32 +15,26 @@ _MAX_SEARCHED: Final = 4000
 _WORD = re.compile(r"\w+")
 # Which kind of part stood in a place, and how many of them, is not part of the error.
 _MASKED = re.compile(r"<\w+>(?:[\s,;:=#./-]{0,3}<\w+>)*+")
-# No shipped mask starts inside a word, or at a plain word. That rules out most places in one step.
-_NOT_PROSE: Final = r"(?!(?<=[A-Za-z])[A-Za-z ]|[A-Za-z]++ \D)"
 
 
 class Masks:
     """Named patterns, applied in one pass."""
 
     def __init__(self, masks: Sequence[Mask]) -> None:
-        self._names = {f"mask{number}": f"<{mask.name}>" for number, mask in enumerate(masks)}
-        groups = [
-            f"(?P<{key}>{'|'.join(m.match) or '(?!)'})" for key, m in zip(self._names, masks, strict=True)
-        ]
-        shipped = load_outcomes(()).masks
-        own = max((number for number, mask in enumerate(masks, 1) if mask not in shipped), default=0)
-        self._pattern = re.compile(
-            "|".join([*groups[:own], f"{_NOT_PROSE}(?:{'|'.join(groups[own:]) or '(?!)'})"])
-        )
-        self._places = remembered(self._find)
+        self._names = [f"<{mask.name}>" for mask in masks]
+        self._patterns = Patterns([either(mask.match) for mask in masks], re.NOFLAG)
 
     def apply(self, text: str) -> str:
-        for start, end, name in reversed(self._places(text)):
-            text = text[:start] + name + text[end:]
-        return " ".join(text.split())
-
-    def _find(self, text: str) -> list[tuple[int, int, str]]:
-        return [(*found.span(), self._names[found.lastgroup or ""]) for found in self._pattern.finditer(text)]
+        masked, end = "", 0
+        for place, marks in self._patterns.hits(text):
+            if place >= end:
+                for number, pattern in self._patterns.marked(marks):
+                    if found := pattern.match(text, place):
+                        masked += text[end:place] + self._names[number]
+                        end = found.end()
+                        if end > place:
+                            break
+        return " ".join((masked + text[end:]).split())
 
 
 def without_arguments(text: str, arguments: Any, words: bool = True) -> str:

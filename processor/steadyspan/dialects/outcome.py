@@ -11,7 +11,7 @@ from steadyspan.dialects.fingerprint import fingerprint, is_echo, without_argume
 from steadyspan.dialects.outcome_table import OutcomeTable, Rule, expressions, load_outcomes
 from steadyspan.dialects.payload import Payload
 from steadyspan.dialects.results import HEAD, Envelopes, ends
-from steadyspan.dialects.searching import compiled
+from steadyspan.dialects.searching import Patterns, compiled, either
 from steadyspan.dialects.step import FAILED, GENERIC_ERROR, NO_OUTPUT, OK, PENDING, UNKNOWN, Step
 
 _OUTCOMES: Final = {"ok": OK, "failed": FAILED, "pending": PENDING}
@@ -35,11 +35,12 @@ class Classifier:
     def __init__(self, table: OutcomeTable) -> None:
         self._envelopes, self._explainer = Envelopes(table), Explainer(table)
         self._openings, self._complaints = Openings(table.openings), Openings(table.complaints)
-        self._certain_lines = Rules([rule for rule in table.lines if rule.certain])
+        self._lines = Rules(table.lines)
         self._unfailed_lines = Rules([rule for rule in table.lines if rule.outcome != "failed"])
-        self._may_open = compiled(expressions(table.openings)).match
+        # Without an exit code to explain, a row that says "pending" may be any record's status.
+        self._reports = Rules([rule for rule in table.lines if rule.outcome != "pending" or rule.certain])
         phrases = [phrase.lower() for rule in table.causes for phrase in rule.phrases]
-        self._phrase = compiled([re.escape(phrase) for phrase in phrases]).search
+        self._phrase = Patterns([either(map(re.escape, phrases))]).search
         self._phrase_starts = frozenset(phrase.partition(" ")[0] for phrase in phrases)
         self._reading_programs = frozenset(table.reading_programs + table.searching_programs)
         self._searching_programs = frozenset(table.searching_programs)
@@ -76,7 +77,8 @@ class Classifier:
 
         if code is not None and len(output) < _LEAST_OUTPUT:
             step.flags |= NO_OUTPUT
-        opening = self._opening(tool, output, arguments, kind) if self._may_open(output, 0, HEAD) else None
+        openings = self._openings.at_start(tool, output, HEAD)
+        opening = self._opening(openings, output, arguments, kind) if openings else None
         if opening and opening.outcome != "failed":
             step.outcome = _OUTCOMES[opening.outcome]
         elif stated:
@@ -103,11 +105,11 @@ class Classifier:
     def complaint(self, text: str) -> tuple[str, int] | None:
         """The cause and the fingerprint, if a user message reads as a validator's or a harness's error."""
         start = text[:_SHORT].lstrip()
-        if (rule := next(self._complaints.at_start("", start), None)) is None:
+        if not (rules := self._complaints.at_start("", start, _SHORT)):
             return None
         output, code = self._envelopes.strip(text.lstrip())
         failure = self._explainer.explain("", output, None, code is not None)
-        cause = rule.cause or failure.cause
+        cause = rules[0].cause or failure.cause
         found = fingerprint(None, cause, failure.message)
         if self._messages is not None:
             self._messages[found] = failure.message
@@ -125,9 +127,10 @@ class Classifier:
         words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", tool).lower()
         return next((kind for kind, pattern in self._kinds.items() if pattern.search(words)), _ORDINARY)
 
-    def _opening(self, tool: str, output: str, arguments: Any, kind: int) -> Rule | None:
+    def _opening(self, rules: list[Rule], output: str, arguments: Any, kind: int) -> Rule | None:
         """The rule for how the output starts, unless that is only what the tool read or was told to say."""
-        rules = list(self._openings.at_start(tool, output[:HEAD]))
+        if rules[0].certain:
+            return rules[0]
         if len(output) <= _SHORT:
             is_quoted = is_echo(output, arguments)
         else:
@@ -149,7 +152,7 @@ class Classifier:
             is_harmless = not text and bool(kind == _READING or searches(command.last_pipeline()))
         if not (is_harmless or any(self._unfailed_lines.anywhere(tool, text))):
             return FAILED
-        report = next((rule for rule, _ in self._explainer.lines.anywhere(tool, text)), None)
+        report = next((rule for rule, _ in self._lines.anywhere(tool, text)), None)
         if report and report.outcome != "failed":
             return _OUTCOMES[report.outcome]
         shown = opening or report
@@ -163,18 +166,16 @@ class Classifier:
         is_command = kind in (_COMMAND, _WAITING) or code is not None
         if not is_command and (kind == _READING or output.find('  File "', -_SCANNED_TAIL) < 0):
             return OK
-        if not output:
-            return OK
-        command = Command(arguments)
-        only_reads = command.only_runs(self._reading_programs)
-        if only_reads and (len(output) > _SHORT or ": " not in output or not command.complains_in(output)):
-            return OK
         text = ends(output, _SCANNED_HEAD, _SCANNED_TAIL)
-        rules = self._explainer.lines if code is None or command.hides_exit_code() else self._certain_lines
-        for rule, found in rules.anywhere(tool, text):
-            if rule.outcome == "pending" and not rule.certain:
-                continue  # Without an exit code to explain, it may be any record's status.
-            if rule.within is None or text.count("\n", found[-1].end()) <= rule.within:
+        command = None
+        for rule, found in self._reports.anywhere(tool, text) if output else ():
+            if rule.within is not None and text.count("\n", found.end()) > rule.within:
+                continue
+            command = command or Command(arguments)
+            if rule.certain or code is None or command.hides_exit_code():
+                is_read = command.only_runs(self._reading_programs)
+                if is_read and (len(output) > _SHORT or not command.complains_in(output)):
+                    return OK
                 return _OUTCOMES[rule.outcome]
         return OK
 

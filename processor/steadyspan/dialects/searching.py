@@ -1,44 +1,77 @@
-"""Ways to search less, as `re` tries every expression at every place in a text."""
+"""Searches with many expressions. `re` would try each at every place, so a sieve says where to try which."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Final, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
-_MAX_REMEMBERED: Final = 128
-_Answer = TypeVar("_Answer")
-
-
-class Lines:
-    """Expressions that are tried at the start of each line. One without `^` may skip a part of the line."""
-
-    def __init__(self, expressions: Sequence[str]) -> None:
-        self._first = compiled([one if one.startswith("^") else f".*?(?:{one})" for one in expressions])
-        self._next = compiled([rf"\n(?:{self._first.pattern})"])  # `re` can skip to this, but not to a `^`.
-
-    def find(self, text: str) -> list[re.Match[str]]:
-        match, next_line = self._first.match, self._next.search
-        matches = [first] if (first := match(text)) else []
-        start = max(first.end() - 1, 0) if first else 0
-        while (line := next_line(text, start)) and (found := match(text, line.start() + 1)):
-            matches.append(found)
-            start = max(found.end() - 1, found.start())
-        return matches
+from steadyspan.kernels.automaton import MARKS
+from steadyspan.kernels.sieve import Sieve
 
 
-def compiled(expressions: Sequence[str]) -> re.Pattern[str]:
-    """One expression that matches what any of these does. `^` and `$` are the ends of a line."""
-    return re.compile("|".join(expressions) or "(?!)", re.MULTILINE)
+class Patterns(Sieve):
+    """Numbered expressions. Each is compiled when a text first comes close to it, and most never are."""
+
+    def __init__(self, expressions: Sequence[str], flags: int = re.MULTILINE) -> None:
+        super().__init__(expressions, flags)
+        self.marked = lru_cache(256)(self._marked)
+
+    def _marked(self, marks: int) -> list[tuple[int, re.Pattern[str]]]:
+        numbers = range(len(self.expressions))
+        return [(number, self._compiled(number)) for number in numbers if marks >> number % MARKS & 1]
+
+    def _compiled(self, number: int) -> re.Pattern[str]:
+        return re.compile(self.expressions[number], self.flags)
+
+    def search(self, text: str) -> re.Match[str] | None:
+        """The first match of any."""
+        for place, marks in self.hits(text):
+            for _, pattern in self.marked(marks):
+                if found := pattern.match(text, place):
+                    return found
+        return None
+
+    def is_whole(self, text: str) -> bool:
+        """Whether one matches the whole text."""
+        marks = self.marks_at_start(text)
+        return marks != 0 and any(pattern.fullmatch(text) for _, pattern in self.marked(marks))
 
 
-def remembered(search: Callable[..., _Answer]) -> Callable[..., _Answer]:
-    """Errors repeat. Unlike `lru_cache`, this keeps only a hash of the arguments, which are users' text."""
-    answers: dict[int, tuple[_Answer]] = {}
+class Lines(Patterns):
+    """Groups of expressions that are tried at the start of each line. One without `^` may skip a part of it."""
 
-    def recall(*arguments: object) -> _Answer:
-        if (known := answers.get(key := hash(arguments))) is None:
-            if len(answers) >= _MAX_REMEMBERED:
-                answers.clear()
-            known = answers[key] = (search(*arguments),)
-        return known[0]
+    def __init__(self, groups: Sequence[Sequence[str]]) -> None:
+        self._groups = groups
+        super().__init__([either(f"^(?:{one})" if one[0] == "^" else one for one in group) for group in groups])
 
-    return recall
+    def _compiled(self, number: int) -> re.Pattern[str]:
+        return compiled(one if one[0] == "^" else f".*?(?:{one})" for one in self._groups[number])
+
+    def find(self, text: str) -> Iterator[tuple[int, Iterator[re.Match[str]]]]:
+        """The number of each group that may match, in order, and its matches."""
+        hits, all_marks = list(self.hits(text)), 0
+        for _, marks in hits:
+            all_marks |= marks
+        for number, pattern in self.marked(all_marks):
+            yield number, _matches(pattern, 1 << number % MARKS, text, hits)
+
+
+def _matches(
+    pattern: re.Pattern[str], mark: int, text: str, hits: list[tuple[int, int]]
+) -> Iterator[re.Match[str]]:
+    free = 0  # Lines that start before this have been tried, or are part of a match.
+    for place, marks in hits:
+        if marks & mark and (start := text.rfind("\n", 0, place) + 1) >= free:
+            free = start + 1
+            if found := pattern.match(text, start):
+                free = max(free, found.end())
+                yield found
+
+
+def either(expressions: Iterable[str]) -> str:
+    """One expression that matches what any of these does."""
+    return "|".join(expressions) or "(?!)"
+
+
+def compiled(expressions: Iterable[str]) -> re.Pattern[str]:
+    """The same, in which `^` and `$` are the ends of a line."""
+    return re.compile(either(expressions), re.MULTILINE)

@@ -1,0 +1,171 @@
+/* A deterministic automaton that is built as texts need it. Each state is a set of nodes. */
+#include "text/sieve.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+
+#include "hash_inline.h"
+
+enum {
+    MAX_STATES = 4096,
+    BUCKETS = 2 * MAX_STATES,
+    MAX_MEMBERS = 1 << 17, /* Of all states together, besides room for the largest. */
+    REACH = 1024,          /* An expression that is undecided after so many characters may match. */
+};
+/* States that are always there. ANY stands in for one that there is no room for. */
+enum { UNKNOWN, DEAD, ANY, ROOT };
+
+typedef struct {
+    uint32_t first, count; /* Its members, which are the nodes that wait for a symbol. */
+    uint32_t matched, undecided; /* Marks. */
+} state;
+
+struct ss_sieve {
+    ss_node *nodes;
+    uint8_t *sets;
+    uint32_t node_count, state_count, member_count;
+    uint32_t *members;
+    /* For working out a move. A visit is twice a node's number, plus 1 if the symbol has been taken. */
+    uint32_t *visits, visit_count;
+    bool *is_visited;
+    uint16_t buckets[BUCKETS];
+    state states[MAX_STATES];
+    uint16_t moves[MAX_STATES][SS_EDGE + 1];
+};
+
+SS_INLINE uint32_t symbol_of(char32_t character) { return SS_MIN(character, 128 | (character & 63)); }
+
+static void forget_states(ss_sieve *sieve) {
+    memset(sieve->moves, 0, sieve->state_count * sizeof *sieve->moves);
+    memset(sieve->buckets, 0, sizeof sieve->buckets);
+    for (size_t symbol = 0; symbol <= SS_EDGE; symbol++) sieve->moves[DEAD][symbol] = DEAD;
+    sieve->states[ANY] = (state){.matched = UINT32_MAX};
+    sieve->states[ROOT] = (state){.count = 1};
+    sieve->members[0] = sieve->node_count - 1;
+    sieve->state_count = ROOT + 1, sieve->member_count = 1;
+}
+
+/* Only between texts, as a search holds the numbers of states. */
+SS_INLINE void make_room(ss_sieve *sieve) {
+    if (sieve->state_count > MAX_STATES / 4 * 3 || sieve->member_count > MAX_MEMBERS / 4 * 3) forget_states(sieve);
+}
+
+ss_sieve *ss_new_sieve(const ss_node *nodes, size_t count, const uint8_t *sets, size_t set_bytes) {
+    ss_sieve *sieve = calloc(1, sizeof *sieve);
+    if (!sieve) return NULL;
+    sieve->node_count = (uint32_t)count;
+    sieve->nodes = calloc(count, sizeof *nodes);
+    sieve->sets = malloc(set_bytes);
+    sieve->members = calloc(MAX_MEMBERS + count, sizeof *sieve->members);
+    sieve->visits = calloc(2 * count, sizeof *sieve->visits);
+    sieve->is_visited = calloc(2 * count, sizeof *sieve->is_visited);
+    if (!sieve->nodes || !sieve->sets || !sieve->members || !sieve->visits || !sieve->is_visited) {
+        ss_free_sieve(sieve);
+        return NULL;
+    }
+    memcpy(sieve->nodes, nodes, count * sizeof *nodes);
+    memcpy(sieve->sets, sets, set_bytes);
+    forget_states(sieve);
+    return sieve;
+}
+
+void ss_free_sieve(ss_sieve *sieve) {
+    free(sieve->nodes), free(sieve->sets), free(sieve->members), free(sieve->visits), free(sieve->is_visited), free(sieve);
+}
+
+SS_INLINE void visit(ss_sieve *sieve, uint32_t node, bool is_taken) {
+    const uint32_t key = 2 * node + is_taken;
+    if (!sieve->is_visited[key]) sieve->is_visited[key] = true, sieve->visits[sieve->visit_count++] = key;
+}
+
+/* Visit every node that a symbol leads to from a state. Returns the marks that have matched by then. */
+static uint32_t visit_all(ss_sieve *sieve, const state *from, uint32_t symbol) {
+    uint32_t matched = from->matched;
+    for (uint32_t at = 0; at < from->count; at++) visit(sieve, sieve->members[from->first + at], false);
+    for (uint32_t at = 0; at < sieve->visit_count; at++) {
+        const ss_node *node = &sieve->nodes[sieve->visits[at] / 2];
+        const bool is_taken = sieve->visits[at] & 1;
+        if (node->kind == SS_MATCH) {
+            matched |= node->mark;
+        } else if (node->kind == SS_FORK) {
+            visit(sieve, node->next, is_taken), visit(sieve, node->argument, is_taken);
+        } else {
+            const bool is_in_set = sieve->sets[node->argument * SS_SYMBOL_BYTES + symbol / 8] >> symbol % 8 & 1;
+            if (node->kind == SS_BEHIND) {
+                /* Behind a look-ahead, the last symbol is no longer known. */
+                if (is_in_set || !is_taken) visit(sieve, node->next, is_taken);
+            } else if (is_in_set && !is_taken) {
+                visit(sieve, node->next, node->kind == SS_READ);
+            }
+        }
+    }
+    return matched;
+}
+
+/* The state whose members are the visited nodes that wait for a symbol, and whose mark is still in doubt. */
+static uint16_t state_of_visits(ss_sieve *sieve, uint32_t matched) {
+    state made = {.first = sieve->member_count, .matched = matched};
+    uint32_t hash = hash32(matched);
+    for (uint32_t at = 0; at < sieve->visit_count; at++) {
+        const uint32_t number = sieve->visits[at] / 2;
+        const ss_node *node = &sieve->nodes[number];
+        if (sieve->visits[at] & 1 && node->kind <= SS_AHEAD && !(node->mark & matched)) {
+            sieve->members[made.first + made.count++] = number;
+            made.undecided |= node->mark, hash += hash32(number + 1);
+        }
+    }
+    if (!made.count && !matched) return DEAD;
+    for (; sieve->buckets[hash % BUCKETS]; hash++) {
+        const state *known = &sieve->states[sieve->buckets[hash % BUCKETS]];
+        bool is_same = known->count == made.count && known->matched == matched;
+        for (uint32_t at = 0; is_same && at < known->count; at++)
+            is_same = sieve->is_visited[2 * sieve->members[known->first + at] + 1];
+        if (is_same) return sieve->buckets[hash % BUCKETS];
+    }
+    if (sieve->state_count == MAX_STATES || made.first + made.count > MAX_MEMBERS) return ANY;
+    sieve->member_count += made.count;
+    sieve->states[sieve->state_count] = made;
+    return sieve->buckets[hash % BUCKETS] = (uint16_t)sieve->state_count++;
+}
+
+static uint16_t learn_move(ss_sieve *sieve, size_t from, uint32_t symbol) {
+    const uint16_t to = state_of_visits(sieve, visit_all(sieve, &sieve->states[from], symbol));
+    while (sieve->visit_count) sieve->is_visited[sieve->visits[--sieve->visit_count]] = false;
+    return sieve->moves[from][symbol] = to;
+}
+
+SS_INLINE size_t move(ss_sieve *sieve, size_t from, uint32_t symbol) {
+    const size_t to = sieve->moves[from][symbol];
+    return to == UNKNOWN ? learn_move(sieve, from, symbol) : to;
+}
+
+SS_INLINE uint32_t marks_at(ss_sieve *sieve, const char32_t *text, size_t length, size_t place, size_t reach) {
+    size_t now = move(sieve, ROOT, place ? symbol_of(text[place - 1]) : SS_EDGE);
+    const size_t end = SS_MIN(length, place + reach);
+    for (size_t at = place; at < end && sieve->states[now].count; at++) now = move(sieve, now, symbol_of(text[at]));
+    if (end == place + reach) return sieve->states[now].matched | sieve->states[now].undecided;
+    return sieve->states[move(sieve, now, SS_EDGE)].matched;
+}
+
+uint32_t ss_sift_start(ss_sieve *sieve, const char32_t *text, size_t length) {
+    make_room(sieve);
+    return marks_at(sieve, text, length, 0, SS_START_REACH);
+}
+
+size_t ss_sift(ss_sieve *sieve, const char32_t *text, size_t length, ss_hit *hits) {
+    make_room(sieve);
+    ss_hit *hit = hits;
+    /* Three characters rule out most places. Their moves are made for several places at once, without a branch. */
+    size_t after_none = sieve->moves[ROOT][SS_EDGE], after_one = DEAD, after_two = DEAD;
+    for (size_t at = 0; at < length + 3; at++) {
+        const uint32_t symbol = at < length ? symbol_of(text[at]) : SS_EDGE;
+        const size_t after_three = sieve->moves[after_two][symbol];
+        after_two = sieve->moves[after_one][symbol];
+        after_one = sieve->moves[after_none][symbol];
+        after_none = sieve->moves[ROOT][symbol];
+        if (__builtin_expect(after_three == DEAD, true)) continue;
+        *hit = (ss_hit){(uint32_t)(at - 2), marks_at(sieve, text, length, at - 2, REACH)};
+        hit += hit->marks != 0;
+    }
+    return (size_t)(hit - hits) * sizeof *hit;
+}
