@@ -18,6 +18,7 @@ enum { UNKNOWN, DEAD, ANY, ROOT };
 typedef struct {
     uint32_t first, count; /* Its members, which are the nodes that wait for a symbol. */
     uint32_t matched, undecided; /* Marks. */
+    uint16_t moves[SS_EDGE + 1]; /* The number of the state that each symbol leads to. */
 } state;
 
 struct ss_sieve {
@@ -30,15 +31,13 @@ struct ss_sieve {
     bool *is_visited;
     uint16_t buckets[BUCKETS];
     state states[MAX_STATES];
-    uint16_t moves[MAX_STATES][SS_EDGE + 1];
 };
 
 SS_INLINE uint32_t symbol_of(char32_t character) { return SS_MIN(character, 128 | (character & 63)); }
 
 static void forget_states(ss_sieve *sieve) {
-    memset(sieve->moves, 0, sieve->state_count * sizeof *sieve->moves);
     memset(sieve->buckets, 0, sizeof sieve->buckets);
-    for (size_t symbol = 0; symbol <= SS_EDGE; symbol++) sieve->moves[DEAD][symbol] = DEAD;
+    for (size_t symbol = 0; symbol <= SS_EDGE; symbol++) sieve->states[DEAD].moves[symbol] = DEAD;
     sieve->states[ANY] = (state){.matched = UINT32_MAX};
     sieve->states[ROOT] = (state){.count = 1};
     sieve->members[0] = sieve->node_count - 1;
@@ -128,23 +127,28 @@ static uint16_t state_of_visits(ss_sieve *sieve, uint32_t matched) {
     return sieve->buckets[hash % BUCKETS] = (uint16_t)sieve->state_count++;
 }
 
-static uint16_t learn_move(ss_sieve *sieve, size_t from, uint32_t symbol) {
+__attribute__((noinline)) static uint16_t learn_move(ss_sieve *sieve, size_t from, uint32_t symbol) {
     const uint16_t to = state_of_visits(sieve, visit_all(sieve, &sieve->states[from], symbol));
     while (sieve->visit_count) sieve->is_visited[sieve->visits[--sieve->visit_count]] = false;
-    return sieve->moves[from][symbol] = to;
+    return sieve->states[from].moves[symbol] = to;
 }
 
 SS_INLINE size_t move(ss_sieve *sieve, size_t from, uint32_t symbol) {
-    const size_t to = sieve->moves[from][symbol];
+    const size_t to = sieve->states[from].moves[symbol];
     return to == UNKNOWN ? learn_move(sieve, from, symbol) : to;
 }
 
-SS_INLINE uint32_t marks_at(ss_sieve *sieve, const char32_t *text, size_t length, size_t place, size_t reach) {
+__attribute__((noinline)) static uint32_t marks_at(ss_sieve *sieve, const char32_t *text, size_t length, size_t place, size_t reach) {
     size_t now = move(sieve, ROOT, place ? symbol_of(text[place - 1]) : SS_EDGE);
     const size_t end = SS_MIN(length, place + reach);
     for (size_t at = place; at < end && sieve->states[now].count; at++) now = move(sieve, now, symbol_of(text[at]));
     if (end == place + reach) return sieve->states[now].matched | sieve->states[now].undecided;
     return sieve->states[move(sieve, now, SS_EDGE)].matched;
+}
+
+SS_INLINE bool add_hit(ss_sieve *sieve, const char32_t *text, size_t length, size_t place, ss_hit *hit) {
+    *hit = (ss_hit){(uint32_t)place, marks_at(sieve, text, length, place, REACH)};
+    return hit->marks;
 }
 
 uint32_t ss_sift_start(ss_sieve *sieve, const char32_t *text, size_t length) {
@@ -154,18 +158,19 @@ uint32_t ss_sift_start(ss_sieve *sieve, const char32_t *text, size_t length) {
 
 size_t ss_sift(ss_sieve *sieve, const char32_t *text, size_t length, ss_hit *hits) {
     make_room(sieve);
-    ss_hit *hit = hits;
-    /* Three characters rule out most places. Their moves are made for several places at once, without a branch. */
-    size_t after_none = sieve->moves[ROOT][SS_EDGE], after_one = DEAD, after_two = DEAD;
-    for (size_t at = 0; at < length + 3; at++) {
-        const uint32_t symbol = at < length ? symbol_of(text[at]) : SS_EDGE;
-        const size_t after_three = sieve->moves[after_two][symbol];
-        after_two = sieve->moves[after_one][symbol];
-        after_one = sieve->moves[after_none][symbol];
-        after_none = sieve->moves[ROOT][symbol];
-        if (__builtin_expect(after_three == DEAD, true)) continue;
-        *hit = (ss_hit){(uint32_t)(at - 2), marks_at(sieve, text, length, at - 2, REACH)};
-        hit += hit->marks != 0;
+    const state *states = sieve->states;
+    size_t count = 0;
+    /* Three characters rule out most places. Each symbol moves the states of several places, with one branch. */
+    size_t after_none = states[ROOT].moves[SS_EDGE], after_one = DEAD, after_two = DEAD;
+    for (size_t at = 0; at < length; at++) {
+        const uint32_t symbol = symbol_of(text[at]);
+        const size_t after_three = states[after_two].moves[symbol];
+        after_two = states[after_one].moves[symbol];
+        after_one = states[after_none].moves[symbol];
+        after_none = states[ROOT].moves[symbol];
+        if (__builtin_expect(after_three != DEAD, false)) count += add_hit(sieve, text, length, at - 2, hits + count);
     }
-    return (size_t)(hit - hits) * sizeof *hit;
+    for (size_t place = length - SS_MIN(length, 2); place <= length; place++)
+        count += add_hit(sieve, text, length, place, hits + count);
+    return count * sizeof *hits;
 }

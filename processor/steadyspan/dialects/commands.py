@@ -9,7 +9,7 @@ _KEYS: Final = ("command", "cmd", "commands", "script", "keystrokes", "input")
 _QUOTED = re.compile(
     r"""
     <<-?\ ?['"]?(\w++).*+(?:\n(?!\1\b).*+)*+(?:\n\1)?  # A here-document.
-    | (?<!\S)\#.*+  # A comment, in which an apostrophe opens nothing.
+    | \#(?<!\S\#).*+  # A comment, in which an apostrophe opens nothing.
     | '[^']*+'? | "(?:[^"\\]++|\\(?s:.))*+"? | \\(?s:.)
     """,
     re.VERBOSE,

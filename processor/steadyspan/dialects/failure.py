@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Final, NamedTuple
 
 from steadyspan.dialects.commands import Command
-from steadyspan.dialects.fingerprint import Masks, without_arguments
+from steadyspan.dialects.fingerprint import Masks, values_in, without_arguments
 from steadyspan.dialects.outcome_table import Cause, CauseRule, OutcomeTable, Rule, expressions
 from steadyspan.dialects.results import ends
 from steadyspan.dialects.searching import Lines, Patterns, either
@@ -20,20 +20,20 @@ _LABEL = re.compile(
 )
 _ERROR_TAG = re.compile(r"</?\w{0,20}error>")
 # In a repr or in JSON, the message itself is in quotes, and must not be masked as a value.
-_QUOTED_MESSAGE = re.compile(
-    r"""(Error\(|Exception\(|message['"]: ?|error['"]: ?|detail['"]: ?)(['"])(.*?)\2"""
+_QUOTED_MESSAGE = Patterns(
+    [r"""(Error\(|Exception\(|message['"]: ?|error['"]: ?|detail['"]: ?)(['"])(.*?)\2"""]
 )
 # A name says nothing of the cause, as in `src/throttle.py` or "name 'rate_limit' is not defined".
-_PATH = re.compile(r"(?<![\w./@~-])(?:[.~]*+/[\w./@-]++|[\w.@-]++/[\w./@-]*\.[a-z]++)")
-_QUOTED_NAME = re.compile(r"""(?<!['"]: )(?<!['"]:)(['"`])[\w.]++\1""")
-_NAMED = re.compile(
+_PATH = Patterns([r"(?<![\w./@~-])(?:[.~]*+/[\w./@-]++|[\w.@-]++/[\w./@-]*\.[a-z]++)"])
+_QUOTED_NAME = re.compile(r"""(['"`])(?<!['"]: .)(?<!['"]:.)[\w.]++\1""")
+_NAMED = Patterns([
     r"((?:no such|unknown|unrecognized|invalid|missing|required) "
     r"(?:table|column|parameter|argument|option|field|value for):?|undefined:) [\w.-]++"
-)
+])  # fmt: skip
 # A mistake in a program, whatever names and values it quotes. Node's `fetch` throws this for an outage.
 _MISTAKE = re.compile(r"(?:name|reference|attribute|type|key|syntax|assertion)error\b(?!: fetch failed)")
 # Other ways to introduce an HTTP status than those that the table knows.
-_BEFORE_STATUS = re.compile(r"(?:://\S{1,300}:|status of|responded with) (?=[45]\d\d\b)")
+_BEFORE_STATUS = Patterns([r"(?:://\S{1,300}:|status of|responded with) (?=[45]\d\d\b)"])
 _LETTER = re.compile(r"[^\W\d_]")
 _ERROR_WORD = re.compile(r"error|fail|fatal|cannot|can't|could not|unable|invalid|denied|not found|no such")
 
@@ -85,9 +85,10 @@ class Causes:
         lower = message[:_MAX_LINE].lower().replace("\u2019", "'")
         if is_own_code and _MISTAKE.match(lower):
             return None
-        lower = _NAMED.sub(r"\1 _", _BEFORE_STATUS.sub(" status ", lower))
+        lower = _BEFORE_STATUS.sub(lambda *_: " status ", lower)
+        lower = _NAMED.sub(lambda _, found: f"{found[1]} _", lower)
         if "/" in lower:
-            lower = _PATH.sub("_", lower)
+            lower = _PATH.sub(lambda *_: "_", lower)
         nameless = _QUOTED_NAME.sub("_", lower)
         cause = self._first(nameless, is_own_code)
         # If nothing else tells the cause, the word in a tool's quotes may be an error's code.
@@ -126,12 +127,13 @@ class Explainer:
             if is_command:
                 return self._of_command(self._telling_line(text), text, arguments, hint)
         # An echoed argument may have many lines, so it goes before the first line is taken.
-        echoless = ends(without_arguments(output[:_MAX_ECHO], arguments, words=False)).lstrip()
+        values = values_in(arguments)
+        echoless = ends(without_arguments(output[:_MAX_ECHO], values, words=False)).lstrip()
         line = _first_line(echoless)
         cause = stated or self._cause(f"{line} {hint}")
         if not cause and len(output) > _LONG_RESULT and not _ERROR_WORD.search(line.lower()):
             return self._failure("other", hint)  # It is what the tool fetched, and no message.
-        return self._failure(cause or self._cause(echoless) or "other", self._masked(line, arguments) or hint)
+        return self._failure(cause or self._cause(echoless) or "other", self._masked(line, values) or hint)
 
     def _reported(self, tool: str, text: str, arguments: Any, is_command: bool) -> Failure | None:
         """The failure in the first kind of line that a rule knows."""
@@ -146,7 +148,7 @@ class Explainer:
                 return self._failure(self._cause(line, True) or "check_failed", masks.apply(line[:_MAX_LINE]))
             if rule.cause or rule.message == "exception":  # The tool's own exception says what it refused.
                 return self._failure(
-                    rule.cause or self._cause(line) or "other", self._masked(line, arguments)
+                    rule.cause or self._cause(line) or "other", self._masked(line, values_in(arguments))
                 )
             if is_command:
                 return self._of_command(line, text, arguments, "")
@@ -164,22 +166,25 @@ class Explainer:
 
     def _telling_line(self, text: str) -> str:
         """The last line of a command's output that speaks of an error, or else its last line."""
-        lines = [
-            line for line in text.splitlines() if _LETTER.search(line) and not self._is_generic(line.strip())
-        ]
-        # An indented line belongs to another, as in a listing or a harmless start-up traceback.
-        errors = (line for line in reversed(lines) if _ERROR_WORD.search(line.lower()) and line[:2] != "  ")
-        return _first_line(next(errors, lines[-1] if lines else ""))
+        last = ""
+        for line in reversed(text.splitlines()):
+            # An indented line belongs to another, as in a listing or a harmless start-up traceback.
+            is_error = line[:2] != "  " and _ERROR_WORD.search(line.lower())
+            if (is_error or not last) and _LETTER.search(line) and not self._is_generic(line.strip()):
+                last = line
+                if is_error:
+                    break
+        return _first_line(last)
 
-    def _masked(self, line: str, arguments: Any = None) -> str:
-        line = _QUOTED_MESSAGE.sub(r"\1\3", line[:_MAX_LINE])
-        return self._masks.apply(without_arguments(line, arguments))
+    def _masked(self, line: str, values: Sequence[str] = ()) -> str:
+        line = _QUOTED_MESSAGE.sub(lambda _, found: found[1] + found[3], line[:_MAX_LINE])
+        return self._masks.apply(without_arguments(line, values))
 
     def _how_it_failed(self, text: str) -> str:
         """Which checks failed and how, in no order, as tests may run side by side."""
         lines = [found[0] for _, matches in self._details.find(text) for found in matches]
         lines = lines or text.splitlines()[-5:]
-        masked = {self._check_masks.apply(line[:_MAX_MESSAGE]) for line in lines[: 5 * _MAX_DETAILS]}
+        masked = set(map(self._check_masks.apply, {line[:_MAX_MESSAGE] for line in lines[: 5 * _MAX_DETAILS]}))
         return "\n".join(sorted(masked - {""})[:_MAX_DETAILS])
 
     def _failure(self, cause: str, message: str) -> Failure:
@@ -210,6 +215,12 @@ def _first_line(text: str) -> str:
     """A line that ends in a colon only introduces the next."""
     if label := _LABEL.match(text):
         text = text[label.end() :]
-    lines = filter(None, map(str.strip, _ERROR_TAG.sub("", text).splitlines()))
-    first = next(lines, "")
-    return f"{first} {next(lines, '')}".strip() if first.endswith((":", "{", "：")) else first
+    first = ""
+    while text:
+        part, _, text = text.lstrip().partition("\n")
+        for line in filter(None, map(str.strip, _ERROR_TAG.sub("", part).splitlines())):
+            if first:
+                return f"{first} {line}"
+            if not (first := line).endswith((":", "{", "：")):
+                return first
+    return first

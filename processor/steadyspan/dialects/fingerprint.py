@@ -1,12 +1,13 @@
 """Takes the varying parts out of an error's message, so that one error has one fingerprint."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from hashlib import blake2b
 from itertools import islice
 from typing import Any, Final
 
 from steadyspan.dialects.outcome_table import Mask
+from steadyspan.dialects.payload import SEQUENCES
 from steadyspan.dialects.searching import Patterns, either
 from steadyspan.kernels.text import utf8
 
@@ -21,41 +22,39 @@ class Masks:
     """Named patterns, applied in one pass."""
 
     def __init__(self, masks: Sequence[Mask]) -> None:
-        self._names = [f"<{mask.name}>" for mask in masks]
+        names = [f"<{mask.name}>" for mask in masks]
+        self._name = lambda number, _: names[number]
         self._patterns = Patterns([either(mask.match) for mask in masks], re.NOFLAG)
 
     def apply(self, text: str) -> str:
-        masked, end = "", 0
-        for place, marks in self._patterns.hits(text):
-            if place >= end:
-                for number, pattern in self._patterns.marked(marks):
-                    if found := pattern.match(text, place):
-                        masked += text[end:place] + self._names[number]
-                        end = found.end()
-                        if end > place:
-                            break
-        return " ".join((masked + text[end:]).split())
+        return " ".join(self._patterns.sub(self._name, text).split())
 
 
-def without_arguments(text: str, arguments: Any, words: bool = True) -> str:
-    """The text without the values that it echoes from the call. `words` includes values of one word."""
-    single = set()
-    for value in sorted(islice(_strings(arguments), _MAX_ARGUMENTS), key=len, reverse=True):
+def without_arguments(text: str, values: Sequence[str], words: bool = True) -> str:
+    """The text without the call's values that it echoes. `words` includes values of one word."""
+    single = []
+    for value in values:
         if value.isascii() and value.isidentifier():
-            single.add(value)  # It may also be a part of another word.
+            single.append(value)  # It may also be a part of another word.
         elif len(value) > (3 if value.isascii() else 1):
             text = text.replace(value, "<argument>")
-    if words and single:
-        return _WORD.sub(lambda word: "<argument>" if word[0] in single else word[0], text)
+    if words and (echoed := set(filter(text.__contains__, single))):
+        return _WORD.sub(lambda word: "<argument>" if word[0] in echoed else word[0], text)
     return text
 
 
-def is_echo(text: str, arguments: Any) -> bool:
-    """Whether the whole of a short text is in the call's arguments, as after `echo waiting`."""
+def is_echo(text: str, values: list[str]) -> bool:
+    """Whether the whole of a short text is in the call's values, as after `echo waiting`."""
     text = text.strip()
-    return any(
-        value.find(text, 0, _MAX_SEARCHED) >= 0 for value in islice(_strings(arguments), _MAX_ARGUMENTS)
-    )
+    return any(value.find(text, 0, _MAX_SEARCHED) >= 0 for value in values)
+
+
+def values_in(arguments: Any) -> list[str]:
+    """The texts in a call's arguments, the longest first."""
+    values: list[str] = []
+    _collect((arguments,), values)
+    values.sort(key=len, reverse=True)
+    return values
 
 
 def fingerprint(tool: str | None, cause: str, message: str) -> int:
@@ -64,9 +63,13 @@ def fingerprint(tool: str | None, cause: str, message: str) -> int:
     return int.from_bytes(blake2b(utf8(text), digest_size=8).digest()) or 1
 
 
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value.strip()
-    elif isinstance(value, dict | list | tuple):
-        for member in islice(value.values() if isinstance(value, dict) else value, _MAX_ARGUMENTS):
-            yield from _strings(member)
+def _collect(members: Iterable[Any], values: list[str]) -> None:
+    for member in islice(members, _MAX_ARGUMENTS):
+        if len(values) == _MAX_ARGUMENTS:
+            return
+        if isinstance(member, str):
+            values.append(member.strip())
+        elif isinstance(member, dict):
+            _collect(member.values(), values)
+        elif isinstance(member, SEQUENCES):
+            _collect(member, values)

@@ -7,7 +7,7 @@ from typing import Any, Final, Self
 
 from steadyspan.dialects.commands import Command
 from steadyspan.dialects.failure import Explainer, Failure, Openings, Rules
-from steadyspan.dialects.fingerprint import fingerprint, is_echo, without_arguments
+from steadyspan.dialects.fingerprint import fingerprint, is_echo, values_in, without_arguments
 from steadyspan.dialects.outcome_table import OutcomeTable, Rule, expressions, load_outcomes
 from steadyspan.dialects.payload import Payload
 from steadyspan.dialects.results import HEAD, Envelopes, ends
@@ -23,7 +23,7 @@ _SCANNED_HEAD, _SCANNED_TAIL = 1000, 1200
 _FOUND_NOTHING: Final = (1, 123)  # From grep and its like, and from xargs running them.
 _BROKEN_PIPE: Final = 141
 _CLAUSE_END = re.compile(r"[.!?;:] |[\n。：]")
-_QUOTED = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|`[^`]*`""")
+_QUOTED = re.compile(r"""'(?<!\w')[^']*'|"[^"]*"|`[^`]*`""")
 # Data, or a receipt such as "Closed the ticket as not found".
 _NO_STATEMENT = re.compile(r"^[{\[<#]|^\W*+(?:successfully|(?!timed|requested|specified)[a-z]+ed)\b| as ")
 _NEGATION = re.compile(r"(?:no|none|nothing|zero|0) ")  # As in "No requests timed out".
@@ -132,7 +132,7 @@ class Classifier:
         if rules[0].certain:
             return rules[0]
         if len(output) <= _SHORT:
-            is_quoted = is_echo(output, arguments)
+            is_quoted = is_echo(output, values_in(arguments))
         else:
             is_quoted = kind == _READING or Command(arguments).only_runs(self._reading_programs)
         return next((rule for rule in rules if rule.certain or not is_quoted), None)
@@ -187,9 +187,9 @@ class Classifier:
         clause = _CLAUSE_END.split(_QUOTED.sub("", lower), 1)[0]
         if not (found := self._phrase(clause)) or _NEGATION.match(clause, 0, found.start()):
             return False
-        if _NO_STATEMENT.search(clause) or is_echo(output, arguments):
+        if _NO_STATEMENT.search(clause) or is_echo(output, values := values_in(arguments)):
             return False
-        return bool(self._phrase(_plain(without_arguments(output, arguments, words=False))))
+        return bool(self._phrase(_plain(without_arguments(output, values, words=False))))
 
 
 def _plain(text: str) -> str:

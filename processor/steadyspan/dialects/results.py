@@ -18,7 +18,7 @@ _MAX_STATUS_TEXT: Final = 300
 # The whole of an error from GraphQL, Jira or AWS Lambda.
 _ERROR_KEYS: Final = ("errors", "errorMessages", "errorMessage")
 _ERROR_BODY: Final = frozenset({*_ERROR_KEYS, "data", "extensions", "errorType", "stackTrace", "requestId"})
-_COLOUR = re.compile(r"\x1b\[[\d;?]{0,20}[A-Za-z]|\r(?=\n)")
+_COLOUR = re.compile(r"\x1b\[[\d;?]{0,20}[A-Za-z]")
 
 
 class Envelopes:
@@ -134,4 +134,6 @@ def ends(text: str, head: int = HEAD, tail: int = TAIL) -> str:
     if len(text) > head + tail:
         first, last = text[:head], text[-tail:]
         text = (first.rpartition("\n")[0] or first) + "\n" + (last.partition("\n")[2] or last)
-    return (_COLOUR.sub("", text) if "\x1b" in text or "\r" in text else text).rstrip()
+    if "\r" in text:
+        text = text.replace("\r\n", "\n")
+    return (_COLOUR.sub("", text) if "\x1b" in text else text).rstrip()

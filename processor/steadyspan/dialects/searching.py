@@ -1,7 +1,7 @@
 """Searches with many expressions. `re` would try each at every place, so a sieve says where to try which."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from steadyspan.kernels.automaton import MARKS
@@ -29,6 +29,18 @@ class Patterns(Sieve):
                 if found := pattern.match(text, place):
                     return found
         return None
+
+    def sub(self, replacement: Callable[[int, re.Match[str]], str], text: str) -> str:
+        """As `re.sub` does for them all, but `replacement` is also given the expression's number."""
+        done, end = "", 0
+        for place, marks in self.hits(text):
+            if place >= end:
+                for number, pattern in self.marked(marks):
+                    if found := pattern.match(text, place):
+                        done += text[end:place] + replacement(number, found)
+                        if (end := found.end()) > place:
+                            break
+        return done + text[end:]
 
     def is_whole(self, text: str) -> bool:
         """Whether one matches the whole text."""
