@@ -17,7 +17,7 @@ enum { UNKNOWN, DEAD, ANY, ROOT };
 
 typedef struct {
     uint32_t first, count; /* Its members, which are the nodes that wait for a symbol. */
-    uint32_t matched, undecided; /* Marks. */
+    uint64_t matched, undecided; /* Marks. */
     uint16_t moves[SS_EDGE + 1]; /* The number of the state that each symbol leads to. */
 } state;
 
@@ -35,10 +35,12 @@ struct ss_sieve {
 
 SS_INLINE uint32_t symbol_of(char32_t character) { return SS_MIN(character, 128 | (character & 63)); }
 
+SS_INLINE uint64_t mark_of(const ss_node *node) { return (uint64_t)1 << node->expression % 64; }
+
 static void forget_states(ss_sieve *sieve) {
     memset(sieve->buckets, 0, sizeof sieve->buckets);
     for (size_t symbol = 0; symbol <= SS_EDGE; symbol++) sieve->states[DEAD].moves[symbol] = DEAD;
-    sieve->states[ANY] = (state){.matched = UINT32_MAX};
+    sieve->states[ANY] = (state){.matched = UINT64_MAX};
     sieve->states[ROOT] = (state){.count = 1};
     sieve->members[0] = sieve->node_count - 1;
     sieve->state_count = ROOT + 1, sieve->member_count = 1;
@@ -78,14 +80,14 @@ SS_INLINE void visit(ss_sieve *sieve, uint32_t node, bool is_taken) {
 }
 
 /* Visit every node that a symbol leads to from a state. Returns the marks that have matched by then. */
-static uint32_t visit_all(ss_sieve *sieve, const state *from, uint32_t symbol) {
-    uint32_t matched = from->matched;
+static uint64_t visit_all(ss_sieve *sieve, const state *from, uint32_t symbol) {
+    uint64_t matched = from->matched;
     for (uint32_t at = 0; at < from->count; at++) visit(sieve, sieve->members[from->first + at], false);
     for (uint32_t at = 0; at < sieve->visit_count; at++) {
         const ss_node *node = &sieve->nodes[sieve->visits[at] / 2];
         const bool is_taken = sieve->visits[at] & 1;
         if (node->kind == SS_MATCH) {
-            matched |= node->mark;
+            matched |= mark_of(node);
         } else if (node->kind == SS_FORK) {
             visit(sieve, node->next, is_taken), visit(sieve, node->argument, is_taken);
         } else {
@@ -102,15 +104,15 @@ static uint32_t visit_all(ss_sieve *sieve, const state *from, uint32_t symbol) {
 }
 
 /* The state whose members are the visited nodes that wait for a symbol, and whose mark is still in doubt. */
-static uint16_t state_of_visits(ss_sieve *sieve, uint32_t matched) {
+static uint16_t state_of_visits(ss_sieve *sieve, uint64_t matched) {
     state made = {.first = sieve->member_count, .matched = matched};
     uint32_t hash = hash32(matched);
     for (uint32_t at = 0; at < sieve->visit_count; at++) {
         const uint32_t number = sieve->visits[at] / 2;
         const ss_node *node = &sieve->nodes[number];
-        if (sieve->visits[at] & 1 && node->kind <= SS_AHEAD && !(node->mark & matched)) {
+        if (sieve->visits[at] & 1 && node->kind <= SS_AHEAD && !(mark_of(node) & matched)) {
             sieve->members[made.first + made.count++] = number;
-            made.undecided |= node->mark, hash += hash32(number + 1);
+            made.undecided |= mark_of(node), hash += hash32(number + 1);
         }
     }
     if (!made.count && !matched) return DEAD;
@@ -138,7 +140,7 @@ SS_INLINE size_t move(ss_sieve *sieve, size_t from, uint32_t symbol) {
     return to == UNKNOWN ? learn_move(sieve, from, symbol) : to;
 }
 
-__attribute__((noinline)) static uint32_t marks_at(ss_sieve *sieve, const char32_t *text, size_t length, size_t place, size_t reach) {
+__attribute__((noinline)) static uint64_t marks_at(ss_sieve *sieve, const char32_t *text, size_t length, size_t place, size_t reach) {
     size_t now = move(sieve, ROOT, place ? symbol_of(text[place - 1]) : SS_EDGE);
     const size_t end = SS_MIN(length, place + reach);
     for (size_t at = place; at < end && sieve->states[now].count; at++) now = move(sieve, now, symbol_of(text[at]));
@@ -147,11 +149,11 @@ __attribute__((noinline)) static uint32_t marks_at(ss_sieve *sieve, const char32
 }
 
 SS_INLINE bool add_hit(ss_sieve *sieve, const char32_t *text, size_t length, size_t place, ss_hit *hit) {
-    *hit = (ss_hit){(uint32_t)place, marks_at(sieve, text, length, place, REACH)};
+    *hit = (ss_hit){place, marks_at(sieve, text, length, place, REACH)};
     return hit->marks;
 }
 
-uint32_t ss_sift_start(ss_sieve *sieve, const char32_t *text, size_t length) {
+uint64_t ss_sift_start(ss_sieve *sieve, const char32_t *text, size_t length) {
     make_room(sieve);
     return marks_at(sieve, text, length, 0, SS_START_REACH);
 }

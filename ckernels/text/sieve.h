@@ -24,11 +24,11 @@ typedef struct {
     uint32_t kind;
     uint32_t argument; /* The number of its set, or a fork's second node. */
     uint32_t next;
-    uint32_t mark; /* The bit that stands for its expression. */
+    uint32_t expression; /* Its number. Its mark is the bit with that number, modulo 64. */
 } ss_node;
 
 typedef struct {
-    uint32_t place, marks;
+    uint64_t place, marks;
 } ss_hit;
 
 typedef struct ss_sieve ss_sieve;
@@ -39,7 +39,7 @@ ss_sieve *ss_new_sieve(const ss_node *nodes, size_t count, const uint8_t *sets, 
 void ss_free_sieve(ss_sieve *sieve);
 
 /* The marks of the expressions that may match at the start of a text. */
-uint32_t ss_sift_start(ss_sieve *sieve, const char32_t *text, size_t length);
+uint64_t ss_sift_start(ss_sieve *sieve, const char32_t *text, size_t length);
 
 /* The same for each place that has any marks. `hits` has room for `length + 1`. Returns the bytes written. */
 size_t ss_sift(ss_sieve *sieve, const char32_t *text, size_t length, ss_hit *hits);

@@ -120,13 +120,11 @@ openings:
 lines:
   - outcome: pending
     certain: true
-    needs: [no new output, still running]
     match: ['^\[The command has no new output after', '^<(?:command with )?shellId: \w+ is still running']
     examples: ['[The command has no new output after 30 seconds. You may wait longer.]']
     counterexamples: [There is no new output]
   - cause: timeout
     certain: true
-    needs: [timed out]
     match: ['^[\[<]?(?:The c|C)ommand timed out after \d']
     examples: ['[The command timed out after 120 seconds.]']
     counterexamples: ['  log("Command timed out after 5s")']
@@ -143,7 +141,6 @@ lines:
   - cause: missing_dependency
     certain: true
     message: match
-    needs: [not found, no such file, not recognized]
     match:
       - '^zsh:(?:\d+:)? (command not found: \S{1,80})'
       - '^(?!\S*(?:rc|profile): )(?:[\w./-]++: ){0,2}(?:line \d+: |\d+: )?(?:[\w.-]*+/)*+([\w.+-]{1,80}: command not found)$'
@@ -157,7 +154,6 @@ lines:
   - cause: missing_dependency
     message: match
     within: 12
-    needs: [no module, cannot find module, cannot find package, '" not found', shared libraries, linker, no required module, cannot load such]
     match:
       - '^(?:E +)?(?:\w+Error|\S{0,200}python[\d.]*): (No module named ''?[\w.]{1,80}''?)'
       - '^(?:Error(?: \[\w+\])?: )(Cannot find (?:module|package) ''[\w@][^''\n]{0,80}'')'
@@ -171,14 +167,12 @@ lines:
   # An installer that cannot reach its index goes on to say that the package does not exist.
   - cause: unavailable
     within: 6
-    needs: [retry(total=0]
     match: ['^WARNING: Retrying \(Retry\(total=0.*+\n(ERROR: Could not .*+)']
     examples: ["WARNING: Retrying (Retry(total=0)) after connection broken\nERROR: Could not find a version"]
     counterexamples: ["WARNING: Retrying (Retry(total=0)) after connection broken\nCollecting a"]
   # The reports of test runners.
   - cause: check_failed
     message: details
-    needs: [fail, error, ✕, not ok]
     match:
       - '^=*+ ?(?:\d+ \w+, ){0,6}[1-9]\d* (?:failed|errors?)(?:, \d+ \w+)*+(?: in [\d.]+ ?s| =|$)'
       - '^ *+(?:Tests?|Test Files|Test Suites):? +[1-9]\d* failed'
@@ -193,7 +187,6 @@ lines:
   # The reports of compilers, linters and build tools.
   - cause: check_failed
     message: details
-    needs: [error, fail, '.go:']
     match:
       - '^[\w./@-]++(?:\(\d+,\d+\):|:\d+(?::\d+)?(?::| -)) (?:fatal )?error(?::| [A-Z]+\d+:)'
       - '^ ++\d+:\d+ ++error  '
@@ -206,7 +199,6 @@ lines:
   # An exception that ended a program.
   - message: exception
     within: 3
-    needs: ['file "', '   at ', exception in, 'panic']
     match:
       - '^(?:Error: )? *+File ".*", line \d+.*+\n(?:    .*+\n){0,6}((?:[a-z_][\w.]*\.)?[A-Z]\w*+(?::.*+)?)$'
       - '^([\w.]*(?:Error|Exception)\b.*+)(?:\n(?!    at ).*+){0,8}(?:\n    at .*+)++'
@@ -217,8 +209,7 @@ lines:
       - "TypeError: x is not a function\n    at main (/app/a.js:3:1)"
     counterexamples: ["  Traceback (most recent call last):\n    File \"site.py\", line 1\n  ImportError: x\nRemainder of file ignored"]
   # npm's own errors, which end with a line about its log.
-  - needs: [npm err]
-    match: ['^npm (?:ERR!|error) (?:Missing script.*+|code E(?!LIFECYCLE)\w++\n.*+)']
+  - match: ['^npm (?:ERR!|error) (?:Missing script.*+|code E(?!LIFECYCLE)\w++\n.*+)']
     examples: ['npm error Missing script: "x"', "npm ERR! code E404\nnpm ERR! 404 Not Found"]
     counterexamples: [npm warn deprecated a, "npm ERR! code ELIFECYCLE\nnpm ERR! errno 1"]
   # A program's last word.

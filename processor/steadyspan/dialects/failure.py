@@ -48,13 +48,13 @@ class Openings(Patterns):
     """Rules for the start of a text."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        super().__init__([either(rule.match) for rule in rules])
-        self._rules = rules
+        super().__init__(expressions(rules))
+        self._rules = [rule for rule in rules for _ in rule.match]
 
     def at_start(self, tool: str, text: str, end: int) -> list[Rule]:
         """The rules that match, if the text is cut at `end`."""
         found = []
-        for number, pattern in self.marked(self.marks_at_start(text)):
+        for number, pattern in self.marked(marks) if (marks := self.marks_at_start(text)) else ():
             if pattern.match(text, 0, end) and _is_for(rule := self._rules[number], tool):
                 found.append(rule)
         return found
@@ -79,7 +79,8 @@ class Causes:
     """Finds a message's cause."""
 
     def __init__(self, rules: Sequence[CauseRule]) -> None:
-        self._rules, self._patterns = rules, Patterns([cause_expression(rule) for rule in rules])
+        pairs = [(rule, one) for rule in rules for one in cause_expressions(rule)]
+        self._rules, self._patterns = [rule for rule, _ in pairs], Patterns([one for _, one in pairs])
 
     def find(self, message: str, is_own_code: bool = False) -> Cause | None:
         lower = message[:_MAX_LINE].lower().replace("\u2019", "'")
@@ -107,8 +108,9 @@ class Explainer:
     """It keeps no text, so threads can share it."""
 
     def __init__(self, table: OutcomeTable) -> None:
-        self._lines = Rules([rule for rule in table.lines if rule.outcome == "failed"])
-        self._stated = Openings([rule for rule in table.openings if rule.cause])
+        self.openings = Openings(table.openings)
+        # Without an exit code to explain, a row that says "pending" may be any record's status.
+        self.reports = Rules([rule for rule in table.lines if rule.outcome != "pending" or rule.certain])
         self._details = Lines([expressions(table.details)])
         self._cause = Causes(table.causes).find
         self._masks = Masks(table.masks)
@@ -120,7 +122,7 @@ class Explainer:
     def explain(self, tool: str, output: str, arguments: Any, is_command: bool, hint: str = "") -> Failure:
         """`hint` is what else may show the cause, such as the error's type or the exit code."""
         text = ends(output).lstrip()
-        stated = rules[0].cause if (rules := self._stated.at_start(tool, text, len(text))) else None
+        stated = next(filter(None, [rule.cause for rule in self.openings.at_start(tool, text, len(text))]), None)
         if not stated:
             if failure := self._reported(tool, text, arguments, is_command):
                 return failure
@@ -137,7 +139,9 @@ class Explainer:
 
     def _reported(self, tool: str, text: str, arguments: Any, is_command: bool) -> Failure | None:
         """The failure in the first kind of line that a rule knows."""
-        for rule, found in self._lines.anywhere(tool, text):
+        for rule, found in self.reports.anywhere(tool, text):
+            if rule.outcome != "failed":
+                continue
             line = _message(found)
             if rule.message == "details":
                 return self._failure(rule.cause or "check_failed", self._how_it_failed(text))
@@ -192,8 +196,8 @@ class Explainer:
         return Failure(cause, message, not message or self._is_generic(message))
 
 
-def cause_expression(rule: CauseRule) -> str:
-    return either([*rule.match, *(re.escape(phrase.lower()) for phrase in rule.phrases)])
+def cause_expressions(rule: CauseRule) -> list[str]:
+    return [*rule.match, either(re.escape(phrase.lower()) for phrase in rule.phrases)]
 
 
 def _is_for(rule: Rule, tool: str) -> bool:

@@ -6,9 +6,9 @@ from hashlib import blake2b
 from itertools import islice
 from typing import Any, Final
 
-from steadyspan.dialects.outcome_table import Mask
+from steadyspan.dialects.outcome_table import Mask, expressions
 from steadyspan.dialects.payload import SEQUENCES
-from steadyspan.dialects.searching import Patterns, either
+from steadyspan.dialects.searching import Patterns
 from steadyspan.kernels.text import utf8
 
 _MAX_ARGUMENTS: Final = 64
@@ -22,9 +22,9 @@ class Masks:
     """Named patterns, applied in one pass."""
 
     def __init__(self, masks: Sequence[Mask]) -> None:
-        names = [f"<{mask.name}>" for mask in masks]
+        names = [f"<{mask.name}>" for mask in masks for _ in mask.match]
         self._name = lambda number, _: names[number]
-        self._patterns = Patterns([either(mask.match) for mask in masks], re.NOFLAG)
+        self._patterns = Patterns(expressions(masks), re.NOFLAG)
 
     def apply(self, text: str) -> str:
         return " ".join(self._patterns.sub(self._name, text).split())

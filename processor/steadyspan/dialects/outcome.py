@@ -15,7 +15,7 @@ from steadyspan.dialects.searching import Patterns, compiled, either
 from steadyspan.dialects.step import FAILED, GENERIC_ERROR, NO_OUTPUT, OK, PENDING, UNKNOWN, Step
 
 _OUTCOMES: Final = {"ok": OK, "failed": FAILED, "pending": PENDING}
-_ORDINARY, _COMMAND, _READING, _WAITING = range(4)  # Kinds of tool.
+_ORDINARY, _READING, _COMMAND, _WAITING = range(4)  # Kinds of tool. The last two run commands.
 _SHORT: Final = 300  # A result of this length is the tool's own word, rather than something that it fetched.
 _FIRST_CLAUSE: Final = 100
 _LEAST_OUTPUT: Final = 4  # Less is a line break, or the echo of a key such as ^C.
@@ -34,11 +34,9 @@ class Classifier:
 
     def __init__(self, table: OutcomeTable) -> None:
         self._envelopes, self._explainer = Envelopes(table), Explainer(table)
-        self._openings, self._complaints = Openings(table.openings), Openings(table.complaints)
+        self._openings, self._complaints = self._explainer.openings, Openings(table.complaints)
         self._lines = Rules(table.lines)
         self._unfailed_lines = Rules([rule for rule in table.lines if rule.outcome != "failed"])
-        # Without an exit code to explain, a row that says "pending" may be any record's status.
-        self._reports = Rules([rule for rule in table.lines if rule.outcome != "pending" or rule.certain])
         phrases = [phrase.lower() for rule in table.causes for phrase in rule.phrases]
         self._phrase = Patterns([either(map(re.escape, phrases))]).search
         self._phrase_starts = frozenset(phrase.partition(" ")[0] for phrase in phrases)
@@ -90,7 +88,7 @@ class Classifier:
         else:
             step.outcome = self._by_text(tool, output, arguments, kind, code)
         if step.outcome == FAILED:
-            is_command = kind in (_COMMAND, _WAITING) or code is not None
+            is_command = kind >= _COMMAND or code is not None
             hint = f"exit code {code}" if code else hint
             failure = self._explainer.explain(tool, output, arguments, is_command, hint)
             if kind == _WAITING and failure.cause == "timeout" and not code and len(output) <= _SHORT:
@@ -163,12 +161,12 @@ class Classifier:
         """With no exit code, or 0. Exit code 0 is believed unless the command can hide a failure."""
         if code is None and len(output) <= _SHORT and self._states_failure(output, arguments):
             return FAILED
-        is_command = kind in (_COMMAND, _WAITING) or code is not None
+        is_command = kind >= _COMMAND or code is not None
         if not is_command and (kind == _READING or output.find('  File "', -_SCANNED_TAIL) < 0):
             return OK
         text = ends(output, _SCANNED_HEAD, _SCANNED_TAIL)
         command = None
-        for rule, found in self._reports.anywhere(tool, text) if output else ():
+        for rule, found in self._explainer.reports.anywhere(tool, text) if output else ():
             if rule.within is not None and text.count("\n", found.end()) > rule.within:
                 continue
             command = command or Command(arguments)

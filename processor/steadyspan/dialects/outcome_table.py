@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, structs
 
 from steadyspan.dialects.table import check_patterns, parse_table, shipped_files
+from steadyspan.interrupts import raise_if_interrupt
+from steadyspan.settings import SettingsError
 
 Cause = Literal[
     "rate_limit", "unavailable", "timeout", "permission", "missing_dependency", "not_found", "invalid_input",
@@ -25,7 +27,8 @@ class Pattern(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     examples: tuple[str, ...] = ()
     counterexamples: tuple[str, ...] = ()
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
+        """Raises ValueError if an expression cannot be used."""
         check_patterns(self.match)
         for expression in self.match:
             # They are joined into one, where names would clash and numbers would shift.
@@ -58,13 +61,13 @@ class Rule(Pattern, frozen=True, kw_only=True):
     outcome: Literal["ok", "failed", "pending"] = "failed"
     cause: Cause | None = None  # If None, the message decides.
     tools: str = ""  # It holds only for tools whose name has a match for this.
-    needs: tuple[LowerCase, ...] = ()  # Words, without any of which the search is skipped.
+    needs: tuple[LowerCase, ...] = ()  # It holds only in a text that has one of these words.
     within: int | None = None  # It shows a failure only if at most this many lines follow it.
     certain: bool = False  # It holds even after exit code 0, and in what a reading tool returns.
     message: Literal["line", "match", "exception", "details"] = "line"
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def check(self) -> None:
+        super().check()
         check_patterns([self.tools])
 
 
@@ -112,7 +115,7 @@ class OutcomeTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
 
 def load_outcomes(paths: Iterable[str]) -> OutcomeTable:
     """One table, in which the user's entries come before the shipped ones."""
-    tables = [*(parse_table(Path(path), OutcomeTable, "outcome table") for path in paths), *_shipped()]
+    tables = [*map(_users_table, paths), *_shipped()]
     return OutcomeTable(
         **{
             field.name: tuple(entry for table in tables for entry in getattr(table, field.name))
@@ -125,6 +128,20 @@ def expressions(patterns: Iterable[Pattern]) -> list[str]:
     return [expression for pattern in patterns for expression in pattern.match]
 
 
+def _users_table(path: str) -> OutcomeTable:
+    table = parse_table(file := Path(path), OutcomeTable, "outcome table")
+    for name, entries in structs.asdict(table).items():
+        for number, entry in enumerate(entries):
+            try:
+                if isinstance(entry, Pattern):
+                    entry.check()
+            except (ValueError, RecursionError) as error:
+                raise_if_interrupt(error)
+                raise SettingsError(f"cannot read outcome table {file}: {error} - at `{name}[{number}]`") from None
+    return table
+
+
 @cache
 def _shipped() -> list[OutcomeTable]:
+    """The tests check their expressions, which takes many times as long as reading them."""
     return [parse_table(file, OutcomeTable, "outcome table", True) for file in shipped_files("outcomes")]

@@ -37,10 +37,10 @@ class Envelopes:
 
     def strip(self, text: str) -> tuple[str, int | None]:
         """The output without its header and trailer, and the exit code in them."""
-        start, end, code = 0, len(text), None
+        start, end, code, lines = 0, len(text), None, 0
         if found := self._header(text, 0, HEAD):
             start, code = found.end(), found.lastgroup and found[found.lastgroup]
-        for _ in range(_MAX_ENVELOPE_LINES):
+        while lines < _MAX_ENVELOPE_LINES and end >= start:
             cut = text.rfind("\n", end - _MAX_ENVELOPE_LINE if end > _MAX_ENVELOPE_LINE else 0, end)
             if cut < start - 1 or cut < 0:
                 break
@@ -48,7 +48,7 @@ class Envelopes:
                 if not (found := self._line(line)):
                     break
                 code = code or (found.lastgroup and found[found.lastgroup])
-            end = cut
+            end, lines = cut, lines + 1
         return text[start:end].lstrip("\n"), None if code is None else exit_code(code)
 
     def open(
@@ -132,8 +132,8 @@ def exit_code(value: Any) -> int | None:
 def ends(text: str, head: int = HEAD, tail: int = TAIL) -> str:
     """The start and the end of an output, in whole lines where it has any, and without colours."""
     if len(text) > head + tail:
-        first, last = text[:head], text[-tail:]
-        text = (first.rpartition("\n")[0] or first) + "\n" + (last.partition("\n")[2] or last)
+        end, start = text.rfind("\n", 0, head), text.find("\n", -tail) + 1
+        text = f"{text[: end if end > 0 else head]}\n{text[start if 0 < start < len(text) else -tail :]}"
     if "\r" in text:
         text = text.replace("\r\n", "\n")
     return (_COLOUR.sub("", text) if "\x1b" in text else text).rstrip()

@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from steadyspan.kernels.automaton import MARKS
-from steadyspan.kernels.sieve import Sieve
+from steadyspan.kernels.sieve import MARKS, Sieve
 
 
 class Patterns(Sieve):
@@ -58,13 +57,14 @@ class Lines(Patterns):
     def _compiled(self, number: int) -> re.Pattern[str]:
         return compiled(one if one[0] == "^" else f".*?(?:{one})" for one in self._groups[number])
 
-    def find(self, text: str) -> Iterator[tuple[int, Iterator[re.Match[str]]]]:
+    def find(self, text: str) -> list[tuple[int, Iterator[re.Match[str]]]]:
         """The number of each group that may match, in order, and its matches."""
-        hits, all_marks = list(self.hits(text)), 0
+        if not (hits := self.hits(text)):
+            return []
+        all_marks = 0
         for _, marks in hits:
             all_marks |= marks
-        for number, pattern in self.marked(all_marks):
-            yield number, _matches(pattern, 1 << number % MARKS, text, hits)
+        return [(n, _matches(pattern, 1 << n % MARKS, text, hits)) for n, pattern in self.marked(all_marks)]
 
 
 def _matches(

@@ -5,14 +5,15 @@ The nodes accept all that the expressions match, and may accept more: what they 
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
+from itertools import count
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any, Final
 
 from steadyspan.kernels.native import lib
 
-MARKS: Final = 32  # Expressions whose numbers differ by this share a mark.
 _MAX_COPIES: Final = 8  # Of a repeated part, with those of the repeats around it. Any number may follow.
 
 # Sets of symbols, with a bit for each.
@@ -30,11 +31,11 @@ class Automaton:
 
     def __init__(self, expressions: Sequence[str], flags: int) -> None:
         self.nodes: list[tuple[int, int, int, int]] = []
-        self._sets: dict[int, int] = {}
-        self._mark = 0
+        self._sets: dict[int, int] = defaultdict(count().__next__)  # Each set's number.
+        self._number = 0  # Of the expression that is being added.
         start = self._test(lib.SS_READ, 0, 0)
         for number, expression in enumerate(expressions):
-            self._mark = 1 << number % MARKS
+            self._number = number
             parts, end = _parser.parse(expression, flags), self._node(lib.SS_MATCH, 0, 0)
             start = self._node(lib.SS_FORK, start, self._sequence(parts, parts.state.flags, end, _MAX_COPIES))
         self._test(lib.SS_READ, _CHARACTERS | _EDGE, start)
@@ -43,15 +44,18 @@ class Automaton:
     # Each of these adds nodes that lead on to the node `then`, and gives the first of them.
 
     def _node(self, kind: int, argument: int, then: int) -> int:
-        self.nodes.append((kind, argument, then, self._mark))
+        self.nodes.append((kind, argument, then, self._number))
         return len(self.nodes) - 1
 
     def _test(self, kind: int, symbols: int, then: int) -> int:
-        return self._node(kind, self._sets.setdefault(symbols, len(self._sets)), then)
+        return self._node(kind, self._sets[symbols], then)
 
     def _sequence(self, parts: Any, flags: int, then: int, copies: int) -> int:
-        for operation, value in reversed(list(parts)):
-            then = self._part(operation.name, value, flags, then, copies)
+        for operation, value in reversed(parts.data):
+            if operation is _parser.LITERAL:  # Nine parts in ten.
+                then = self._test(lib.SS_READ, _literal(value, flags), then)
+            else:
+                then = self._part(operation.name, value, flags, then, copies)
         return then
 
     def _part(self, name: str, value: Any, flags: int, then: int, copies: int) -> int:
@@ -72,6 +76,8 @@ class Automaton:
             return self._repeat(value, flags, then, copies)
         if name == "AT":
             return self._anchor(value.name, flags, then)
+        if name == "FAILURE" or (name == "ASSERT_NOT" and not value[1]):  # Pythons differ on `(?!)`.
+            return self._test(lib.SS_READ, 0, then)
         if name in ("ASSERT", "ASSERT_NOT"):
             direction, parts = value
             if len(parts) != 1 or parts[0][0].name not in _ONE_CHARACTER:
@@ -79,8 +85,6 @@ class Automaton:
             inside, outside = _symbols(parts[0][0].name, parts[0][1], flags)
             kind = lib.SS_AHEAD if direction > 0 else lib.SS_BEHIND
             return self._test(kind, inside if name == "ASSERT" else outside | _EDGE, then)
-        if name == "FAILURE":
-            return self._test(lib.SS_READ, 0, then)
         return self._node(lib.SS_MATCH, 0, 0)  # What is not known here may match anything.
 
     def _repeat(self, value: Any, flags: int, then: int, copies: int) -> int:
@@ -91,7 +95,7 @@ class Automaton:
             then = self._node(lib.SS_FORK, then, self._sequence(parts, flags, then, copies))
         elif most > needed:
             loop = self._node(lib.SS_FORK, then, then)
-            self.nodes[loop] = lib.SS_FORK, then, self._sequence(parts, flags, loop, copies), self._mark
+            self.nodes[loop] = lib.SS_FORK, then, self._sequence(parts, flags, loop, copies), self._number
             then = loop
         for _ in range(needed):
             then = self._sequence(parts, flags, then, copies)
@@ -131,6 +135,11 @@ def _symbols(name: str, value: Any, flags: int) -> tuple[int, int]:
     if flags & _parser.SRE_FLAG_IGNORECASE:
         inside = _in_any_case(inside)
     return (outside, inside) if is_negated else (inside, outside)
+
+
+@lru_cache(1024)
+def _literal(character: int, flags: int) -> int:
+    return _symbols("LITERAL", character, flags)[0]
 
 
 def _range(first: int, last: int) -> int:
