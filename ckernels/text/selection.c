@@ -5,9 +5,10 @@
 #include <stdlib.h>
 
 #include "text/ascii_inline.h"
+#include "text/wide.h"
 #include "hash_inline.h"
 
-enum { TURN, SOURCE, LENGTH, LAYOUT };
+enum { TURN, SOURCE, LAYOUT };
 enum { LEAST_SLOTS = 1 << 10, MOST_SLOTS = 1 << 21, BYTES_A_SLOT = 4, TRIALS = 4 };
 
 /* By shape: how likely a term is to be copied into a later call. */
@@ -26,6 +27,7 @@ typedef struct {
 typedef struct {
     size_t first, end; /* Its stretch of `mentions`. */
     float gain; /* If it were the first to be picked. */
+    float price; /* The power of its cost that this trial goes by. */
     float bound; /* An upper bound: its gain for its cost when last worked out, which can only fall. */
     uint8_t given, claim; /* Its claim as the caller gave it, and in this trial. */
 } Turn;
@@ -35,20 +37,25 @@ typedef struct {
     uint32_t mask, term_count, most_terms, text;
     Term *terms;
     float *worth, *uncovered; /* By term. */
+    float *rarities; /* By how many texts have a term. */
     uint32_t *mentions; /* Each text's distinct terms, newest text first. */
     size_t count, *ends; /* Where each text's mentions end. */
     Turn *turns;
+    uint32_t *pairs; /* Room for one text's Han, */
+    char *rest; /* and for the rest of it. */
     size_t turn_count;
 } Index;
 
+/* Whether a term is new cannot be foreseen, so nothing here branches on that. */
 SS_INLINE void mention(Index *index, uint32_t hash, float shape, float focus) {
     uint32_t slot = hash & index->mask, id;
-    while ((id = index->slots[slot]) && index->terms[id].hash != hash) slot = (slot + 1) & index->mask;
-    if (!id) {
-        if (index->term_count == index->most_terms) return;
-        id = index->slots[slot] = ++index->term_count;
-        index->terms[id] = (Term){.hash = hash, .shape = shape};
-    }
+    index->terms[0].hash = hash; /* So that an empty slot ends the search as a match does. */
+    while (index->terms[id = index->slots[slot]].hash != hash) slot = (slot + 1) & index->mask;
+    if (index->term_count == index->most_terms && !id) return;
+    const uint32_t next = index->term_count + 1, is_new = !id;
+    index->terms[next] = (Term){.hash = hash, .shape = shape};
+    index->slots[slot] = id |= next & -is_new;
+    index->term_count += is_new;
     Term *term = index->terms + id;
     const bool fresh = term->seen_in != index->text;
     index->mentions[index->count] = id;
@@ -83,8 +90,7 @@ SS_INLINE float shape_of(const ss_word *word, const char *text, size_t length) {
 }
 
 /* Words joined by `_` or `-` are one name, and names joined by `.` or `/` are also one path. */
-static void read_words(Index *shared, const char *text, size_t length, float focus) {
-    Index index = *shared; /* A copy, which the compiler can keep in registers. */
+SS_INLINE void read_words(Index *index, const char *text, size_t length, float focus) {
     ss_word words[SS_WORDS_AT_ONCE];
     uint32_t name = 0, path = 0;
     for (size_t offset = 0; offset < length;) {
@@ -99,67 +105,38 @@ static void read_words(Index *shared, const char *text, size_t length, float foc
             if (joint == '_' || joint == '-') continue;
             const float shape = compound ? IDENTIFIER : shape_of(word, text, length);
             if (path || path_goes_on) path = (uint32_t)mix(path, name);
-            if (shape > 0) mention(&index, name, shape, focus);
-            if (path && !path_goes_on) mention(&index, path, IDENTIFIER, focus), path = 0;
+            if (shape > 0) mention(index, name, shape, focus);
+            if (path && !path_goes_on) mention(index, path, IDENTIFIER, focus), path = 0;
             name = 0;
         }
     }
+}
+
+static void read_terms(Index *shared, const uint32_t *points, size_t length, float focus) {
+    Index index = *shared; /* A copy, which the compiler can keep in registers. */
+    const ss_parted parted = ss_part_han(points, length, index.pairs, index.rest);
+    for (size_t at = 0; at < parted.pairs; at++) mention(&index, hash32(index.pairs[at]), PLAIN, 0);
+    read_words(&index, index.rest, parted.rest, focus);
     *shared = index;
 }
 
-/* The first byte of a common Han character, which takes three. */
-SS_INLINE bool starts_han(char byte) { return (uint8_t)byte - 0xe4u < 6; }
-
-static size_t find_han(const char *text, size_t length, size_t at) {
-    while (at + 8 <= length && !(load64(text + at) & 0x8080808080808080u)) at += 8;
-    while (at < length && !starts_han(text[at])) at++;
-    return at;
-}
-
-/* Han has no spaces, so its terms are pairs of characters: the first of a run, and one in eight of the rest.
-   The character decides which, so a repeat gives the same terms. Returns the end of the run. */
-static size_t read_han(Index *index, const char *text, size_t length, size_t at) {
-    for (bool goes_on = true; goes_on;) {
-        uint32_t chosen[SS_WORDS_AT_ONCE];
-        chosen[0] = (uint32_t)at;
-        size_t count = at < 3 || !starts_han(text[at - 3]);
-        for (; at + 6 <= length && starts_han(text[at + 3]) && count < SS_WORDS_AT_ONCE; at += 3) {
-            chosen[count] = (uint32_t)at;
-            count += !(text[at + 2] & 7);
-        }
-        goes_on = count == SS_WORDS_AT_ONCE;
-        for (size_t i = 0; i < count && chosen[i] + 6u <= length; i++) {
-            uint64_t pair = 0;
-            memcpy(&pair, text + chosen[i], 6);
-            mention(index, hash32(pair), PLAIN, 0);
-        }
-    }
-    return SS_MIN(at + 3, length);
-}
-
-static void read_terms(Index *index, const char *text, size_t length, float focus) {
-    for (size_t at = 0; at < length;) {
-        const size_t han = find_han(text, length, at);
-        read_words(index, text + at, han - at, focus);
-        at = han < length ? read_han(index, text, length, han) : length;
-    }
-}
-
 /* Newest first, so that it is the oldest terms that a full table leaves out. */
-static void read_texts(Index *index, const char *bytes_end, const uint32_t *layout, size_t text_count) {
+static void read_texts(Index *index, const uint32_t *end, const uint32_t *lengths, const uint32_t *layout,
+                       size_t text_count) {
     for (size_t text = text_count; text--;) {
         const uint32_t *about = layout + LAYOUT * text;
         Turn *turn = index->turns + about[TURN];
         if (!turn->end) turn->first = index->count;
         const float fading = powf(FOCUS_MEMORY, (float)(index->turn_count - 1 - about[TURN]));
         index->text++;
-        read_terms(index, bytes_end -= about[LENGTH], about[LENGTH], FOCUS[about[SOURCE]] * fading);
+        read_terms(index, end -= lengths[text], lengths[text], FOCUS[about[SOURCE]] * fading);
         turn->end = index->ends[text] = index->count;
     }
     const float unique = logf((float)text_count + 1);
+    for (size_t texts = 1; texts <= text_count; texts++) index->rarities[texts] = unique - logf((float)texts);
     for (Term *term = index->terms + 1; term <= index->terms + index->term_count; term++) {
-        term->rarity = term->texts > 1 ? unique - logf((float)term->texts) : unique;
-        term->focus *= term->texts > 1 ? term->rarity : 0;
+        term->rarity = index->rarities[term->texts];
+        term->focus *= term->rarity * (float)(term->texts > 1);
         term->seen_in = UINT32_MAX;
     }
 }
@@ -178,6 +155,7 @@ static float relevance_of(const Index *index, const Turn *turn) {
 static void weigh(Index *index, const uint32_t *layout, size_t text_count) {
     size_t at = 0, kept = 0;
     float standing = 0;
+    memset(index->worth, 0, (index->term_count + 1) * sizeof *index->worth);
     for (size_t text = text_count; text--;) {
         const uint32_t *about = layout + LAYOUT * text;
         Turn *turn = index->turns + about[TURN];
@@ -222,7 +200,8 @@ static float pick(Index *index, const int64_t *costs, int64_t room, float expone
     for (size_t at = 0; at < index->turn_count; at++) {
         Turn *turn = index->turns + at;
         turn->claim = turn->given;
-        turn->bound = turn->gain / powf((float)costs[at] + 1, exponent);
+        turn->price = powf((float)costs[at] + 1, exponent);
+        turn->bound = turn->gain / turn->price;
     }
     /* Each pass takes the turns whose merit reaches a threshold, newest first. It then lowers the
        threshold to just under the best merit that is left. */
@@ -232,8 +211,8 @@ static float pick(Index *index, const int64_t *costs, int64_t room, float expone
             Turn *turn = index->turns + at;
             if (turn->claim == SS_KEPT || costs[at] > room) continue;
             if (turn->bound >= bar) {
-                const float gain = gain_of(index, turn), cost = (float)costs[at] + 1;
-                turn->bound = gain / powf(cost, exponent);
+                const float gain = gain_of(index, turn);
+                turn->bound = gain / turn->price;
                 if (turn->bound >= bar) total += gain, room -= costs[at], keep(index, turn);
             }
             if (turn->claim != SS_KEPT) best = SS_MAX(best, turn->bound);
@@ -245,6 +224,7 @@ static float pick(Index *index, const int64_t *costs, int64_t room, float expone
 /* No one ranking suits both many small turns and one large one, so try several and keep the best. */
 static void choose(Index *index, const int64_t *costs, uint8_t *claims, int64_t room) {
     const size_t worth_size = (index->term_count + 1) * sizeof(float);
+    index->uncovered = index->worth + index->term_count + 1;
     memcpy(index->uncovered, index->worth, worth_size);
     for (size_t at = index->turn_count; at--;) {
         if (claims[at] == SS_PREFERRED && costs[at] <= room) claims[at] = SS_KEPT, room -= costs[at];
@@ -263,34 +243,41 @@ static void choose(Index *index, const int64_t *costs, uint8_t *claims, int64_t 
     }
 }
 
-int ss_select(const char *bytes, const uint32_t *layout, size_t text_count, const int64_t *costs,
-              uint8_t *claims, size_t turn_count, int64_t room) {
-    size_t length = 0;
-    for (size_t text = 0; text < text_count; text++) length += layout[LAYOUT * text + LENGTH];
+/* Lay the arrays out in `block`, if there is one, and give the size that it needs. With a block for each,
+   malloc would give their pages back to the system after every call. */
+static size_t lay_out(Index *index, char *block, size_t text_count, size_t bytes, size_t most_bytes) {
+    size_t size = 0;
+#define TAKE(array, count) \
+    (index->array = block ? (void *)(block + size) : NULL, size += (count) * sizeof *index->array)
+    TAKE(turns, index->turn_count);
+    TAKE(ends, text_count);
+    TAKE(slots, index->mask + (size_t)1);
+    TAKE(terms, index->most_terms + (size_t)2);
+    TAKE(worth, 2 * (index->most_terms + (size_t)1)); /* With `uncovered`. */
+    TAKE(rarities, text_count + 1);
+    TAKE(pairs, most_bytes / 3);
+    TAKE(mentions, bytes + 1); /* Each takes at least a byte. */
+    TAKE(rest, most_bytes);
+#undef TAKE
+    return size;
+}
+
+int ss_select(const uint32_t *points, const uint32_t *lengths, const uint32_t *sizes, const uint32_t *layout,
+              size_t text_count, const int64_t *costs, uint8_t *claims, size_t turn_count, int64_t room) {
+    size_t length = 0, bytes = 0, most_bytes = 0;
+    for (size_t text = 0; text < text_count; text++)
+        length += lengths[text], bytes += sizes[text], most_bytes = SS_MAX(most_bytes, sizes[text]);
     uint32_t slots = LEAST_SLOTS;
-    while (slots < MOST_SLOTS && slots * BYTES_A_SLOT < length) slots *= 2;
-    const uint32_t most_terms = slots / 4 * 3;
-    Index index = {
-        .slots = calloc(slots, sizeof(uint32_t)),
-        .mask = slots - 1,
-        .most_terms = most_terms,
-        .terms = malloc((most_terms + 1) * sizeof(Term)),
-        .worth = calloc(most_terms + 1, sizeof(float)),
-        .uncovered = malloc((most_terms + 1) * sizeof(float)),
-        .mentions = malloc((length + 1) * sizeof(uint32_t)), /* Each takes at least a byte. */
-        .ends = malloc((text_count + 1) * sizeof(size_t)),
-        .turns = calloc(turn_count + 1, sizeof(Turn)),
-        .turn_count = turn_count,
-    };
-    void *blocks[] = {index.slots,    index.terms, index.worth, index.uncovered,
-                      index.mentions, index.ends,  index.turns};
-    bool allocated = true;
-    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) allocated &= blocks[i] != NULL;
-    if (allocated) {
-        read_texts(&index, bytes + length, layout, text_count);
-        weigh(&index, layout, text_count);
-        choose(&index, costs, claims, room);
-    }
-    for (size_t i = 0; i < sizeof blocks / sizeof *blocks; i++) free(blocks[i]);
-    return allocated ? 0 : -1;
+    while (slots < MOST_SLOTS && slots * BYTES_A_SLOT < bytes) slots *= 2;
+    Index index = {.mask = slots - 1, .most_terms = slots / 4 * 3, .turn_count = turn_count};
+    char *block = malloc(lay_out(&index, NULL, text_count, bytes, most_bytes));
+    if (!block) return -1;
+    lay_out(&index, block, text_count, bytes, most_bytes);
+    memset(index.turns, 0, turn_count * sizeof *index.turns);
+    memset(index.slots, 0, slots * sizeof *index.slots);
+    read_texts(&index, points + length, lengths, layout, text_count);
+    weigh(&index, layout, text_count);
+    choose(&index, costs, claims, room);
+    free(block);
+    return 0;
 }

@@ -13,8 +13,8 @@
 #define SS_KEPT 2
 
 /* Raise to SS_KEPT the claims of the turns that are worth most, and whose costs add up to at most `room`.
-   Turns that are already kept take no room. Each text has three numbers in `layout`: its turn, its
-   source and its length. The texts lie end to end in `bytes`, in order of turn, and none reaches 4 GiB.
-   Returns 0, or -1 if memory ran out. */
-int ss_select(const char *bytes, const uint32_t *layout, size_t text_count, const int64_t *costs,
-              uint8_t *claims, size_t turn_count, int64_t room);
+   Turns that are already kept take no room. The texts lie end to end in `points`, in order of turn. Each has
+   its length, its size from `ss_utf8_sizes`, and two numbers in `layout`: its turn and its source. None
+   reaches 4 GiB. Returns 0, or -1 if memory ran out. */
+int ss_select(const uint32_t *points, const uint32_t *lengths, const uint32_t *sizes, const uint32_t *layout,
+              size_t text_count, const int64_t *costs, uint8_t *claims, size_t turn_count, int64_t room);

@@ -139,6 +139,21 @@ def test_estimates_count_arguments_and_media_but_not_encoded_bytes():
     assert 1000 < estimate_tokens({"role": "assistant", "function_call": call}) < 1020
 
 
+@given(st.text(st.characters() | st.sampled_from("a汉\ud800\udc00😀"), max_size=300))
+def test_the_estimate_is_a_token_for_four_bytes_of_utf8(text):
+    size = len(text.encode("utf-8", "surrogatepass"))
+    assert estimate_tokens({"role": "user", "content": text * 4}) == 4 + size
+
+
+@pytest.mark.parametrize("name", ["v2x", "a.b", "größe_2", "файл.txt", "ひら", "𝐚𝐛_c"])
+def test_a_term_between_han_counts_wherever_it_lies(name):
+    for offset in range(58, 68):  # The kernel reads 64 characters at a time.
+        texts = ["汉" * offset + middle + "汉" * 70 for middle in (name, " " * len(name.encode()))]
+        old, new, latest = ({"role": "assistant", "content": text} for text in (*texts, "汉汉"))
+        messages = [*OPENING, old, new, latest]
+        assert decimate(messages, cost(messages) - 1) == [*OPENING, old, latest]
+
+
 def test_a_history_that_fits_or_is_empty_comes_back_whole():
     assert decimate([], 1) == []
     assert decimate(OPENING, float("inf")) == OPENING

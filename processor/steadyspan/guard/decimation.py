@@ -1,13 +1,12 @@
 """Shortens a history to a token budget."""
 
 from collections.abc import Callable, Iterable, Mapping
-from itertools import compress, pairwise
 from operator import is_
 from typing import Any, TypeVar
 
-from steadyspan.guard.history import IS_KEPT, History, cost_of_kept
+from steadyspan.guard.history import History, cost_of_kept
 from steadyspan.guard.thinking import has_signed_thinking, without_signed_thinking
-from steadyspan.kernels.selection import select
+from steadyspan.kernels.selection import KEPT
 
 _Message = TypeVar("_Message")
 
@@ -58,10 +57,8 @@ def decimate(
     needed = cost_of_kept(history.costs, claims)
     if needed > token_budget:
         raise BudgetTooSmall(token_budget, needed)
-    select(history.texts, history.layout, history.costs, claims, int(token_budget) - needed)
-    kept: list[_Message] = []
-    for start, end in compress(pairwise([*history.starts, len(given)]), claims.translate(IS_KEPT)):
-        kept += given[start:end]
+    history.texts.select(history.layout, history.costs, claims, int(token_budget) - needed)
+    kept = [message for message, turn in zip(given, history.turns, strict=True) if claims[turn] == KEPT]
     is_intact = first is None or (first < len(kept) and all(map(is_, kept, given[: first + 1])))
     return kept if is_intact else without_signed_thinking(kept)
 

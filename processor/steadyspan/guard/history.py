@@ -1,6 +1,5 @@
 """Lays a list of messages out as turns, which are kept or dropped whole."""
 
-from bisect import bisect
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, compress, pairwise
 from typing import Any, Final
@@ -27,8 +26,7 @@ from steadyspan.dialects.messages import (
 )
 from steadyspan.dialects.payload import SEQUENCES, Payloads, media_of
 from steadyspan.guard.messages import fields_of, plain
-from steadyspan.kernels.selection import FROM_CALL, FROM_SPEAKER, FROM_TOOL, KEPT, PREFERRED
-from steadyspan.kernels.text import utf8
+from steadyspan.kernels.selection import FROM_CALL, FROM_SPEAKER, FROM_TOOL, KEPT, PREFERRED, Texts
 
 BYTES_A_TOKEN: Final = 4
 MESSAGE_TOKENS: Final = 4
@@ -41,35 +39,104 @@ _JOINS: Final = [
     [kind == RESULT or (ITEM in (last, kind) and {last, kind} <= {REPLY, ITEM}) for kind in range(5)]
     for last in range(5)
 ]
-IS_KEPT: Final = bytes(claim == KEPT for claim in range(256))
+_AT_FIRST: Final = [False] * 5
+_IS_KEPT: Final = bytes(claim == KEPT for claim in range(256))
 _IF_SYSTEM: Final = bytes(KEPT * (kind == SYSTEM) for kind in range(256))
 _LINKING_KEYS: Final = frozenset({"caller", "extras", "async", "async_"})  # Most calls have none.
 _as_text: Final = Payloads((), ()).text
 
 
+class _Parts:
+    """What a message holds, whatever its shape."""
+
+    __slots__ = ("calls", "kind", "may_think", "others", "results", "written")
+
+    def __init__(self, message: Message) -> None:
+        kind, blocks, self.calls, self.results = read_message(message)
+        self.written: list[tuple[int, Any]] = []  # Each with its source.
+        self.others = [call for call in self.calls if not _LINKING_KEYS.isdisjoint(call)]
+        self.may_think = False
+        for block_type, block in blocks:
+            if block_type in TEXT_TYPES:
+                self.written.append((FROM_TOOL if kind == RESULT else FROM_SPEAKER, text_of(block)))
+                self.may_think |= block_type in ("thinking", "reasoning")
+            elif (block_type or "").endswith("_output"):  # Of a built-in tool.
+                self.results.append(block)
+            else:
+                self.written.append((FROM_TOOL, block))
+                self.others.append(unwrapped(block))
+                self.may_think = True
+        if isinstance(content := message.get("content"), dict) and kind != RESULT:
+            self.written.append((FROM_TOOL, content))
+        # What the provider ran itself comes in the middle of a reply.
+        is_served = kind == ITEM and (
+            message.get("execution") == "server" or message["type"] == "program_output"
+        )
+        if self.results and kind != REPLY and not is_served:
+            kind = RESULT
+        self.kind: int = USER if kind == OTHER else kind
+
+
 class History:
-    """`starts` and `costs` go by turn. `texts` and `layout` are for the selection kernel."""
+    """`turns` gives each message's turn, and `costs` each turn's tokens. The kernel takes `layout`."""
 
     def __init__(self, messages: Sequence[Any], count_tokens: Callable[[Any], int] | None = None) -> None:
-        self.starts: list[int] = []
-        self.costs: list[int] = []
-        self.texts: list[bytes] = []
+        self.turns: list[int] = []
         self.layout: list[int] = []
         self.thoughts: list[int] = []  # The messages that may hold thinking, by index.
+        self._texts: list[str] = []
         self._kinds = bytearray()  # Of each turn: SYSTEM, USER or REPLY.
-        self._last_kinds = bytearray()  # Of each turn's last message.
+        self._last_kinds = [OTHER] * len(messages)  # Of each turn's last message.
         self._asked: dict[Any, int] = {}  # The turn of each call or other part of a reply, by its id.
         self._ties: dict[int, int] = {}  # Turns that refer to an earlier one, and that turn.
         self._in_force: dict[Any, int] = {}  # Turns that later requests depend on, by the reason.
         self._must_alternate = False
         self._may_be_claudes, self._is_claudes = True, False
+        self.costs = self._read(messages, count_tokens)
+        self.texts = Texts(self._texts)
+        if count_tokens is None:
+            costs = self.costs
+            for turn, size in zip(self.layout[::2], self.texts.sizes, strict=True):
+                costs[turn] += size // BYTES_A_TOKEN
+
+    def _read(self, messages: Sequence[Any], count_tokens: Callable[[Any], int] | None) -> list[int]:
+        """Take in the messages, and give each turn's tokens. An estimate is as yet without the texts."""
+        turns, kinds, last_kinds = self.turns, self._kinds, self._last_kinds
+        texts, layout = self._texts, self.layout
+        costs, turn, joins = [0] * len(messages), -1, _AT_FIRST
         for index, message in enumerate(messages):
             try:
                 fields = message if type(message) is dict and "role" in message else plain(message)
-                tokens = self._add_text(index, fields) or self._add_blocks(index, plain(fields))
+                text, kind, parts = fields.get("content"), KINDS.get(fields.get("role")), None
+                if kind is None or not (type(text) is str or (text is None and "parts" not in fields)):
+                    parts = _Parts(fields := plain(fields))
+                    kind = parts.kind
+                if not joins[kind]:
+                    kinds.append(kind if kind < REPLY else REPLY)
+                    turn += 1
+                turns.append(turn)
+                last_kinds[turn], joins, tokens = kind, _JOINS[kind], MESSAGE_TOKENS
+                if parts:
+                    tokens += self._add_parts(turn, fields, parts)
+                else:
+                    texts.append(text or "")
+                    layout.append(turn)
+                    layout.append(FROM_TOOL if kind == RESULT else FROM_SPEAKER)
+                    if kind == RESULT:
+                        self._answer(turn, fields.get("tool_call_id"))
+                    elif kind == REPLY and ("tool_calls" in fields or "function_call" in fields):
+                        tokens += self._add_calls(turn, listed_calls(fields))
+                if kind == REPLY:
+                    if fields["role"] == "model":  # Gemini wants the two sides to take turns.
+                        self._must_alternate = True
+                    if "thinking_blocks" in fields or (parts and parts.may_think):
+                        self.thoughts.append(index)
+                elif kind != USER and (kind == ITEM or fields.get("role") == "developer"):
+                    self._may_be_claudes = False
             except (AttributeError, TypeError, RecursionError) as error:
                 raise TypeError(f"messages[{index}] cannot be read: {error}") from None
-            self.costs[-1] += tokens if count_tokens is None else _checked(count_tokens(message), index)
+            costs[turn] += tokens if count_tokens is None else _checked(count_tokens(message), index)
+        return costs[: turn + 1]
 
     def settle(self, preferred: int | None, budget: float) -> bytearray:
         """Join the turns that cannot part, and give each turn's claim to stay. `preferred` is a message."""
@@ -79,12 +146,12 @@ class History:
         task = kinds.find(USER)
         # Examples or context can come first, and then the task is the last thing said before the first reply.
         after_examples = kinds.rfind(USER, 0, max(0, kinds.find(REPLY)))
-        wanted = last_request, last_reply, -1 if preferred is None else bisect(self.starts, preferred) - 1
+        wanted = last_request, last_reply, -1 if preferred is None else self.turns[preferred]
         needed = task, after_examples, max(last_request, last_reply), *self._in_force.values()
         for claim, turns in (PREFERRED, wanted), (KEPT, needed):
             for turn in turns:
-                if turn >= 0:
-                    claims[turn] = max(claims[turn], claim)
+                if turn >= 0 and claims[turn] < claim:
+                    claims[turn] = claim
         if self._must_alternate:
             for turn in range(1, len(kinds)):
                 if kinds[turn] == USER and kinds[turn - 1] == REPLY:
@@ -96,15 +163,15 @@ class History:
                 self._ties, claims = ties, stricter
         if self._ties:
             joined, self.costs, claims = self._joined(self._ties, claims)
-            self.layout[::3] = [joined[turn] for turn in self.layout[::3]]
-            self.starts = [self.starts[bisect(joined, turn - 1)] for turn in range(len(claims))]
+            self.layout[::2] = [joined[turn] for turn in self.layout[::2]]
+            self.turns = [joined[turn] for turn in self.turns]
         return claims
 
     def _around_late_system_messages(self, task: int, claims: bytearray) -> tuple[dict[int, int], bytearray]:
         """Claude takes them only between a request and a reply. Gives ties and claims that keep them so."""
-        kinds, ties = self._kinds, dict(self._ties)
+        kinds, last_kinds, ties = self._kinds, self._last_kinds, dict(self._ties)
         first, last = kinds.find(SYSTEM, task), kinds.rfind(SYSTEM)
-        neighbours = pairwise(zip(kinds[task:], self._last_kinds[task:], strict=True))
+        neighbours = pairwise(zip(kinds[task:], last_kinds[task : len(kinds)], strict=True))
         if any((end, kind) in ((REPLY, SYSTEM), (SYSTEM, USER)) for (_, end), (kind, _) in neighbours):
             return ties, claims  # Claude would refuse the history as it is, so it is for another provider.
         # Once one reply stays after the last of them, any request can follow.
@@ -113,78 +180,29 @@ class History:
         claims = claims.copy()
         claims[opening] = KEPT
         for turn in range(task + 1, opening):
-            is_unanswered = turn < last and self._last_kinds[turn - 1] == REPLY
+            is_unanswered = turn < last and last_kinds[turn - 1] == REPLY
             if is_unanswered or (turn > first and kinds[turn] == USER):
                 ties.setdefault(turn, turn - 1)
         return ties, claims
 
-    def _add_text(self, index: int, message: Message) -> int:
-        """Take in a message whose content is a string, and estimate its tokens. 0 for any other."""
-        text, kind = message.get("content"), KINDS.get(message.get("role"))
-        if kind is None or not (type(text) is str or (text is None and "parts" not in message)):
-            return 0
-        turn, data = self._turn_of(index, kind), text.encode("utf-8", "surrogatepass") if text else b""
-        self.texts.append(data)
-        self.layout += turn, FROM_TOOL if kind == RESULT else FROM_SPEAKER, len(data)
-        tokens = MESSAGE_TOKENS + len(data) // BYTES_A_TOKEN
-        if kind == RESULT:
-            self._answer(turn, message.get("tool_call_id"))
-        elif kind == REPLY:
-            if "tool_calls" in message or "function_call" in message:
-                tokens += self._add_calls(turn, listed_calls(message))
-            self._must_alternate |= message["role"] == "model"
-            if "thinking_blocks" in message:
-                self.thoughts.append(index)
-        elif kind == SYSTEM:
-            self._may_be_claudes &= message["role"] == "system"
-        return tokens
-
-    def _add_blocks(self, index: int, message: Message) -> int:
-        """Take in a message of any shape, and estimate its tokens."""
-        kind, blocks, calls, results = read_message(message)
-        written: list[tuple[int, Any]] = []
-        others = [call for call in calls if not _LINKING_KEYS.isdisjoint(call)]
-        may_think = "thinking_blocks" in message
-        for block_type, block in blocks:
-            if block_type in TEXT_TYPES:
-                written.append((FROM_TOOL if kind == RESULT else FROM_SPEAKER, text_of(block)))
-                may_think |= block_type in ("thinking", "reasoning")
-            elif (block_type or "").endswith("_output"):  # Of a built-in tool.
-                results.append(block)
-            else:
-                written.append((FROM_TOOL, block))
-                others.append(unwrapped(block))
-                may_think = True
-        if isinstance(content := message.get("content"), dict) and kind != RESULT:
-            written.append((FROM_TOOL, content))
-        # What the provider ran itself comes in the middle of a reply.
-        is_served = kind == ITEM and (
-            message.get("execution") == "server" or message["type"] == "program_output"
-        )
-        if results and kind != REPLY and not is_served:
-            kind = RESULT
-
-        turn = self._turn_of(index, USER if kind == OTHER else kind)
-        tokens = MESSAGE_TOKENS + sum(
-            [self._write(turn, source, value) for source, value in written if value]
-        )
-        tokens += self._add_calls(turn, calls)
-        for block in others:
+    def _add_parts(self, turn: int, message: Message, parts: _Parts) -> int:
+        """Take in a message of any shape, and give the tokens of its calls and media."""
+        tokens = sum([self._write(turn, source, value) for source, value in parts.written if value])
+        tokens += self._add_calls(turn, parts.calls)
+        for block in parts.others:
             self._link(turn, block)
-        for call_id, value in map(read_result, results):
+        for call_id, value in map(read_result, parts.results):
             self._answer(turn, call_id)
             tokens += self._write(turn, FROM_TOOL, value) if value else 0
-        if kind == REPLY:
-            first = content[0] if content and isinstance(content, SEQUENCES) else None
-            # Gemini, and Bedrock with its blocks that have no type, want the two sides to take turns.
-            self._must_alternate |= message["role"] == "model" or (
-                isinstance(first, dict) and "type" not in first
-            )
-            self._is_claudes |= isinstance(first, dict)
-            if may_think:
-                self.thoughts.append(index)
-        elif kind == ITEM or message.get("role") == "developer":
-            self._may_be_claudes = False
+        content = message.get("content")
+        if (
+            parts.kind == REPLY
+            and content
+            and isinstance(content, SEQUENCES)
+            and isinstance(content[0], dict)
+        ):
+            self._is_claudes = True
+            self._must_alternate |= "type" not in content[0]  # Bedrock's, which has Gemini's rule.
         return tokens
 
     def _link(self, turn: int, block: Block) -> None:
@@ -215,29 +233,20 @@ class History:
         if call_id is not None and (asked := self._asked.get(call_id, turn)) < self._ties.get(turn, turn):
             self._ties[turn] = asked
 
-    def _turn_of(self, index: int, kind: int) -> int:
-        if self.starts and _JOINS[self._last_kinds[-1]][kind]:
-            self._last_kinds[-1] = kind
-        else:
-            self.starts.append(index)
-            self._kinds.append(kind if kind < REPLY else REPLY)
-            self._last_kinds.append(kind)
-            self.costs.append(0)
-        return len(self.starts) - 1
-
     def _write(self, turn: int, source: int, value: Any) -> int:
+        """Take in a text or any other value, and give the tokens of its media."""
         media = 0
         if not isinstance(value, str):
             blocks = value if isinstance(value, SEQUENCES) else (value,)
             media = sum(media_of(block) is not None for block in blocks)
             value = _as_text(value) or ""
-        self.texts.append(data := utf8(value))
-        self.layout += turn, source, len(data)
-        return len(data) // BYTES_A_TOKEN + media * MEDIUM_TOKENS
+        self._texts.append(value)
+        self.layout += turn, source
+        return media * MEDIUM_TOKENS
 
     def _joined(self, ties: dict[int, int], claims: bytearray) -> tuple[list[int], list[int], bytearray]:
         """All between two tied turns becomes one. Gives the turns' new numbers, costs and claims."""
-        opens, earliest = [False] * len(self.starts), len(self.starts)
+        opens, earliest = [False] * len(claims), len(claims)
         for turn in reversed(range(len(opens))):
             earliest = min(earliest, ties.get(turn, turn))
             opens[turn] = earliest == turn
@@ -250,7 +259,7 @@ class History:
 
 
 def cost_of_kept(costs: list[int], claims: bytearray) -> int:
-    return sum(compress(costs, claims.translate(IS_KEPT)))
+    return sum(compress(costs, claims.translate(_IS_KEPT)))
 
 
 def _checked(tokens: Any, index: int) -> int:
