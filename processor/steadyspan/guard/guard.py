@@ -8,15 +8,16 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, Final, ParamSpec, Self, TypeAlias, TypeVar, cast
+from weakref import WeakSet
 
 import msgspec
 
 from steadyspan.dialects.dialect import count_cache
 from steadyspan.dialects.history import Message
 from steadyspan.dialects.names import short_name
-from steadyspan.dialects.step import Step
+from steadyspan.dialects.step import MODEL, Step
 from steadyspan.guard import steps
-from steadyspan.guard.steps import Content, Failure, checked_count, checked_name
+from steadyspan.guard.steps import Content, Failure, checked_count, checked_name, checked_ns
 from steadyspan.kernels.stability import Meter, Team, rule_book
 from steadyspan.locks import SafeLock
 from steadyspan.metrics.prices import Prices
@@ -29,6 +30,7 @@ from steadyspan.verdict import STATES, State, Verdict
 
 Listener: TypeAlias = Callable[[Verdict], object]
 _Entered: TypeAlias = "tuple[Guard, _Entered] | None"
+_Unread: TypeAlias = tuple[tuple[str | None, Message], ...]  # Each with the agent that it is for.
 _Parameters = ParamSpec("_Parameters")
 _Result = TypeVar("_Result")
 
@@ -36,6 +38,7 @@ _UNSTABLE: Final = 2
 _MAX_UNREAD: Final = 64
 _MAX_NUDGES: Final = 256
 _entered: ContextVar[_Entered] = ContextVar("steadyspan.guard", default=None)
+_trees: "WeakSet[_Tree]" = WeakSet()
 
 
 class Tripped(Exception):
@@ -57,28 +60,24 @@ class _Tree:
         self.team = Team(settings, Meter())
         self.prices = Prices(settings) if settings.cost_budget else None
         self.dollars = 0.0
-        self._locks: dict[int, SafeLock] = {}
+        self.lock = SafeLock()
+        _trees.add(self)
         self.nudges: deque[str] = deque(maxlen=_MAX_NUDGES)
         # No step may import: a child that is forked meanwhile would hang on the module's lock.
         self.reader = steps.standard(settings.outcomes)
         if self.prices:
             self.prices.of("loads the price list", Usage(input_tokens=1))
 
-    @property
-    def lock(self) -> SafeLock:
-        """One for each process, as a forked child lacks the thread that may have held its parent's."""
-        return self._locks.get(process := os.getpid()) or self._locks.setdefault(process, SafeLock())
-
     def issue(self, finding: Finding) -> str:
         """Remember a nudge, which may come back in a prompt and must not pass for news from the user."""
         self.nudges.append(finding.words.nudge)
         return finding.words.nudge
 
-    def pay(self, step: Step) -> bool:
+    def pay(self, prices: Prices, step: Step) -> bool:
         """Count a turn against the cost budget, and return whether it could be priced."""
-        if self.prices is None or not (step.input_tokens or step.output_tokens):
+        if not (step.input_tokens or step.output_tokens):
             return True
-        cost = self.prices.of(step.model, Usage.of(step), step.provider)
+        cost = prices.of(step.model, Usage.of(step), step.provider)
         self.dollars += cost or 0
         if self.is_overspent():
             self.team.end_budget()  # The kernel knows only tokens.
@@ -87,19 +86,29 @@ class _Tree:
     def is_overspent(self) -> bool:
         return self.settings.cost_budget is not None and self.dollars > self.settings.cost_budget
 
-    def tell(self, state: int, news: Verdict | None) -> State:
+    def tell(self, finding: Finding, news: Verdict | None) -> State:
         """Pass on a step's news. Listeners may wait for other threads, so the lock must not be held."""
         if news is not None:
-            if (listener := self.on_trip if state == _UNSTABLE else self.on_warning) is None:
+            if (listener := self.on_trip if finding.state == _UNSTABLE else self.on_warning) is None:
                 raise Tripped(news)
             listener(news)
-        return STATES[state]
+        return STATES[finding.state]
 
     def explained(self, verdict: Verdict) -> Verdict:
         if verdict.pattern != "budget_exhaustion" or not self.is_overspent():
             return verdict
         evidence = f"The budget of ${self.settings.cost_budget:,.4g} ran out with ${self.dollars:,.4g} spent."
         return msgspec.structs.replace(verdict, evidence=evidence)
+
+
+def _after_fork() -> None:
+    """A child lacks the threads that may have held its parent's locks."""
+    for tree in _trees:
+        tree.lock = SafeLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 class Guard:
@@ -123,11 +132,12 @@ class Guard:
         listeners = checked_listener("on_trip", on_trip), checked_listener("on_warning", on_warning)
         tree = self._tree = _Tree(settings_from(settings, keywords), *listeners)
         self._run = UntracedRun(rule_book(tree.settings), tree.team)
-        self._unread: tuple[tuple[str | None, Message], ...] = ()  # With the agent that each is for.
+        self._unread: _Unread = ()
 
     def record_user(self, text: Content, *, agent: str | None = None, at: float | None = None) -> None:
         """Note the task or a later user message, for `agent` or else for whoever takes the next turn."""
-        agent, _ = _who_and_when(agent, at)
+        agent = None if agent is None else checked_name("agent", agent)
+        _when(at, 0)
         message = steps.message("user", text)
         with self._tree.lock:
             self._unread = (*self._unread[-_MAX_UNREAD:], (agent, message))
@@ -156,28 +166,32 @@ class Guard:
         taken, in place of `record_user` and `record_tool`. `at` is when the call ended, `duration` seconds
         after it began.
         """
-        agent, end_ns = _who_and_when(agent, at)
-        start_ns = _began(end_ns, duration)
-        prompt, tree = [] if messages is None else steps.newest(messages), self._tree
+        agent = None if agent is None else checked_name("agent", agent)
+        start_ns, end_ns = _when(at, duration)
+        prompt, tree = None if messages is None else steps.newest(messages), self._tree
         with tree.lock:
-            readers = (None, agent or (self._run.at_work and self._run.at_work.agent))
-            if prompt or self._unread:
-                prompt += [message for reader, message in self._unread if reader in readers]
-                prompt = [message for message in prompt if message.get("content") not in tree.nudges]
-            step = steps.model_step(tree.reader, prompt, text, finish_reason, error, compacted)
+            unread = self._unread
+            if prompt or unread:
+                prompt, unread = self._heard(agent, prompt or [])
+            if prompt or text is not None or finish_reason is not None or error is not None or compacted:
+                step = steps.model_step(tree.reader, prompt, text, finish_reason, error, compacted)
+            else:
+                step = Step(MODEL)
             step.input_tokens = checked_count("input_tokens", input_tokens)
             step.output_tokens = checked_count("output_tokens", output_tokens)
             if cache_read_tokens is not None or cache_write_tokens is not None:
                 step.cache_read_tokens = checked_count("cache_read_tokens", cache_read_tokens)
                 step.cache_write_tokens = checked_count("cache_write_tokens", cache_write_tokens)
                 count_cache(step)
-            step.model = None if model is None else short_name(checked_name("model", model))
-            step.provider = None if provider is None else short_name(checked_name("provider", provider))
-            if self._unread:
-                self._unread = tuple([item for item in self._unread if item[0] not in readers])
-            is_priced = tree.pay(step)
-            outcome = self._take(agent, step, start_ns, end_ns, has_history=messages is not None)
-        state = tree.tell(*outcome)
+            if model is not None:
+                step.model = checked_name("model", model)
+            if provider is not None:
+                step.provider = checked_name("provider", provider)
+            self._unread = unread
+            is_priced = tree.prices is None or tree.pay(tree.prices, step)
+            finding = self._run.record(agent, step, start_ns, end_ns, messages is not None)
+            news = None if finding is None else self._news(finding)
+        state = "stable" if finding is None else tree.tell(finding, news)
         if not is_priced:
             wanted = f"a price for {step.model!r} in `prices`" if step.model else "`model=` on every turn"
             raise SettingsError(f"`cost_budget` cannot be kept without {wanted}")
@@ -199,12 +213,14 @@ class Guard:
         `error` is True, a message or the exception. `at` is when the call ended, `duration` seconds after
         it began.
         """
-        agent, end_ns = _who_and_when(agent, at)
+        agent = None if agent is None else checked_name("agent", agent)
+        start_ns, end_ns = _when(at, duration)
         step = steps.tool_step(self._tree.reader, name, arguments, result, error)
-        start_ns = _began(end_ns, duration)
         with self._tree.lock:
-            outcome = self._take(agent, step, start_ns, end_ns)
-        return self._tree.tell(*outcome)
+            if (finding := self._run.record(agent, step, start_ns, end_ns, True)) is None:
+                return "stable"
+            news = self._news(finding)
+        return self._tree.tell(finding, news)
 
     def new_invocation(self) -> None:
         """Say that the next turn begins a new invocation, which on a new task gets a fresh history."""
@@ -250,17 +266,21 @@ class Guard:
         at_work = self._run.at_work
         return at_work.sequence if at_work and agent is None else self._run.sequence_of(agent)
 
-    def _take(
-        self, agent: str | None, step: Step, start_ns: int, end_ns: int, has_history: bool = True
-    ) -> tuple[int, Verdict | None]:
-        """The state after a step, and the verdict to raise or to give a listener, if any."""
-        finding, has_risen = self._run.record(agent, step, start_ns, end_ns, has_history)
-        if finding is None:
-            return 0, None
+    def _heard(self, agent: str | None, prompt: list[Message]) -> tuple[list[Message], _Unread]:
+        """A prompt with the user's messages for this turn and without our nudges, and what is left unread."""
+        readers = None, agent or (self._run.at_work and self._run.at_work.agent)
+        prompt += [message for reader, message in self._unread if reader in readers]
+        if nudges := self._tree.nudges:
+            prompt = [message for message in prompt if message.get("content") not in nudges]
+        return prompt, tuple([item for item in self._unread if item[0] not in readers])
+
+    def _news(self, finding: Finding) -> Verdict | None:
+        """The verdict to raise or to give a listener after a step, if any."""
         tree, is_unstable = self._tree, finding.state == _UNSTABLE
         tree.issue(finding)
-        is_news = has_risen if (tree.on_trip if is_unstable else tree.on_warning) else is_unstable
-        return finding.state, tree.explained(self._run.verdict(now=finding)) if is_news else None
+        has_listener = tree.on_trip if is_unstable else tree.on_warning
+        is_news = finding.state > self._run.state_before if has_listener else is_unstable
+        return tree.explained(self._run.verdict(now=finding)) if is_news else None
 
     @staticmethod
     def current() -> "Guard":
@@ -314,12 +334,7 @@ def checked_listener(name: str, listener: Listener | None) -> Listener | None:
     return listener
 
 
-def _began(end_ns: int, duration: float) -> int:
-    return end_ns - round(steps.checked_seconds("duration", duration) * 1e9) if duration != 0 else end_ns
-
-
-def _who_and_when(agent: str | None, at: float | None) -> tuple[str | None, int]:
-    return (
-        None if agent is None else short_name(checked_name("agent", agent)),
-        time.time_ns() if at is None else round(steps.checked_seconds("at", at) * 1e9),
-    )
+def _when(at: float | None, duration: float) -> tuple[int, int]:
+    """When a step began and ended, in nanoseconds."""
+    end_ns = time.time_ns() if at is None else checked_ns("at", at)
+    return end_ns if duration == 0 else end_ns - checked_ns("duration", duration), end_ns

@@ -5,13 +5,14 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Final
 
-from steadyspan.dialects.dialect import token_count
+from steadyspan.dialects.dialect import MAX_TOKENS, token_count
 from steadyspan.dialects.history import Message
 from steadyspan.dialects.messages import Tail
+from steadyspan.dialects.names import short_name
 from steadyspan.dialects.nesting import shallow_value
 from steadyspan.dialects.payload import SEQUENCES, Payloads
 from steadyspan.dialects.reader import Reader
-from steadyspan.dialects.step import MODEL, Step
+from steadyspan.dialects.step import Step
 from steadyspan.guard.messages import fields_of, plain
 from steadyspan.inputs.raw import Events, RawSpan
 from steadyspan.settings import Settings
@@ -20,12 +21,23 @@ Failure = bool | str | BaseException | None
 Content = str | Sequence[Any]
 
 MAX_SECONDS: Final = 1e11  # Today's time in milliseconds is above this.
-_PAYLOADS: Final = Payloads((), ())
+
+
+class _Skimming(Payloads):
+    """For finding where the reader will stop, which does not depend on what the texts say."""
+
+    digest = staticmethod(lambda text: b"")
+
+    def media_word(self, media: str | bytes) -> None:
+        return None
+
+
+_SKIMMING: Final = _Skimming((), ())
 
 
 def model_step(
     reader: Reader,
-    prompt: list[Message],
+    prompt: list[Message] | None,
     text: Content | None,
     finish_reason: str | None,
     error: Failure,
@@ -38,23 +50,25 @@ def model_step(
     if text is not None:
         values["gen_ai.output.messages"] = [message("assistant", text)]
     if finish_reason is not None:
-        values["gen_ai.response.finish_reasons"] = (checked_name("finish_reason", finish_reason),)
+        values["gen_ai.response.finish_reasons"] = (_checked_text("finish_reason", finish_reason),)
     if compacted:
         values["gen_ai.conversation.compacted"] = True
-    return _read(reader, "chat", values, error) if values or error is not None else Step(MODEL)
+    return _read(reader, "chat", values, error)
 
 
 def checked_count(what: str, count: Any) -> int:
-    if not (type(count) is int or count is None or hasattr(count, "__float__") or isinstance(count, str)):
+    if type(count) is int and 0 <= count <= MAX_TOKENS:
+        return count
+    if not (count is None or hasattr(count, "__float__") or isinstance(count, str)):
         raise _wrong(what, "a number", count)
     return token_count(count)
 
 
 def tool_step(reader: Reader, name: str, arguments: Any, result: Any, error: Failure) -> Step:
     values = {
-        "gen_ai.tool.name": checked_name("the tool's name", name),
+        "gen_ai.tool.name": _checked_text("the tool's name", name),
         "gen_ai.tool.call.arguments": arguments,
-        "gen_ai.tool.call.result": _dumped(shallow_value(result)),
+        "gen_ai.tool.call.result": result if type(result) is str else _dumped(shallow_value(result)),
     }
     return _read(reader, "execute_tool", values, error)
 
@@ -78,22 +92,26 @@ def newest(messages: Sequence[Any]) -> list[Message]:
         return newest_first[-1]
 
     with suppress(AttributeError):  # A block of the wrong shape costs the prompt, as it does on a span.
-        Tail(map(noted, reversed(messages)), _PAYLOADS)
+        Tail(map(noted, reversed(messages)), _SKIMMING)
     return newest_first[::-1]
 
 
-def checked_name(what: str, name: Any) -> str:
-    if not isinstance(name, str):
-        raise _wrong(what, "a string", name)
-    return name
+def checked_name(what: str, name: Any) -> str | None:
+    return short_name(_checked_text(what, name))
 
 
-def checked_seconds(what: str, seconds: Any) -> float:
+def _checked_text(what: str, text: Any) -> str:
+    if not isinstance(text, str):
+        raise _wrong(what, "a string", text)
+    return text
+
+
+def checked_ns(what: str, seconds: Any) -> int:
     if not hasattr(seconds, "__float__"):
         raise _wrong(what, "a number of seconds", seconds)
     if not 0 <= seconds < MAX_SECONDS:
         raise ValueError(f"{what} must be in seconds, from 0 to {MAX_SECONDS:.0e}, not {seconds}")
-    return float(seconds)
+    return round(float(seconds) * 1e9)
 
 
 def _dumped(result: Any) -> Any:
@@ -109,7 +127,7 @@ def _failure(error: Failure) -> tuple[Events, str | None]:
     if isinstance(error, BaseException):
         kind = type(error).__name__
         return [("exception", {"exception.type": kind, "exception.message": str(shallow_value(error))})], kind
-    if error is not None and not isinstance(error, int | str):
+    if not isinstance(error, int | str):
         raise _wrong("error", "True, a message or an exception", error)
     return (), (error if isinstance(error, str) else "") if error else None
 
@@ -120,7 +138,7 @@ def _wrong(what: str, wanted: str, value: object) -> TypeError:
 
 def _read(reader: Reader, operation: str, values: dict[str, Any], error: Failure) -> Step:
     values["gen_ai.operation.name"] = operation
-    step = reader.read(RawSpan(operation, "", values, *_failure(error)))
+    step = reader.read(RawSpan(operation, "", values, *(() if error is None else _failure(error))))
     assert step is not None
     return step
 

@@ -12,11 +12,12 @@ from steadyspan.runs.totals import MAX_NAMES
 class UntracedRun(Run):
     """An invocation ends when another agent takes a step, unless its tool call may be what began that."""
 
-    __slots__ = ("_begins_anew", "_waiting", "at_work")
+    __slots__ = ("_begins_anew", "_waiting", "at_work", "state_before")
 
     def __init__(self, rules: RuleBook, team: Team) -> None:
         super().__init__(rules, team, None)
         self.at_work: Invocation | None = None
+        self.state_before = 0  # Of the agent that took the last step.
         self._waiting: dict[str | None, tuple[Invocation, int]] = {}  # With the end of each one's last turn.
         self._begins_anew = False
 
@@ -25,23 +26,22 @@ class UntracedRun(Run):
 
     def record(
         self, agent: str | None, step: Step, start_ns: int, end_ns: int, has_history: bool
-    ) -> tuple[Finding | None, bool]:
-        """What is wrong with the agent after a step, and whether its state has risen.
+    ) -> Finding | None:
+        """What is wrong with the agent after a step, if anything.
 
         Without `has_history`, the step cannot show whether its user input follows earlier replies.
         """
         invocation, flags = self.at_work, 0
         is_told = self._begins_anew and step.kind == MODEL
-        if invocation is None or is_told or agent not in (None, invocation.agent):
+        if invocation is None or is_told or (agent is not None and agent != invocation.agent):
             invocation, flags = self._switch(
                 agent or (invocation.agent if invocation else None), step, is_told
             )
         elif step.user_input and not has_history:
             step.flags |= FOLLOW_UP
         assert invocation.sequence
-        before = invocation.sequence.readings.state
-        finding = self.take(invocation, step, 0, start_ns, end_ns, flags)
-        return finding, finding is not None and finding.state > before
+        self.state_before = invocation.sequence.readings.state
+        return self.take(invocation, step, 0, start_ns, end_ns, flags)
 
     def _switch(self, agent: str | None, step: Step, is_told: bool) -> tuple[Invocation, int]:
         """The invocation that takes over, and the flags for its step."""
