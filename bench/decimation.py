@@ -1,5 +1,6 @@
 """decimate(): its speed, and the identifiers that it loses from recorded histories cut to half."""
 
+import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,34 +8,53 @@ from pathlib import Path
 
 from state_harness import RGDecimator
 
-from guard import chinese, prose
 from harness import Row, data_folder, race, show
-from histories import Message, cuts
+from histories import Message, cuts, histories, stretches
 from steadyspan import BudgetTooSmall, decimate
 from steadyspan.guard import estimate_tokens
 
 _TOKEN = re.compile(r"\w+(?:[./-]+\w+)*")
 _IDENTIFIER_LIKE = re.compile(r"[_./\d]|[a-z][A-Z]")
 _ESCAPE = re.compile(r"\\[nt]")
-_REPEATS = 20
+_SAMPLES = 10  # Different histories for a row, as a processor learns the branches of one that is repeated.
 
 
 def rows(data: Path) -> Iterator[Row]:
-    for label, texts, build in (
-        ("50 messages of 500 characters", prose(50, 500), _chat),
-        ("the same as tool calls and results", prose(50, 500), _tool_use),
-        ("50 of 500 Chinese characters", chinese(50, 500), _chat),
-        ("200 of 2,000 characters", prose(200, 2000), _chat),
+    recorded, rng = histories(data, None), random.Random(0)
+    can_be_halved = list(filter(_can_be_halved, sorted(recorded, key=len)))
+    few = rng.sample(recorded, 200)
+    short, long, chinese = stretches(few, 500), stretches(few, 2000), stretches(recorded, 500, chinese=True)
+    for label, samples in (
+        ("recorded histories", rng.sample(can_be_halved, 4 * _SAMPLES)),
+        ("the three with most messages", can_be_halved[-3:]),
+        ("50 messages of 500 characters", [_chat(rng.sample(short, 50)) for _ in range(_SAMPLES)]),
+        ("the same as tool calls and results", [_tool_use(rng.sample(short, 50)) for _ in range(_SAMPLES)]),
+        ("50 of 500 characters in Chinese", [_chat(rng.sample(chinese, 50)) for _ in range(_SAMPLES)]),
+        ("200 of 2,000 characters", [_chat(rng.sample(long, 200)) for _ in range(2)]),
     ):
-        messages = build(texts)
-        budget = sum(map(estimate_tokens, messages)) // 2
-        peer = RGDecimator(max_retained=len(texts) // 2)
-        ours, theirs = race(
-            lambda m=messages, b=budget: [decimate(m, b) for _ in range(_REPEATS)],
-            lambda p=peer, t=texts: p.compress(t),
-            rounds=15 if len(texts) == 50 else 3,
-        )
-        yield Row("`decimate`", label, "state-harness `compress`", ours / _REPEATS, theirs)
+        yield Row("`decimate`", label, "state-harness `compress`", *_times(samples))
+
+
+def _times(samples: list[list[Message]]) -> tuple[float, float]:
+    budgets = list(map(_half, samples))
+    peers = [(RGDecimator(max_retained=len(sample) // 2), list(map(_text, sample))) for sample in samples]
+    return race(
+        lambda: list(map(decimate, samples, budgets)),
+        lambda: [peer.compress(texts) for peer, texts in peers],
+        units=len(samples),
+        rounds=5,
+    )
+
+
+def _half(history: list[Message]) -> int:
+    return sum(map(estimate_tokens, history)) // 2
+
+
+def _can_be_halved(history: list[Message]) -> bool:
+    try:
+        return bool(decimate(history, _half(history)))
+    except BudgetTooSmall:
+        return False
 
 
 def _chat(texts: list[str]) -> list[Message]:

@@ -1,8 +1,11 @@
-"""The recorded runs as OpenAI-style histories, cut at a few points, with the calls that came next."""
+"""The recorded runs as OpenAI-style histories, whole or cut at a few points, and stretches of their text."""
 
 import json
+import random
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +17,8 @@ CUTS = (0.3, 0.5, 0.7)  # Shares of an agent's turns.
 LEAST_TURNS = 5
 NEXT_CALLS = 5
 
+_HAN = re.compile("[\u4e00-\u9fff]")
+
 
 class Cut(NamedTuple):
     source: str
@@ -23,14 +28,37 @@ class Cut(NamedTuple):
 
 
 def cuts(data: Path) -> Iterator[Cut]:
-    for file in sorted((data / "runs").glob("*.jsonl.zst")):
+    """Each history up to a few points, with the calls that came next."""
+    for source, trace_id, history in _recorded((data / "runs").glob("*.jsonl.zst")):
+        for before, after in _split(history):
+            yield Cut(source, trace_id, before, after)
+
+
+def histories(data: Path, per_set: int | None) -> list[list[Message]]:
+    """Those of the first runs of each set, old and recent."""
+    files = [file for folder in ("runs", "recent") for file in (data / folder).glob("*.jsonl.zst")]
+    return [history for _, _, history in _recorded(files, per_set)]
+
+
+def stretches(recorded: list[list[Message]], length: int, *, chinese: bool = False) -> list[str]:
+    """The messages' texts in distinct pieces of one length, shuffled. A Chinese one is more than half Han."""
+    texts = [
+        m["content"] for history in recorded for m in history if not (chinese and m["content"].isascii())
+    ]
+    pieces = {text[at : at + length] for text in texts for at in range(0, len(text) - length + 1, length)}
+    found = sorted(piece for piece in pieces if not chinese or 2 * len(_HAN.findall(piece)) > length)
+    return random.Random(0).sample(found, len(found))
+
+
+def _recorded(files: Iterable[Path], per_file: int | None = None) -> Iterator[tuple[str, str, list[Message]]]:
+    """Each history, after its set and its trace id."""
+    for file in sorted(files):
         with Inputs([file]) as inputs:
-            for batch in inputs.batches():
+            for batch in islice(inputs.batches(), per_file):
                 (resource,) = json.loads(batch.json())["resourceSpans"]
                 spans = [span for scope in resource["scopeSpans"] for span in scope["spans"]]
                 for history in _histories(spans):
-                    for before, after in _split(history):
-                        yield Cut(file.name.partition(".")[0], spans[0]["traceId"], before, after)
+                    yield file.name.partition(".")[0], spans[0]["traceId"], history
 
 
 def _split(history: list[Message]) -> Iterator[tuple[list[Message], list[str]]]:
