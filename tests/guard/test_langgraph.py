@@ -27,7 +27,7 @@ from langgraph.types import Command, Send, interrupt
 
 from guard.providers import signature
 from steadyspan import SettingsError, Tripped, decimate
-from steadyspan.guard import estimate_tokens
+from steadyspan.guard import estimate_tokens, watch
 from steadyspan.guard.langgraph import GuardCallback, Steering, guarded, steer
 
 TOOLS = [incident.read_page, incident.run_sql]
@@ -192,6 +192,34 @@ def test_a_node_can_steer_its_own_prompt():
     assert [verdict.pattern for verdict in trips] == ["retry_storm"]
 
 
+def steered(histories):
+    """The prompt for each history, in one node of a guarded graph."""
+    prompts = []
+
+    def node(_):
+        prompts.extend(steer(history, history_budget=60) for history in histories)
+
+    guarded(StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile()).invoke(QUESTION)
+    return prompts
+
+
+def test_a_late_prompt_is_chosen_from_no_more_messages_than_an_early_one(monkeypatch):
+    sizes = []
+    monkeypatch.setattr(
+        watch, "decimate", lambda given, budget: sizes.append(len(given)) or decimate(given, budget)
+    )
+    fact = AIMessage("It is set in conf/export_job.yaml")
+    history = [HumanMessage(incident.TASK[:20]), fact, *(AIMessage("still busy " * 5) for _ in range(200))]
+    last = steered(history[:end] for end in range(1, len(history) + 1))[-1]
+    assert max(sizes) < 60 and last[:2] == history[:2] and last[-1] is history[-1]
+
+
+def test_a_history_that_was_edited_is_steered_afresh():
+    before = [HumanMessage("Go."), AIMessage("A secret."), AIMessage("More.")]
+    after = [before[0], AIMessage("Removed."), before[2], AIMessage("Done.")]
+    assert steered([before, after, after[:2]]) == [before, after, after[:2]]
+
+
 def test_a_cost_budget_uses_the_models_price():
     with ScriptedModel(incident.script("healthy")), pytest.raises(Tripped, match=r"budget of \$0.0001"):
         guarded(hand_written(), cost_budget=0.0001).invoke(QUESTION)
@@ -307,7 +335,7 @@ def test_replies_cut_at_the_length_limit_are_seen_however_that_is_said(about):
     assert (state(about), state({})) == ("unstable", "warning")
 
 
-@pytest.mark.parametrize("history_budget", [None, 1, 200, 400])
+@pytest.mark.parametrize("history_budget", [None, 1, 15, 30, 200, 400])
 @pytest.mark.parametrize("way", ["invoke", "astream"])
 def test_steering_never_sends_thinking_after_a_history_that_it_was_not_signed_for(history_budget, way):
     prompts = []

@@ -96,7 +96,7 @@ class _Hooks:
         self._nudge, self._history_budget = nudge, history_budget
         self._guards: dict[str | None, Guard] = {}  # By task id.
         self._asked_at: dict[str | None, float] = {}  # When each task's model call began.
-        self._nudges: list[dict[str, str]] = []  # That may still be in a history.
+        self._nudges: set[str] = set()  # That may still be in a history.
         self._awaited = 0  # Model calls whose events have not been read.
         self._lock = SafeLock()
 
@@ -130,11 +130,11 @@ class _Hooks:
                 return  # A call outside an agent's loop, whose messages are not a history.
             if not context.iterations:
                 guard.new_invocation()
-            history = [message for message in context.messages if message not in self._nudges]
+            history = [message for message in context.messages if not self._is_nudge(message)]
             context.messages[:] = shortened(history, self._history_budget)
             if self._nudge and (advice := guard.nudge(_role(context))):
-                self._nudges.append({"role": "user", "content": advice})
-                context.messages.append(self._nudges[-1])
+                self._nudges.add(advice)
+                context.messages.append({"role": "user", "content": advice})
 
     def before_tool(self, context: Any) -> None:
         self.watch.check()
@@ -144,6 +144,10 @@ class _Hooks:
         failed = isinstance(result, str) and result.lstrip().startswith(_TOOL_ERRORS)
         guard = self._guard(context)
         guard.record_tool(context.tool_name, context.tool_input, result, error=failed, agent=_role(context))
+
+    def _is_nudge(self, message: dict[str, Any]) -> bool:
+        text = message.get("content")
+        return message.get("role") == "user" and isinstance(text, str) and text in self._nudges
 
     def _deferred(self, name: str, listener: Listener | None) -> Listener | None:
         """Steps are recorded under the lock, and a listener must not run under it."""

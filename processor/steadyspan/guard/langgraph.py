@@ -16,7 +16,7 @@ from langgraph.types import Command
 from steadyspan.dialects.messages import first_of
 from steadyspan.guard.guard import Guard, Listener, checked_listener
 from steadyspan.guard.thinking import has_signed_thinking
-from steadyspan.guard.watch import Watch, shortened
+from steadyspan.guard.watch import Shortlist, Watch, shortened
 from steadyspan.settings import Settings, settings_from
 
 _Graph = TypeVar("_Graph")
@@ -36,8 +36,12 @@ def guarded(graph: _Graph, settings: Settings | None = None, **keywords: Any) ->
 
 def steer(messages: Iterable[Any], *, nudge: bool = True, history_budget: int | None = None) -> list[Any]:
     """The prompt for a model call in a node: decimated to `history_budget`, then with any nudge added."""
-    prompt = shortened(_with_past_nudges(messages), history_budget)
-    if nudge and (advice := _current_scope().nudge()):
+    scope = _current_scope()
+    if scope is None and nudge:
+        raise LookupError("a nudge needs a guard: run the graph as guarded(graph), or pass nudge=False")
+    candidates = scope.shortlisted(messages, history_budget) if scope else _with_past_nudges(messages)
+    prompt = shortened(candidates, history_budget)
+    if nudge and scope and (advice := scope.nudge()):
         prompt.append(HumanMessage(advice, response_metadata={_NUDGE: advice}))
     return prompt
 
@@ -73,6 +77,7 @@ class _Scope:
     ) -> None:
         self.watch, self.parent, self.started = watch, parent, time.monotonic()
         self.open: set[UUID] = parent.open if parent else set()  # Of the whole run.
+        self.shortlists: dict[Any, Shortlist] = parent.shortlists if parent else {}  # Likewise.
         self.node: _Scope | None = self if is_node else parent and parent.node
         self.branch: tuple[Any, ...] = parent.branch if parent else ()
         # Tasks that `Send` starts together are instances side by side. The first stays in its graph's branch.
@@ -89,6 +94,11 @@ class _Scope:
 
     def nudge(self) -> str | None:
         return self.watch.guard(self.branch).nudge(self.agent)
+
+    def shortlisted(self, messages: Iterable[Any], budget: int | None) -> Iterable[Any]:
+        last = self.shortlists.get(key := (self.branch, self.agent), Shortlist())
+        shortlist = self.shortlists[key] = last.after(messages, budget, _with_past_nudges)
+        return shortlist.messages
 
     def record_reply(self, response: Any) -> None:
         generation = next((first for group in response.generations for first in group), None)
@@ -195,12 +205,12 @@ class GuardCallback(BaseCallbackHandler):  # type: ignore[misc]
                 self._on_finish(scope.watch.verdict)
 
 
-def _current_scope() -> _Scope:
+def _current_scope() -> _Scope | None:
     manager = ensure_config().get("callbacks")
     for handler in getattr(manager, "handlers", ()):
         if isinstance(handler, GuardCallback) and (scope := handler.scopes.get(manager.parent_run_id)):
             return scope
-    raise LookupError("a nudge needs a guard: run the graph as guarded(graph), or pass nudge=False")
+    return None
 
 
 def _is_failure(error: BaseException) -> bool:

@@ -10,6 +10,7 @@ _LANGCHAIN_ROLES = {
     **{role: role for role in ("system", "human", "ai", "tool", "function")},
     **{f"{role}MessageChunk": role.lower() for role in ("System", "Human", "AI", "Tool", "Function")},
 }
+_PLAIN_TYPES = frozenset({str, dict, int, float, bool})
 
 
 def plain(message: object) -> Message:
@@ -26,7 +27,7 @@ def plain(message: object) -> Message:
     if not isinstance(fields, dict) or not (fields.get("role") or fields.get("type")):
         raise TypeError(f"a message needs a role, and this {type(message).__name__} has none")
     for key in ("content", "parts", "tool_calls"):
-        if isinstance(items := fields.get(key), SEQUENCES) and any(type(item) is not dict for item in items):
+        if isinstance(items := fields.get(key), SEQUENCES) and {*map(type, items)} - {dict}:
             fields = {**fields, key: [fields_of(item) for item in items]}
     if fields.get("status") == "error" and "tool_call_id" in fields:
         result = {"type": "tool_result", "id": fields["tool_call_id"], "content": fields.get("content")}
@@ -36,14 +37,18 @@ def plain(message: object) -> Message:
 
 def fields_of(value: Any, levels: int = 8) -> Any:
     """An object as a dict, and likewise the pydantic models in it. `model_dump` could overflow the stack."""
-    if isinstance(value, dict | str):
+    if isinstance(value, (dict, str)):
         return value
     if isinstance(value, Mapping):
         return dict(value)
     if not (levels and hasattr(value, "model_dump")):
         return getattr(value, "__dict__", value)
     fields = vars(value) | (getattr(value, "__pydantic_extra__", None) or {})
-    return {key: _member(member, levels - 1) for key, member in fields.items() if member is not None}
+    return {
+        key: member if type(member) in _PLAIN_TYPES else _member(member, levels - 1)
+        for key, member in fields.items()
+        if member is not None
+    }
 
 
 def _member(value: Any, levels: int) -> Any:

@@ -1,7 +1,7 @@
 """What the framework adapters share."""
 
-from collections.abc import Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable
+from typing import Any, Final, NamedTuple, TypeVar
 
 from steadyspan.guard.decimation import BudgetTooSmall, decimate
 from steadyspan.guard.guard import Guard, Listener, Tripped, checked_listener
@@ -10,6 +10,8 @@ from steadyspan.settings import Settings
 from steadyspan.verdict import Verdict
 
 _Message = TypeVar("_Message")
+
+_BUDGETS_A_SHORTLIST: Final = 8
 
 
 class Watch:
@@ -53,3 +55,27 @@ def shortened(messages: Iterable[_Message], history_budget: int | None) -> list[
         return given if history_budget is None else decimate(given, history_budget)
     except BudgetTooSmall as error:
         return decimate(given, error.needed)
+
+
+class Shortlist(NamedTuple):
+    """The part of a growing history that prompts are chosen from, so that late turns cost as early ones do.
+
+    It holds several prompts' worth, so a message that one prompt leaves out can come back in a later one.
+    """
+
+    seen: tuple[Any, ...] = ()
+    messages: tuple[Any, ...] = ()
+    budget: int | None = None
+    cut_to: int = 0  # How many messages its last cut left.
+
+    def after(
+        self, history: Iterable[Any], budget: int | None, prepare: Callable[[Iterable[Any]], Iterable[Any]]
+    ) -> "Shortlist":
+        """With what `prepare` makes of the new messages. Any other change to the history begins it afresh."""
+        seen = tuple(history)
+        last = self if budget == self.budget and seen[: len(self.seen)] == self.seen else Shortlist()
+        messages, cut_to = (*last.messages, *prepare(seen[len(last.seen) :])), last.cut_to
+        if budget is not None and last.seen and len(messages) > 1.5 * cut_to:
+            messages = tuple(shortened(messages, _BUDGETS_A_SHORTLIST * budget))
+            cut_to = len(messages)
+        return Shortlist(seen, messages, budget, cut_to)
