@@ -1,6 +1,8 @@
 """Every module loads. `make test-install` runs this on each Python."""
 
 import importlib
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,3 +38,13 @@ def test_a_module_needs_no_package_but_its_own_extra(name, monkeypatch):
         if error.name.partition(".")[0] not in EXTRAS:
             raise
         pytest.skip(f"needs {error.name}")
+
+
+def test_the_guard_does_not_load_the_sdk():
+    program = "import sys, steadyspan; steadyspan.Guard(); print(*sys.modules, *dir(steadyspan))"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "opentelemetry.sdk" not in loaded and {"steadyspan.guard", "install"} <= set(loaded)
+
+
+def test_every_public_name_loads():
+    assert [getattr(steadyspan, name).__name__ for name in steadyspan.__all__] == steadyspan.__all__

@@ -3,24 +3,35 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from steadyspan.kernels.drift import drift
-from steadyspan.sdk.install import install
-from steadyspan.sdk.processor import StabilityProcessor
-from steadyspan.settings import Settings, SettingsError
-from steadyspan.verdict import Suspect, Verdict
-
 if TYPE_CHECKING:
     from steadyspan.analysis.report.api import Problem, Report, Run, analyze
     from steadyspan.guard import BudgetTooSmall, Guard, Tripped, decimate
+    from steadyspan.kernels.drift import drift
+    from steadyspan.sdk.install import install
+    from steadyspan.sdk.processor import StabilityProcessor
+    from steadyspan.settings import Settings, SettingsError
+    from steadyspan.verdict import Suspect, Verdict
 else:
+    _NAMES_IN = {
+        "analysis.report.api": ("Problem", "Report", "Run", "analyze"),
+        "guard": ("BudgetTooSmall", "Guard", "Tripped", "decimate"),
+        "kernels.drift": ("drift",),
+        "sdk.install": ("install",),
+        "sdk.processor": ("StabilityProcessor",),
+        "settings": ("Settings", "SettingsError"),
+        "verdict": ("Suspect", "Verdict"),
+    }
 
     def __getattr__(name):
-        """The guard and the report are loaded on first use, as the span processor needs neither."""
-        if name not in __all__:
-            raise AttributeError(f"module 'steadyspan' has no attribute {name!r}")
-        module = "analysis.report.api" if name in ("Problem", "Report", "Run", "analyze") else "guard"
-        value = globals()[name] = getattr(import_module(f"steadyspan.{module}"), name)
-        return value
+        """Each part is loaded on first use: the guard needs no SDK, and the processor no guard or report."""
+        for module, names in _NAMES_IN.items():
+            if name in names:
+                value = globals()[name] = getattr(import_module(f"steadyspan.{module}"), name)
+                return value
+        raise AttributeError(f"module 'steadyspan' has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
 
 
 __all__ = [

@@ -356,7 +356,9 @@ def test_a_child_forked_while_another_thread_is_judging_goes_on(monkeypatch):
 
 
 def test_importing_loads_only_what_the_processor_needs():
-    program = "import sys, steadyspan; print(*{name.partition('.')[0] for name in sys.modules})"
+    program = (
+        "import sys; from steadyspan import install; print(*{name.partition('.')[0] for name in sys.modules})"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True, cwd=Path(__file__).parent)
     heavy = {"numpy", "rich", "click", "grpc", "google", "yaml", "aiohttp", "genai_prices", "jinja2"}
     assert heavy.isdisjoint(loaded.split())
