@@ -5,7 +5,6 @@ Both run as real processes between a sender and a sink here. Only their own CPU 
 
 import ctypes
 import gc
-import gzip
 import json
 import os
 import re
@@ -21,18 +20,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import grpc
+from isal import igzip
 
 from harness import Row, data_folder, show
-from otlp_traffic import Content, Traffic, captured, requests_of, run_of, traffic
+from otlp_traffic import Traffic, captures, runs, traffic, with_other_spans
+from recorded import Trace, with_histories, without_content
 from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.protocol import PROTOBUF, TRACES
 from steadyspan.gateway.recent import Recent
 from steadyspan.settings import Settings
+
+_PROTOCOLS = ("http/protobuf", "grpc")
+_ROUNDS = 3
 
 
 class Server(NamedTuple):
@@ -89,9 +93,8 @@ def _sender(stack: ExitStack, port: int, protocol: str, compression: str) -> Cal
     headers = {"Content-Type": PROTOBUF} | ({"Content-Encoding": "gzip"} if compression == "gzip" else {})
 
     def send(request: bytes) -> None:
-        link.request(
-            "POST", "/v1/traces", gzip.compress(request, 1) if compression == "gzip" else request, headers
-        )
+        body = igzip.compress(request) if compression == "gzip" else request
+        link.request("POST", "/v1/traces", body, headers)
         reply = link.getresponse()
         assert (reply.read(), reply.status)[1] == 200
 
@@ -166,50 +169,61 @@ def _collector(stack: ExitStack, sink: int, protocol: str, compression: str) -> 
     return _start(stack, command, protocol, compression)
 
 
-def _cost(server: Server, load: Traffic) -> float:
-    requests, before = load.fresh(), server.cpu_seconds()
+def _cost(server: Server, requests: list[bytes]) -> float:
+    before = server.cpu_seconds()
     for request in requests:
         server.send(request)
-    return (server.cpu_seconds() - before) / load.spans
+    return server.cpu_seconds() - before
+
+
+def _race(load: Traffic, protocol: str, compression: str) -> tuple[float, float]:
+    """CPU seconds a span for each server. They take turns at each request, so that noise falls on both."""
+    with ExitStack() as stack:
+        way = (stack.enter_context(_sink(protocol)), protocol, compression)
+        servers, pairs = (_steadyspan(stack, *way), _collector(stack, *way)), []
+        for server in servers:
+            _cost(server, load.fresh()[:5])
+        for _ in range(_ROUNDS):
+            before = [server.cpu_seconds() for server in servers]
+            for request in load.fresh():
+                for server in servers:
+                    server.send(request)
+            pairs.append([(s.cpu_seconds() - at) / load.spans for s, at in zip(servers, before, strict=True)])
+    ours, theirs = sorted(pairs, key=lambda pair: pair[0] / pair[1])[_ROUNDS // 2]
+    return ours, theirs
 
 
 def rows(data: Path) -> Iterator[Row]:
     """CPU time for one span."""
-    usual = {
-        "10% GenAI": traffic(100, 10, others=9),
-        "all GenAI": traffic(500, 50),
-        "content, histories repeated": traffic(50, 50, content=Content()),
-    }
-    unusual = {
-        "all GenAI, whole runs in a request": traffic(500, 1),
-        "all GenAI, 512 runs at a time": traffic(512, 512),
-        "all GenAI, one span in a request": Traffic(requests_of([*run_of(0, None, 100)], 1), 201),
-        "content in Chinese": traffic(50, 50, content=Content(chinese=True)),
-        "1 MB tool results": traffic(5, 1, content=Content(160_000), turns=1),
-        "captures of all dialects": captured(data),
-    }
-    for protocol, compression in product(("grpc", "http/protobuf"), ("none", "gzip")):
-        with ExitStack() as stack:
-            way = (stack.enter_context(_sink(protocol)), protocol, compression)
-            ours, theirs = _steadyspan(stack, *way), _collector(stack, *way)
-            for name, load in (usual | unusual if way[1:] == ("grpc", "none") else usual).items():
-                if load.spans:
-                    pairs = [(_cost(ours, load), _cost(theirs, load)) for _ in range(8)][1:]
-                    middle = sorted(pairs, key=lambda pair: pair[0] / pair[1])[len(pairs) // 2]
-                    yield Row(f"serve, {protocol}, {compression}", name, "Collector, transform", *middle)
+    many, captured = runs(data, 30), captures(data)
+    bare, whole = without_content(many), with_histories(many[::30])
+    for name, compression, load in (
+        ("a tenth GenAI, whole histories", "gzip", traffic(with_other_spans(whole, captured, 9))),
+        ("all GenAI, no content", "gzip", traffic(bare)),
+        ("all GenAI, whole histories", "none", traffic(with_histories(many[::10]))),
+        ("all GenAI, no content, 8 spans a request", "none", traffic(bare[::10], 8)),
+        ("captures of every stack", "none", traffic(captured)),
+    ):
+        for protocol in _PROTOCOLS:
+            times = _race(load, protocol, compression)
+            yield Row(f"serve, {protocol}, {compression}", name, "Collector, transform", *times)
 
 
-def latency() -> None:
+def latency(data: Path) -> None:
     """The time from sending a request to its answer, less the median of that straight to the sink."""
     print("| Transport | Input | steadyspan p50 | p99 | Collector p50 | p99 |\n|---|---|--:|--:|--:|--:|")
-    made = {"10% GenAI": traffic(250, 10, others=9), "all GenAI": traffic(2450, 50)}
-    for protocol in "grpc", "http/protobuf":
+    bare = without_content(runs(data, 30))
+    made = {
+        "a tenth GenAI": traffic(with_other_spans(bare[::10], captures(data), 9)),
+        "all GenAI": traffic(bare),
+    }
+    for protocol in _PROTOCOLS:
         with ExitStack() as stack:
             way = (stack.enter_context(_sink(protocol)), protocol, "none")
             senders = [_sender(stack, *way), _steadyspan(stack, *way).send, _collector(stack, *way).send]
             for name, load in made.items():
                 times: list[list[float]] = [[], [], []]
-                for request in (request for _ in range(5) for request in load.fresh()):
+                for request in (request for _ in range(10) for request in load.fresh()):
                     for send, taken in zip(senders, times, strict=True):
                         started = time.perf_counter()
                         send(request)
@@ -219,24 +233,29 @@ def latency() -> None:
                 print(f"| {protocol} | {name} | {' | '.join(cells)} |", flush=True)
 
 
-def memory() -> None:
-    """Resident memory while runs of ten steps pile up, whose roots never end."""
+def _unfinished(traces: list[Trace], spans: int) -> list[Trace]:
+    """The first spans of the traces that have more than so many."""
+    return [dict(islice(trace.items(), spans)) for trace in traces if len(trace) > spans]
+
+
+def memory(data: Path) -> None:
+    """Resident memory while runs of ten spans without content pile up, whose roots never end."""
     print("| Spans sent | Resident | Of that, run state |\n|--:|--:|--:|")
-    spans = [span for _ in range(1000) for span in islice(run_of(0, None), 10)]
-    load = Traffic(requests_of(spans), len(spans))
+    load = traffic(_unfinished(without_content(runs(data, 100)), 10)[:1000])
     with ExitStack() as stack:
         server = _steadyspan(stack, stack.enter_context(_sink("http/protobuf")), "http/protobuf", "none")
-        for done in range(501):
-            if done in (0, 100, 200, 350, 500):
+        for done in range(301):
+            if done % 100 == 0:
                 sizes = f"{server.megabytes():.0f} MB | {server.held_megabytes():.0f} MB"
                 print(f"| {done * load.spans:,} | {sizes} |", flush=True)
-            _cost(server, load)
+            _cost(server, load.fresh())
 
 
-def agent() -> None:
+def agent(data: Path) -> None:
     """The bytes that one open run with content takes, and those that the gateway counts. Needs glibc."""
     if os.environ.get("PYTHONMALLOC") != "malloc":  # So that one allocator counts Python's objects and C's.
-        subprocess.run([sys.executable, __file__, "--agent"], env=os.environ | {"PYTHONMALLOC": "malloc"})
+        command = [sys.executable, __file__, str(data), "--agent"]
+        subprocess.run(command, env=os.environ | {"PYTHONMALLOC": "malloc"})
         return
 
     class Heap(ctypes.Structure):
@@ -247,19 +266,19 @@ def agent() -> None:
         info = ctypes.CFUNCTYPE(Heap)(("mallinfo2", ctypes.CDLL(None)))()
         return info.fields[4] + info.fields[7]
 
-    runs = 30
-    for turns in 1, 10, 60:
-        annotator = Annotator(Settings(), print, print, 1 << 30)
-        steps = [span for _ in range(runs) for span in islice(run_of(0, Content(), turns), 2 * turns)]
+    recorded = runs(data, 10)
+    for spans in 2, 20, 120:
+        annotator, traces = Annotator(Settings(), print, print, 1 << 30), _unfinished(recorded, spans)
+        load = traffic(traces)
         before = allocated()
-        for request in requests_of(steps):
+        for request in load.requests:
             annotator.annotate(request)
         annotator.annotated = Recent(0)  # The retry cache has a limit of its own.
-        taken, counted = allocated() - before, annotator.size
-        print(f"An open run of {turns} turns: {taken // runs:,} bytes, counted as {counted // runs:,}")
+        taken, counted = (allocated() - before) // len(traces), annotator.size // len(traces)
+        print(f"An open run of {spans} spans: {taken:,} bytes, counted as {counted:,}")
 
 
 if __name__ == "__main__":
-    parts = {"speed": lambda: show(rows(data_folder())), "latency": latency, "memory": memory, "agent": agent}
+    parts = {"speed": lambda data: show(rows(data)), "latency": latency, "memory": memory, "agent": agent}
     for part in [name for name in parts if f"--{name}" in sys.argv] or parts:
-        parts[part]()
+        parts[part](data_folder())
