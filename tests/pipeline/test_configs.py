@@ -8,18 +8,15 @@ from pipeline.programs import CONFIG
 
 ALONE = {"hop.yaml", "kafka-front.yaml"}
 NOT_PIPELINES = {"builder.yaml", "compose.yaml"}
-NEEDS = {"failover.yaml": "failover", "load-balancing.yaml": "load_balancing"}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted({path.name for path in CONFIG.glob("*.yaml")} - NOT_PIPELINES))
 def test_the_collector_accepts_each_pipeline(name, tmp_path):
     configs = [f"--config={CONFIG / file}" for file in ([name] if name in ALONE else ["hop.yaml", name])]
-    environment = os.environ | {"BACKEND_ENDPOINT": "localhost:4317", "GATEWAY_HOSTS": "localhost"}
+    environment = os.environ | {"BACKEND_ENDPOINT": "localhost:4317"}
     command = [os.environ["OTELCOL"], "validate", *configs]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    if f'unknown type: "{NEEDS.get(name)}"' in done.stderr:
-        pytest.skip(f"this Collector has no {NEEDS[name]} component: set OTELCOL to otelcol-contrib")
     assert done.returncode == 0, done.stderr
 
 
