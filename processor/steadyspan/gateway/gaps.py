@@ -15,10 +15,15 @@ _LEAST_GAP_NS: Final = 50_000_000  # A framework's own work between two steps ta
 _LEAST_BATCH_NS: Final = 10**9  # A batch of spans seldom covers less.
 _STEPS_TO_TRUST: Final = 12  # After a gap, so that an alarm rests on steps that came after it.
 _NEVER: Final = 2**64
+_CALLS: Final = (MODEL, TOOL)
 
 
 def is_step(record: Record) -> bool:
-    return record.step is not None and MODEL <= record.step.kind <= TOOL
+    return record.step is not None and record.step.kind in _CALLS
+
+
+def _steps_in(records: list[Record]) -> list[Record]:
+    return [record for record in records if record.step is not None and record.step.kind in _CALLS]
 
 
 def _is_turn(record: Record) -> bool:
@@ -28,38 +33,40 @@ def _is_turn(record: Record) -> bool:
 class Timeline:
     """Follows steps in the order that they ended, and finds the gaps that could hide a turn."""
 
-    __slots__ = ("_end_ns", "_failed", "_shortest_ns", "_unbroken", "has_gap")
+    __slots__ = ("_end_ns", "_shortest_ns", "_unbroken", "has_gap")
 
     def __init__(self) -> None:
-        self.has_gap = self._failed = False
+        self.has_gap = False
         self._end_ns, self._unbroken = _NEVER, _STEPS_TO_TRUST
         self._shortest_ns = [_NEVER] * (TOOL + 1)  # By kind of step.
 
     def cap(self, linked: list[tuple[Record, Node]], *, allows_backoff: bool = False) -> None:
         """Cap the steps that come soon after a gap, unless that can be a wait between failed tries."""
-        shortest = self._shortest_ns
+        shortest, last_ns, unbroken = self._shortest_ns, self._end_ns, self._unbroken
+        is_failing = was_failing = False
         for record, node in linked:
-            if (step := record.step) is None or not MODEL <= step.kind <= TOOL:
+            step = record.step
+            # With UNTIMED, each model call lies in a pause, so pauses show nothing.
+            if step is None or step.kind not in _CALLS or step.flags & UNTIMED:
                 continue
             start_ns, end_ns = record.start_ns, record.end_ns
-            if step.flags & UNTIMED:  # Each model call lies in a pause, so pauses show nothing.
-                continue
             if end_ns - start_ns < shortest[step.kind]:
                 shortest[step.kind] = end_ns - start_ns
-            was_failing = self._failed
-            self._failed = allows_backoff and any(call.error for call in (step, *step.inferred_calls))
-            self._unbroken += 1
-            if start_ns - self._end_ns >= _LEAST_GAP_NS and self.could_hide_a_turn(start_ns - self._end_ns):
+            if allows_backoff:
+                was_failing, is_failing = is_failing, any(call.error for call in (step, *step.inferred_calls))
+            unbroken += 1
+            if start_ns - last_ns >= _LEAST_GAP_NS and self.could_hide_a_turn(start_ns - last_ns):
                 self.has_gap = True
-                self._unbroken *= was_failing or self._failed
-            if end_ns > self._end_ns or self._end_ns == _NEVER:
-                self._end_ns = end_ns
-            if self._unbroken < _STEPS_TO_TRUST:
+                unbroken *= was_failing or is_failing
+            if end_ns > last_ns or last_ns == _NEVER:
+                last_ns = end_ns
+            if unbroken < _STEPS_TO_TRUST:
                 node.is_capped = True
+        self._end_ns, self._unbroken = last_ns, unbroken
 
     def could_hide_a_turn(self, gap_ns: int) -> bool:
-        model_ns, tool_ns = self._shortest_ns[MODEL:]
-        return gap_ns >= max(tool_ns if model_ns == _NEVER else model_ns, _LEAST_GAP_NS)
+        shortest = self._shortest_ns
+        return gap_ns >= _LEAST_GAP_NS and gap_ns >= shortest[TOOL if shortest[MODEL] == _NEVER else MODEL]
 
 
 class Arrivals:
@@ -78,21 +85,22 @@ class Arrivals:
     def note(self, records: list[Record]) -> None:
         """Take in one request's records, which are in the order that they ended."""
         self.top_has_left |= not records[-1].parent_id
-        first = next(filter(is_step, records), None)
-        self.root_came_alone = first is None
-        if first is None:
+        steps = _steps_in(records)
+        self.root_came_alone = not steps
+        if not steps:
             return
+        first, last = steps[0], steps[-1]
         if self._last:
             start_ns, end_ns, service = self._last
             # Two services' clocks may differ.
-            is_late = first.end_ns < start_ns and first.service == service
-            # Some agents export each model call after the tool calls that it asked for.
-            self.is_disordered |= is_late and not (_is_turn(first) and first.start_ns >= self._last_turn_ns)
+            if first.end_ns < start_ns and first.service == service:
+                # Some agents export each model call after the tool calls that it asked for.
+                self.is_disordered |= not (_is_turn(first) and first.start_ns >= self._last_turn_ns)
             if first.start_ns - end_ns > self.pause[1] - self.pause[0]:
                 self.pause = end_ns, first.start_ns
-        last = next(filter(is_step, reversed(records)))
-        if turn := next(filter(_is_turn, reversed(records)), None):
-            self._last_turn_ns = max(self._last_turn_ns, turn.end_ns)
+        for step in reversed(steps):
+            if step.end_ns > self._last_turn_ns and _is_turn(step):
+                self._last_turn_ns = step.end_ns
         if not self._last or last.end_ns > self._last[1]:
             self._last = last.start_ns, last.end_ns, last.service
 
@@ -102,14 +110,15 @@ class Arrivals:
         `was_away`: the gateway was not running for all of that span's time. Agents also sleep and wait for
         people, so a gap counts only if spans came out of order, or if it looks like one overtaken batch.
         """
-        steps = [record for record, _ in linked if is_step(record) and record.start_ns <= top.end_ns]
+        spans = [record for record, _ in linked]
+        steps = [step for step in _steps_in(spans) if step.start_ns <= top.end_ns]
         if not steps:
             # An agent that took time and shows no usage may have overtaken all of its steps.
             is_hollow = top.step is not None and top.step.kind == AGENT and not top.step.input_tokens
             return (
                 self.is_disordered or was_away or (is_hollow and top.end_ns - top.start_ns >= _LEAST_BATCH_NS)
             )
-        is_overtaken = self._is_overtaken(steps, [record for record, _ in linked])
+        is_overtaken = self._is_overtaken(steps, spans)
         if not (self.is_disordered or was_away or is_overtaken):
             return False
         timeline = Timeline()
@@ -121,7 +130,7 @@ class Arrivals:
         """Whether there is room for a whole batch at the start of the steps, at their end, or between two."""
         first, last, (paused_ns, resumed_ns) = steps[0], steps[-1], self.pause
         assert first.step and last.step
-        agents = [span for span in spans if span.step and span.step.kind == AGENT]
+        agents = [span for span in spans if span.step is not None and span.step.kind == AGENT]
         head_ns = min(
             (first.start_ns - a.start_ns for a in agents if a.start_ns <= first.start_ns), default=0
         )

@@ -70,7 +70,10 @@ class LiveRun:
         attributes = judge_all(self._engine, linked)
         self._note_alarm(self._top.run)
         for record, _ in linked:
-            if self._is_agent_span(record) and (subtree := subtree_of(record)):
+            if (step := record.step) is None:
+                continue
+            is_agent = step.kind == AGENT or (step.kind == OTHER and self._is_named_after_an_agent(record))
+            if is_agent and (subtree := subtree_of(record)):
                 attributes |= self._replay(record, subtree, arrivals)
         return attributes
 
@@ -79,9 +82,7 @@ class LiveRun:
             earlier = self._continued[1:] if self._continued and run is self._continued[0] else ()
             self._alarms.note(Alarm(self._trace_id, run.service, worst.suspect.agent, run.verdict()), earlier)
 
-    def _is_agent_span(self, record: Record) -> bool:
-        if record.step is None or record.step.kind != OTHER:
-            return record.step is not None and record.step.kind == AGENT
+    def _is_named_after_an_agent(self, record: Record) -> bool:
         sequences = self._top.run.sequences() if self._top.run else ()
         return any(sequence.agent and bears_name(record.name, sequence.agent) for sequence in sequences)
 

@@ -314,7 +314,7 @@ class Trace:
 def _replay(engine: Engine, linked: list[tuple[Record, Node]]) -> tuple[dict[int, Attributes], list[Update]]:
     # Attribution takes time, and only a failure needs it: now, or later in the conversation.
     linked[0][1].root().needs_suspects = any(
-        record.step.conversation or (record.failed and not is_step(record)) if record.step else record.failed
+        (record.failed and not is_step(record)) or (record.step is not None and record.step.conversation)
         for record, _ in linked
     )
     try:
