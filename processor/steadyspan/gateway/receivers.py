@@ -5,6 +5,7 @@ import math
 import ssl
 from dataclasses import dataclass
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -137,11 +138,11 @@ async def _export_http(relay: Relay, signal: Signal, http: web.Request) -> web.R
 
 async def _read(http: web.Request, request: Request) -> bytes:
     request.check_size(http.content_length or 0)
-    body = bytearray()
+    body = BytesIO()  # It hands over its bytes without a copy.
     try:
         async for chunk in http.content.iter_any():
-            request.resize(len(body) + len(chunk))
-            body += chunk
+            request.resize(body.tell() + len(chunk))
+            body.write(chunk)
     except web.RequestPayloadError:
         raise ConnectionError from None
-    return bytes(body)
+    return body.getvalue()

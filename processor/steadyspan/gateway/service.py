@@ -30,6 +30,7 @@ _TICK_SECONDS = 0.25
 _EXPIRIES_AT_ONCE = 500  # So that requests are not kept waiting.
 _PATIENCE_SECONDS = 10  # The longest that a shutdown waits for a backend that takes no log records.
 _ALLOCATIONS_PER_COLLECTION = 20_000  # At Python's default, every request would start a garbage collection.
+_REUSED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,7 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
         if options.state_file:
             # If it stayed, a restart after a crash would load it again and count its runs twice.
             options.state_file.unlink(missing_ok=True)
-        gc.freeze()
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        _tune_memory()
         writing = f"; writing to {options.output}" if options.output else ""
         exporting = f"; exporting to {targets[TRACES].url.origin()}" if TRACES in targets else ""
         posting = "; posting alarms to the webhook" if webhook else ""
@@ -124,6 +124,14 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
             await timers
         await _finish(options.state_file, annotator, telemetry, min(timeout_seconds, _PATIENCE_SECONDS))
     logger.info("stopped")
+
+
+def _tune_memory() -> None:
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # Once glibc has freed a block of this size, it keeps smaller ones for the next request. Otherwise it
+    # gives them back to the kernel, which takes longer to hand out fresh pages than we take to fill them.
+    bytes(_REUSED_BYTES)
 
 
 async def _listen(stack: AsyncExitStack, options: Options, relay: Relay) -> str:
