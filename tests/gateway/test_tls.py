@@ -33,8 +33,10 @@ def identity(folder, name):
     return paths
 
 
-@pytest.mark.parametrize("protocol", ["grpc", "http/protobuf"])
-def test_only_known_peers_get_through(tmp_path, protocol):
+@pytest.mark.parametrize(
+    ("protocol", "compression"), [("grpc", "none"), ("grpc", "gzip"), ("http/protobuf", "none")]
+)
+def test_only_known_peers_get_through(tmp_path, protocol, compression):
     sender, ours, theirs, stranger = (
         identity(tmp_path, name) for name in ("sender", "ours", "theirs", "other")
     )
@@ -42,7 +44,7 @@ def test_only_known_peers_get_through(tmp_path, protocol):
     backend = Backend(
         Tls(*theirs, ours[0]).context(), grpc.ssl_server_credentials([pair], ours[0].read_bytes(), True)
     )
-    flags = ["--export", backend.urls[protocol], "--export-protocol", protocol]
+    flags = ["--export", backend.urls[protocol], "--export-protocol", protocol, "--export-compression", compression]
     flags += ["--tls-cert", ours[0], "--tls-key", ours[1], "--tls-client-ca", sender[0]]
     shown = {
         "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE": str(ours[0]),

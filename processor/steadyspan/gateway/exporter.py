@@ -14,8 +14,9 @@ import grpc
 from google.protobuf.message import DecodeError
 from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
 from grpc import StatusCode
-from isal import igzip
 
+from steadyspan.gateway import grpc_gzip
+from steadyspan.gateway.http2 import Http2
 from steadyspan.gateway.protocol import (
     METRICS,
     PROTOBUF,
@@ -30,7 +31,7 @@ from steadyspan.gateway.recent import Recent
 from steadyspan.gateway.recording import Recording
 from steadyspan.gateway.split import send_within_limit
 from steadyspan.gateway.target import Target
-from steadyspan.gateway.workers import repack
+from steadyspan.gateway.workers import compressed
 
 _MAX_REPLY_BYTES = 4 << 20
 _MAX_QUOTED = 300
@@ -125,27 +126,31 @@ class Exporter:
             await sender.close()
 
 
+def _channel(target: Target) -> grpc.aio.Channel:
+    address = f"{target.url.host_subcomponent}:{target.url.port}"
+    options = [
+        ("grpc.max_receive_message_length", _MAX_REPLY_BYTES),
+        ("grpc.enable_http_proxy", False),
+        ("grpc.enable_retries", False),
+        # The default wait between attempts to connect grows to two minutes, and requests fail meanwhile.
+        ("grpc.initial_reconnect_backoff_ms", 100),
+        ("grpc.max_reconnect_backoff_ms", 1000),
+    ]
+    if target.url.scheme != "https":
+        return grpc.aio.insecure_channel(address, options)
+    files = (path.read_bytes() if path else None for path in (target.ca, target.key, target.cert))
+    return grpc.aio.secure_channel(address, grpc.ssl_channel_credentials(*files), options)
+
+
 class _GrpcSender:
     def __init__(self, signal: Signal, target: Target) -> None:
-        self._target = target
-        address = f"{target.url.host_subcomponent}:{target.url.port}"
-        options = [
-            ("grpc.max_receive_message_length", _MAX_REPLY_BYTES),
-            ("grpc.enable_http_proxy", False),
-            ("grpc.enable_retries", False),
-            # The default wait between attempts to connect grows to two minutes, and requests fail meanwhile.
-            ("grpc.initial_reconnect_backoff_ms", 100),
-            ("grpc.max_reconnect_backoff_ms", 1000),
-        ]
-        compression = grpc.Compression.Gzip if target.gzip else None
-        if target.url.scheme == "https":
-            target.tls()  # gRPC would find a bad certificate only when it connects.
-            files = (path.read_bytes() if path else None for path in (target.ca, target.key, target.cert))
-            credentials = grpc.ssl_channel_credentials(*files)
-            self._channel = grpc.aio.secure_channel(address, credentials, options, compression)
-        else:
-            self._channel = grpc.aio.insecure_channel(address, options, compression)
-        self._export: Any = self._channel.unary_unary(f"/{signal.service}/Export")
+        self._target, method = target, f"/{signal.service}/Export"
+        # This checks the certificates too. grpcio would find a bad one only when it connects.
+        tls = target.tls() if target.url.scheme == "https" else None
+        self._link: Any = Http2(target.url, tls, _MAX_REPLY_BYTES) if target.gzip else _channel(target)
+        self._export = (
+            partial(grpc_gzip.call, self._link, method) if target.gzip else self._link.unary_unary(method)
+        )
 
     async def send(self, request: bytes, headers: Mapping[str, str]) -> bytes:
         target = self._target
@@ -162,7 +167,7 @@ class _GrpcSender:
         return reply
 
     async def close(self) -> None:
-        await self._channel.close(None)
+        await self._link.close()
 
 
 class _HttpSender:
@@ -179,7 +184,7 @@ class _HttpSender:
     async def send(self, request: bytes, headers: Mapping[str, str]) -> bytes:
         target = self._target
         if target.gzip:
-            request = await repack(igzip.compress, request, 1)
+            request = await compressed(request)
         body = aiohttp.BytesIOPayload(BytesIO(request))  # aiohttp warns about plain bytes over 1 MiB.
         reply, post = b"", self._session.post
         try:

@@ -5,9 +5,12 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from isal import igzip
+
 T = TypeVar("T")
 
 _SMALL_BYTES = 2**20
+_QUICK_BYTES = 2**18  # To compress this takes under a millisecond.
 
 
 class Worker:
@@ -31,3 +34,8 @@ _small, _large = Worker("small", 4), Worker("large", 2)  # Each thread may hold 
 async def repack(work: Callable[..., T], body: bytes, *arguments: Any) -> T:
     """Compress, decompress, convert or split a body. A small one never waits for a large one."""
     return await (_large if len(body) > _SMALL_BYTES else _small).run(work, body, *arguments)
+
+
+async def compressed(body: bytes) -> bytes:
+    """With gzip. For a short body, a thread would cost more than the work."""
+    return igzip.compress(body, 1) if len(body) <= _QUICK_BYTES else await repack(igzip.compress, body, 1)
