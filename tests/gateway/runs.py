@@ -102,11 +102,13 @@ class Gateway:
 
     def __init__(self, max_bytes=128 << 20, meters=None, **settings):
         self.settings, self.now = Settings.load(**settings), 0.0
-        self.runs, self.expiries, self.marks = [], [], {}
+        self.runs, self.expiries, self.worse, self.marks = [], [], [], {}
         self.meters = meters or Meters()
         self.metrics = RunMetrics(self.settings, self.meters.provider)
         listeners = (self._note, self.expiries.append)
-        self.annotator = Annotator(self.settings, *listeners, max_bytes, lambda: self.now)
+        self.annotator = Annotator(
+            self.settings, *listeners, max_bytes, lambda: self.now, on_worse=self.worse.append
+        )
 
     def _note(self, report, replaced):
         """`runs` has each run's latest report. One that replaces a packed report finds it by its trace."""

@@ -9,7 +9,7 @@ from itertools import pairwise
 import pytest
 from click.testing import CliRunner
 
-from gateway.otlp import logs_of, pairs, plain, record, request_of
+from gateway.otlp import logs_of, marks_of, pairs, plain, record, request_of, spans_in
 from gateway.runs import ROOT, SECRET, Gateway, Script, words
 from gateway.servers import Backend, Server, until
 from steadyspan import Settings
@@ -288,13 +288,27 @@ def test_logs_pass_unchanged_and_a_late_verdict_follows_them():
     backend, (spans, calls) = Backend(), chat()
     with Server("--export", backend.urls["http/protobuf"]) as server:
         assert server.grpc(request_of(spans)) == server.grpc(logs := logs_of(details(calls)), LOGS) == b""
-        until(lambda: len(backend.bodies("logs")) == 2)
+        until(lambda: len(backend.bodies("logs")) == len(backend.bodies()) == 2)
         server.stop()
     backend.close()
     passed, late = backend.bodies("logs")
     (verdict,) = LOGS.request.FromString(late).resource_logs[0].scope_logs[0].log_records
     assert (passed, plain(verdict.attributes)["steadyspan.pattern"]) == (logs, "retry_storm")
-    assert SECRET.encode() not in backend.bodies()[0] + late + server.log.encode()
+    (*_, root), (added,) = map(spans_in, backend.bodies())
+    assert (added.trace_id, added.parent_span_id) == (root.trace_id, root.span_id)
+    assert (marks_of(root)["state"], marks_of(added)["state"]) == ("stable", "unstable")
+    assert SECRET.encode() not in b"".join(backend.bodies()) + late + server.log.encode()
+
+
+@pytest.mark.parametrize(("result", "states"), [(lambda _: ERROR, ["unstable"]), (words, [])])
+def test_a_span_is_added_only_when_the_state_of_a_run_rises_after_its_root(result, states):
+    gateway, (spans, calls) = Gateway(), chat(12, result)
+    gateway.send(spans)
+    for part in calls[:10], calls[10:]:
+        gateway.annotator.take_logs(logs_of(details(part)))
+        gateway.wait()
+    assert gateway.expiries
+    assert [run.verdict.state for run in gateway.worse] == states
 
 
 def codex(output, success="true", has_ids=True):

@@ -51,7 +51,7 @@ def parts(request, monkeypatch):
             with relay.admit(TRACES, ()):
                 annotator.annotate(request_of(Script(trace_id).work(1).spans))
         annotator.expire(100, idle_seconds=0)
-        asyncio.run(telemetry.send_logs())
+        asyncio.run(telemetry.send_records())
         asyncio.run(telemetry.send_metrics())
 
     yield backend, expire

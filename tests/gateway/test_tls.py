@@ -44,7 +44,14 @@ def test_only_known_peers_get_through(tmp_path, protocol, compression):
     backend = Backend(
         Tls(*theirs, ours[0]).context(), grpc.ssl_server_credentials([pair], ours[0].read_bytes(), True)
     )
-    flags = ["--export", backend.urls[protocol], "--export-protocol", protocol, "--export-compression", compression]
+    flags = [
+        "--export",
+        backend.urls[protocol],
+        "--export-protocol",
+        protocol,
+        "--export-compression",
+        compression,
+    ]
     flags += ["--tls-cert", ours[0], "--tls-key", ours[1], "--tls-client-ca", sender[0]]
     shown = {
         "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE": str(ours[0]),

@@ -24,7 +24,7 @@ from steadyspan.runs.engine import Engine
 from steadyspan.runs.link import by_end
 from steadyspan.runs.report import RunReport, Update
 from steadyspan.settings import Settings
-from steadyspan.verdict import OUR_KEYS, Attributes
+from steadyspan.verdict import OUR_KEYS, STATES, Attributes
 
 RETRY_WINDOW: Final = 100_000  # GenAI spans whose attributes are remembered.
 LATE_SECONDS: Final = 300  # A trace is kept this long after its root, as senders retry for as long.
@@ -45,7 +45,8 @@ class Annotator:
     """For one thread at a time.
 
     `on_run` hears of each report with the earlier ones that it replaces, and `on_expiry` of each verdict that
-    no span carries. `on_alarm` hears once of each run that becomes `unstable`.
+    no span carries. `on_alarm` hears once of each run that becomes `unstable`, and `on_worse` of each run
+    whose state has risen since its root left.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Annotator:
         max_bytes: int,
         clock: Callable[[], float] = time.monotonic,
         on_alarm: Callable[[Alarm], None] | None = None,
+        on_worse: Callable[[RunReport], None] = lambda _: None,
     ) -> None:
         self.open: _Traces = OrderedDict()  # These have steps that no report covers.
         self.done: _Traces = OrderedDict()  # These are kept for spans that come late.
@@ -72,7 +74,7 @@ class Annotator:
             live, arrival, correction, self._recall, self._publish, time.time_ns(), self.waiting, self.alarms
         )
         self._settings, self._max_bytes, self._trace_bytes = settings, max_bytes, 0
-        self._on_run, self._on_expiry = on_run, on_expiry
+        self._on_run, self._on_expiry, self._on_worse = on_run, on_expiry, on_worse
         self._reader = reader = Reader(settings)
         failure = {settings.failure_attribute} if settings.failure_attribute else set()
         self._scanner = Scanner(reader.markers | failure, reader.keys | failure, reader.prefixes, OUR_KEYS)
@@ -306,4 +308,7 @@ class Annotator:
         if not is_carried:
             if report.root_id:
                 self.closed["late",] += 1
+                before = max((STATES.index(earlier.verdict.state) for earlier in replaced), default=0)
+                if STATES.index(report.verdict.state) > before:
+                    self._on_worse(report)
             self._on_expiry(report)

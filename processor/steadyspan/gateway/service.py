@@ -84,6 +84,7 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
             telemetry.log_expiry,
             options.max_memory_bytes,
             on_alarm=webhook.post if webhook else None,
+            on_worse=telemetry.add_verdict_span,
         )
         relay = Relay(
             annotator, exporter, options.max_request_bytes, options.token, options.forwarded_headers
@@ -109,7 +110,7 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
 
         timers = asyncio.gather(
             _every(_TICK_SECONDS, expire),
-            _every(_TICK_SECONDS, telemetry.send_logs),
+            _every(_TICK_SECONDS, telemetry.send_records),
             _every(metrics_seconds, telemetry.send_metrics),
         )
         await stop.wait()
@@ -166,11 +167,11 @@ async def _finish(
             logger.info("reporting %d trace(s) in flight as expired", len(annotator.open))
         while not saved and await annotating.run(annotator.expire, _EXPIRIES_AT_ONCE, 0) > 0:
             if is_taking and telemetry.is_backed_up:
-                is_taking = await telemetry.send_logs(patience_seconds)
-        if not (is_taking and await telemetry.send_logs(patience_seconds)):
+                is_taking = await telemetry.send_records(patience_seconds)
+        if not (is_taking and await telemetry.send_records(patience_seconds)):
             telemetry.give_up()
         if lost := telemetry.dropped - dropped:
-            logger.warning("%d log record(s) with verdicts are lost: the backend did not take them", lost)
+            logger.warning("%d record(s) with verdicts are lost: the backend did not take them", lost)
         telemetry.runs.flush()
         await telemetry.send_metrics()
 

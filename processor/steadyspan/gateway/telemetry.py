@@ -1,7 +1,8 @@
-"""What the gateway itself sends: metrics of runs and of its work, and log records of expired runs."""
+"""What the gateway itself sends: metrics of runs and of its work, and the verdicts that no span carries."""
 
 import asyncio
 import os
+import random
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -21,9 +22,12 @@ from opentelemetry.sdk.resources import Resource
 from steadyspan.gateway.annotator import Annotator
 from steadyspan.gateway.exporter import Exporter
 from steadyspan.gateway.log import warn
-from steadyspan.gateway.protocol import LOGS, METRICS, ExportError, Signal
+from steadyspan.gateway.protocol import LOGS, METRICS, TRACES, ExportError, Signal
 from steadyspan.gateway.relay import Relay
 from steadyspan.gateway.webhook import Webhook
+from steadyspan.inputs import otlp_writer
+from steadyspan.inputs.convert import to_protobuf
+from steadyspan.inputs.raw import RawSpan
 from steadyspan.metrics.runs import RunMetrics
 from steadyspan.runs.report import RunReport
 from steadyspan.settings import Settings
@@ -41,28 +45,37 @@ _BATCHES_AT_ONCE = 8
 _RETRY_SECONDS = 0.25
 
 
-class _Queue(LogRecordProcessor):
-    """Log records that wait for export. Each is a whole OTLP request, as those can simply be joined."""
+class _Queue:
+    """Records of one signal that wait for export. Each is a whole OTLP request, as those can be joined."""
 
-    def __init__(self) -> None:
+    def __init__(self, signal: Signal) -> None:
+        self.signal = signal
         self.records: list[bytes] = []
         self.overflowed = 0
 
-    def on_emit(self, log_record: Any) -> None:
+    def add(self, request: bytes) -> None:
         if len(self.records) < MAX_WAITING_RECORDS:
-            self.records.append(encode_logs([log_record]).SerializeToString())
+            self.records.append(request)
         else:
             self.overflowed += 1
+
+
+class _ToQueue(LogRecordProcessor):
+    def __init__(self, queue: _Queue) -> None:
+        self._queue = queue
+
+    def on_emit(self, log_record: Any) -> None:
+        self._queue.add(encode_logs([log_record]).SerializeToString())
 
     def shutdown(self, *_: object, **__: object) -> None:
         pass
 
     def force_flush(self, timeout_millis: float = 0) -> bool:
-        return not self.records
+        return not self._queue.records
 
 
 class Telemetry:
-    """Log records are made on the annotating thread, and sent by one task at a time on the event loop."""
+    """Records are made on the annotating thread, and sent by one task at a time on the event loop."""
 
     def __init__(self, settings: Settings, exporter: Exporter) -> None:
         self._exporter = exporter
@@ -75,22 +88,22 @@ class Telemetry:
         )
         readers = [self._reader, PrometheusMetricReader(**cast(Any, plain))]
         self._meters = MeterProvider(readers, resource, shutdown_on_exit=False)
-        self._queue = _Queue()
+        self._logs, self._spans = _Queue(LOGS), _Queue(TRACES)
         self._rejected = 0  # Records that the backend would not take.
         loggers = LoggerProvider(resource, shutdown_on_exit=False)
         if _is_wanted(LOGS):
-            loggers.add_log_record_processor(self._queue)
+            loggers.add_log_record_processor(_ToQueue(self._logs))
         self._logger = loggers.get_logger("steadyspan")
         self.runs = RunMetrics(settings, self._meters, loggers)
 
     @property
     def dropped(self) -> int:
-        return self._queue.overflowed + self._rejected
+        return self._logs.overflowed + self._spans.overflowed + self._rejected
 
     @property
     def is_backed_up(self) -> bool:
         """Whether runs should wait to expire, so that their records are sure to find room."""
-        return len(self._queue.records) >= MAX_WAITING_RECORDS // 2
+        return len(self._logs.records) >= MAX_WAITING_RECORDS // 2
 
     def log_expiry(self, report: RunReport) -> None:
         """A run's root span never came, or has left already, so a log record carries its verdict."""
@@ -110,6 +123,22 @@ class Telemetry:
             body=f"{cause}. It was {verdict.state}: {verdict.pattern}.",
             attributes={**verdict.to_attributes(), **{key: name for key, name in who.items() if name}},
         )
+
+    def add_verdict_span(self, report: RunReport) -> None:
+        """A root has left with too mild a verdict. Samplers and searches see only spans, so add one below it."""
+        if _is_wanted(TRACES):
+            span = RawSpan(
+                name="steadyspan.verdict",
+                scope="steadyspan",
+                attributes=report.verdict.to_attributes("run"),
+                trace_id=report.trace_id.to_bytes(16),
+                span_id=random.randrange(1, 2**64),
+                parent_id=report.root_id or 0,
+                start_ns=report.end_ns,
+                end_ns=report.end_ns,
+                service=report.service,
+            )
+            self._spans.add(to_protobuf(otlp_writer.request([span])))
 
     def watch(self, relay: Relay, annotator: Annotator, webhook: Webhook | None = None) -> None:
         """Declare the gateway's own metrics, as in semconv/registry/gateway.yaml."""
@@ -150,13 +179,20 @@ class Telemetry:
             except ExportError as error:
                 _complain(METRICS, error)
 
-    async def send_logs(self, patience_seconds: float = 0) -> bool:
+    async def send_records(self, patience_seconds: float = 0) -> bool:
         """Send the records that wait. False once the backend has failed for longer than the patience."""
+        sending = (
+            self._send_all(queue, patience_seconds) for queue in (self._spans, self._logs) if queue.records
+        )
+        return all(await asyncio.gather(*sending))
+
+    async def _send_all(self, queue: _Queue, patience_seconds: float) -> bool:
+        send = partial(self._send_batch, queue.signal)
         deadline = time.monotonic() + patience_seconds
-        while taken := self._queue.records[: _BATCH * _BATCHES_AT_ONCE]:
+        while taken := queue.records[: _BATCH * _BATCHES_AT_ONCE]:
             batches = [taken[start : start + _BATCH] for start in range(0, len(taken), _BATCH)]
-            to_retry = list(chain(*await asyncio.gather(*map(self._send_batch, batches))))
-            self._queue.records[: len(taken)] = to_retry
+            to_retry = list(chain(*await asyncio.gather(*map(send, batches))))
+            queue.records[: len(taken)] = to_retry
             if len(to_retry) < len(taken):
                 deadline = time.monotonic() + patience_seconds
             elif time.monotonic() >= deadline:
@@ -167,15 +203,15 @@ class Telemetry:
 
     def give_up(self) -> None:
         """Count the records that still wait as dropped, as nothing will send them."""
-        self._rejected += len(self._queue.records)
+        self._rejected += len(self._logs.records) + len(self._spans.records)
 
-    async def _send_batch(self, records: list[bytes]) -> list[bytes]:
+    async def _send_batch(self, signal: Signal, records: list[bytes]) -> list[bytes]:
         """Gives the records back if they are worth another try."""
         try:
-            response = await self._exporter.send(LOGS, b"".join(records))
-            self._rejected += max(response.partial_success.rejected_log_records, 0)
+            said = (await self._exporter.send(signal, b"".join(records))).partial_success
+            self._rejected += max(said.rejected_log_records if signal is LOGS else said.rejected_spans, 0)
         except ExportError as error:
-            _complain(LOGS, error)
+            _complain(signal, error)
             if error.reason.retryable:
                 return records
             self._rejected += len(records)
