@@ -30,6 +30,7 @@ _TICK_SECONDS = 0.25
 _EXPIRIES_AT_ONCE = 500  # So that requests are not kept waiting.
 _PATIENCE_SECONDS = 10  # The longest that a shutdown waits for a backend that takes no log records.
 _ALLOCATIONS_PER_COLLECTION = 20_000  # At Python's default, every request would start a garbage collection.
+_REUSED_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,7 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
             telemetry.log_expiry,
             options.max_memory_bytes,
             on_alarm=webhook.post if webhook else None,
+            on_worse=telemetry.add_verdict_span,
         )
         relay = Relay(
             annotator, exporter, options.max_request_bytes, options.token, options.forwarded_headers
@@ -94,8 +96,7 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
         if options.state_file:
             # If it stayed, a restart after a crash would load it again and count its runs twice.
             options.state_file.unlink(missing_ok=True)
-        gc.freeze()
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        _tune_memory()
         writing = f"; writing to {options.output}" if options.output else ""
         exporting = f"; exporting to {targets[TRACES].url.origin()}" if TRACES in targets else ""
         posting = "; posting alarms to the webhook" if webhook else ""
@@ -109,7 +110,7 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
 
         timers = asyncio.gather(
             _every(_TICK_SECONDS, expire),
-            _every(_TICK_SECONDS, telemetry.send_logs),
+            _every(_TICK_SECONDS, telemetry.send_records),
             _every(metrics_seconds, telemetry.send_metrics),
         )
         await stop.wait()
@@ -124,6 +125,14 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
             await timers
         await _finish(options.state_file, annotator, telemetry, min(timeout_seconds, _PATIENCE_SECONDS))
     logger.info("stopped")
+
+
+def _tune_memory() -> None:
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # Once glibc has freed a block of this size, it keeps smaller ones for the next request. Otherwise it
+    # gives them back to the kernel, which takes longer to hand out fresh pages than we take to fill them.
+    bytes(_REUSED_BYTES)
 
 
 async def _listen(stack: AsyncExitStack, options: Options, relay: Relay) -> str:
@@ -158,11 +167,11 @@ async def _finish(
             logger.info("reporting %d trace(s) in flight as expired", len(annotator.open))
         while not saved and await annotating.run(annotator.expire, _EXPIRIES_AT_ONCE, 0) > 0:
             if is_taking and telemetry.is_backed_up:
-                is_taking = await telemetry.send_logs(patience_seconds)
-        if not (is_taking and await telemetry.send_logs(patience_seconds)):
+                is_taking = await telemetry.send_records(patience_seconds)
+        if not (is_taking and await telemetry.send_records(patience_seconds)):
             telemetry.give_up()
         if lost := telemetry.dropped - dropped:
-            logger.warning("%d log record(s) with verdicts are lost: the backend did not take them", lost)
+            logger.warning("%d record(s) with verdicts are lost: the backend did not take them", lost)
         telemetry.runs.flush()
         await telemetry.send_metrics()
 
