@@ -28,6 +28,45 @@ processors:
     check_interval: 1s
     limit_percentage: 80
     spike_limit_percentage: 20
+  # The backend's exporter would drop a span or record that is larger than a batch. So, once it has been judged,
+  # its longest texts are cut until it fits. 100,000 bytes are left for its ids, resource and scope.
+  transform/fit:
+    error_mode: silent # Sizes are taken as JSON, which has no NaN. A span with one goes on as it is.
+    trace_statements:
+      - conditions:
+          - Len(String(span.attributes)) + Len(span.status.message) > ${env:BACKEND_MAX_BYTES:-4000000} - 100000
+        statements:
+          - set(span.cache["room"], ${env:BACKEND_MAX_BYTES:-4000000} - 110000)
+          - set(span.status.message, Concat([Substring(span.status.message, 0, 9995, true), "[cut]"], ""))
+            where Len(span.status.message) > 10000
+          - set(span.attributes["gen_ai.input.messages"], String(span.attributes["gen_ai.input.messages"]))
+            where span.attributes["gen_ai.input.messages"] != nil
+          - truncate_all(span.attributes, 1000000, true, "[cut]") where Len(String(span.attributes)) > span.cache["room"]
+          - truncate_all(span.attributes, 1000, true, "[cut]") where Len(String(span.attributes)) > span.cache["room"]
+          - keep_matching_keys(span.attributes, "^steadyspan[.]|[.](name|id|kind|type|model|usage|token_count)([.]|$$)")
+            where Len(String(span.attributes)) > span.cache["room"]
+      - shared_cache: true # Each event gets the room that its span and the events before it have left.
+        statements:
+          - set(spanevent.cache["room"], ${env:BACKEND_MAX_BYTES:-4000000} - 100000 - Len(span.status.message))
+            where spanevent.cache["span"] != span.span_id.string
+          - set(spanevent.cache["room"], spanevent.cache["room"] - Len(String(span.attributes)))
+            where spanevent.cache["span"] != span.span_id.string
+          - set(spanevent.cache["span"], span.span_id.string)
+          - truncate_all(spanevent.attributes, 1000, true, "[cut]") where Len(String(spanevent.attributes)) > spanevent.cache["room"]
+          - clear(spanevent.attributes) where Len(String(spanevent.attributes)) > spanevent.cache["room"]
+          - set(spanevent.cache["room"], spanevent.cache["room"] - Len(String(spanevent.attributes)))
+    log_statements:
+      - conditions:
+          - Len(String(log.attributes)) + Len(log.body.string) > ${env:BACKEND_MAX_BYTES:-4000000} - 100000
+        statements:
+          - set(log.body, Concat([Substring(log.body.string, 0, 999995, true), "[cut]"], "")) where Len(log.body.string) > 1000000
+          - set(log.cache["room"], ${env:BACKEND_MAX_BYTES:-4000000} - 100000 - Len(log.body.string))
+          - set(log.attributes["gen_ai.input.messages"], String(log.attributes["gen_ai.input.messages"]))
+            where log.attributes["gen_ai.input.messages"] != nil
+          - truncate_all(log.attributes, 1000000, true, "[cut]") where Len(String(log.attributes)) > log.cache["room"]
+          - truncate_all(log.attributes, 1000, true, "[cut]") where Len(String(log.attributes)) > log.cache["room"]
+          - keep_matching_keys(log.attributes, "[.](name|id|kind|type|model|usage)([.]|$$)")
+            where Len(String(log.attributes)) > log.cache["room"]
 
 exporters:
   otlp_grpc/steadyspan:
@@ -58,7 +97,7 @@ exporters:
       queue_size: 4_000_000_000
       batch:
         min_size: 1_000_000
-        max_size: 4_000_000 # Most gRPC servers refuse more than 4 MiB.
+        max_size: ${env:BACKEND_MAX_BYTES:-4000000} # Most gRPC servers refuse more than 4 MiB.
   prometheus:
     endpoint: ${env:COLLECTOR_HOST:-127.0.0.1}:8889
 
@@ -80,6 +119,7 @@ service:
       exporters: [otlp_grpc/steadyspan]
     traces/out:
       receivers: [otlp/return]
+      processors: [transform/fit]
       exporters: [otlp_grpc/backend]
     metrics:
       receivers: [otlp, otlp/return]
@@ -90,4 +130,5 @@ service:
       exporters: [otlp_grpc/steadyspan]
     logs: # On their way out.
       receivers: [otlp/return]
+      processors: [transform/fit]
       exporters: [otlp_grpc/backend]

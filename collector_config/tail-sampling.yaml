@@ -36,4 +36,4 @@ processors:
 service:
   pipelines:
     traces/out:
-      processors: [tail_sampling]
+      processors: [tail_sampling, transform/fit]
