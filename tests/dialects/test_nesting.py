@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from steadyspan.dialects.nesting import shallow_value
-from steadyspan.kernels.text import flatten_json
+from steadyspan.kernels.nesting import flatten_json, json_length
+from steadyspan.kernels.text import utf8
 
 # An overflow ends the process, so each case has one of its own.
 PROGRAM = """
@@ -100,7 +101,18 @@ def test_flattening_changes_only_what_is_too_deep(value, limit, escaped, indent)
         return all(agree(*pair, room - 1) for pair in zip(before, after, strict=True))
 
     text = json.dumps(value, ensure_ascii=escaped, indent=indent)
-    assert agree(value, json.loads(flatten_json(text, limit)), limit)
+    assert agree(value, json.loads(flatten_json(utf8(text), limit)), limit)
+
+
+@given(st.lists(JSON, max_size=3), st.integers(1, 3), st.integers(0, 64))
+def test_the_length_of_json_is_found_unless_it_is_too_deep(value, limit, padding):
+    def depth(value):
+        members = value.values() if isinstance(value, dict) else value
+        return 1 + max(map(depth, members), default=0) if isinstance(value, list | dict) else 0
+
+    data = b" " * padding + utf8(json.dumps(value, ensure_ascii=False))
+    found = json_length(data + b"[[[[", len(data) + 4, limit)
+    assert found == (-1 if depth(value) > limit else len(data))
 
 
 def test_ordinary_records_are_left_as_they_are():

@@ -129,6 +129,21 @@ def test_earlier_history_is_not_even_parsed(read, scope, key, stored):
     assert read(CHAT | {key: garbled}, scope=scope).inferred_calls == (ECHO,)
 
 
+@pytest.mark.parametrize("size", [10, 100_000])
+@pytest.mark.parametrize("is_enclosed", [False, True])
+def test_a_history_of_calls_without_roles_is_not_parsed_either(read, size, is_enclosed):
+    items = [OLD]
+    for n in "abc":
+        items += [
+            {"type": "function_call", "call_id": n, "name": n, "arguments": "{}"},
+            {"type": "function_call_output", "call_id": n, "output": n * size},
+        ]
+    key, stored = ("input.value", {"input": items}) if is_enclosed else ("gen_ai.input.messages", items)
+    garbled = json.dumps(stored).replace('"an old question"', "not JSON")
+    step = read(CHAT | {key: garbled}, scope="openinference.instrumentation.openai")
+    assert [(echo.tool, echo.result) for echo in step.inferred_calls] == [("c", digest("c" * size))]
+
+
 def test_a_result_that_holds_chat_messages_is_not_taken_for_the_history(read):
     transcript = [{"role": "assistant", "content": "hello"}, {"role": "user", "content": "goodbye"}]
     step = read(CHAT | {"gen_ai.input.messages": json.dumps([OLD, *standard(transcript)])})

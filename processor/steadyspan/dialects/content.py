@@ -4,17 +4,17 @@ import re
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import filterfalse
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 from steadyspan.dialects import history
 from steadyspan.dialects.envelopes import UNWRAPPERS
 from steadyspan.dialects.history import Message
-from steadyspan.dialects.messages import Block, Exchange, Tail, read_call, reply
+from steadyspan.dialects.messages import Block, Tail, read_call, reply
 from steadyspan.dialects.names import function_name, short_name
 from steadyspan.dialects.outcome import Classifier
-from steadyspan.dialects.payload import MALFORMED, Payload, Payloads, any_of, parse
+from steadyspan.dialects.payload import MALFORMED, Payload, Payloads, Unwrapped, any_of, parse
 from steadyspan.dialects.plan import Getter, Plan, Values, stored_at
+from steadyspan.dialects.recent_calls import RecentCalls
 from steadyspan.dialects.step import (
     COMPACTED,
     CUT,
@@ -28,20 +28,20 @@ from steadyspan.inputs.raw import Events
 from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.kernels.text import utf8
 
+_Parsed: TypeAlias = dict[tuple[str | None, str], Any]  # By event and key.
+
 MAX_ASKED_CALLS: Final = 16  # Of one reply, that are kept for the next turn.
 _NOISE_AT_ENDS: Final = 200  # Characters.
-_LENGTH_LIMITS: Final = frozenset(
-    {100, 128, 200, 250, 255, 256, 300, 500, 512, 1000, 1024, 2000, 2048, 4000, 4095, 4096}
-)
 
 
 class Content:
-    """Reduces texts to digests, by one table. It holds no state, so threads can share it."""
+    """Reduces texts to digests, by one table. Threads can share it."""
 
     def __init__(self, table: Table, payloads: type[Payloads]) -> None:
         self.payloads = payloads([UNWRAPPERS[name] for name in table.unwrap], table.placeholders)
         self.is_handoff = lru_cache(256)(any_of(table.handoffs).fullmatch)
         self._noise = any_of(table.noise) if table.noise else None
+        self.recent = RecentCalls(table, payloads)
 
     def turn(
         self, step: Step, plan: Plan, get: Getter, attributes: Values, events: Events, classifier: Classifier
@@ -49,9 +49,10 @@ class Content:
         """Read a model call's input and reply. Gives the finish reason, if the reply has one."""
         at = plan.places
         may_chain = False
+        parsed: _Parsed = {}
         for source in plan.inputs:
             try:
-                tail = Tail(messages_at(source, attributes, events, "user"), self.payloads)
+                tail = Tail(messages_at(source, attributes, events, "user", parsed), self.payloads)
                 if tail.found:
                     self._read_input(step, tail, classifier)
                     # Where the server keeps the history, an input never holds a reply.
@@ -69,7 +70,7 @@ class Content:
         reasons = None
         for source in plan.outputs:
             try:
-                messages = messages_at(source, attributes, events, "assistant")
+                messages = messages_at(source, attributes, events, "assistant", parsed)
                 step.output, compacted, reason, calls = reply(messages, self.payloads)
                 if may_chain and calls:
                     step.asked_calls = self._asked_calls(step, calls)
@@ -93,19 +94,19 @@ class Content:
         if tail.compacted:
             step.flags |= COMPACTED
         if tail.results:
-            step.inferred_calls = tuple(
-                [self._inferred_call(classifier, step.agent, exchange) for exchange in tail.exchanges()]
-            )
+            step.inferred_calls = self._inferred_calls(step, tail, classifier)
 
     def _named_call(self, name: Any) -> Step:
-        call = Step(TOOL, tool=function_name(name))
-        if call.tool and self.is_handoff(call.tool):
+        call = Step(TOOL)
+        call.tool = tool = function_name(name)
+        if tool and self.is_handoff(tool):
             call.flags = HANDOFF
         return call
 
     def _asked_calls(self, turn: Step, blocks: list[Block]) -> tuple[Step, ...]:
         calls = []
-        for call_id, name, arguments in map(read_call, blocks[:MAX_ASKED_CALLS]):
+        for block in blocks[:MAX_ASKED_CALLS]:
+            call_id, name, arguments = read_call(block)
             calls.append(call := self._named_call(name))
             call.call_id = id_hash(call_id)
             # Arguments are dear to read, and a turn with neither of these is seldom in a chain.
@@ -113,38 +114,50 @@ class Content:
                 self.exchange(call, name, arguments, None)
         return tuple(calls)
 
-    def _inferred_call(self, classifier: Classifier, agent: str | None, exchange: Exchange) -> Step:
-        call_id, name, arguments, result, marked = exchange
-        call = self._named_call(name)
-        call.agent = agent
-        if arguments is None:
-            call.call_id = id_hash(call_id)
-        asked, answer = self.exchange(call, name, arguments, result)
-        if answer[1] or marked:
-            call.error = self.payloads.digest(self.first_told(answer[0]))
-        classifier.tool_call(call, asked, answer, "" if marked else None, "", None)
-        return call
+    def _inferred_calls(self, turn: Step, tail: Tail, classifier: Classifier) -> tuple[Step, ...]:
+        calls, payloads = [], self.payloads
+        for call_id, name, arguments, result, marked in tail.exchanges():
+            calls.append(call := self._named_call(name))
+            call.agent = turn.agent
+            if arguments is None:
+                call.call_id = id_hash(call_id)
+            asked, answer = payloads.unwrap(arguments), payloads.unwrap(result)
+            if asked[2] or answer[2]:
+                call.flags |= CUT
+            is_ordinary = name == call.tool and not (marked or answer[1])
+            if not (is_ordinary and self.recent.complete(call, classifier, asked, answer)):
+                value, opened = self._digest(call, name, asked, answer)
+                if opened[1] or marked:
+                    call.error = payloads.digest(self.first_told(opened[0]))
+                classifier.tool_call(call, value, opened, "" if marked else None, "", None)
+        return tuple(calls)
 
     def exchange(self, step: Step, called: Any, arguments: Any, result: Any) -> tuple[Any, Payload]:
         """Digest a tool's arguments and result. Gives the arguments' value, and the result."""
+        asked, answer = self.payloads.unwrap(arguments), self.payloads.unwrap(result)
+        if asked[2] or answer[2]:
+            step.flags |= CUT
+        return self._digest(step, called, asked, answer)
+
+    def _digest(self, call: Step, name: Any, arguments: Unwrapped, result: Unwrapped) -> tuple[Any, Payload]:
         payloads = self.payloads
-        asked, _, arguments_cut, value = payloads.open(arguments)
-        if called != step.tool and isinstance(called, str) and short_name(called) != step.tool:
+        asked, _, _, value = payloads.with_text(arguments)
+        if name != call.tool and isinstance(name, str) and short_name(name) != call.tool:
             # What was cut from the name tells one call from another, as arguments do.
-            asked = f"{called} {asked or ''}"
-        answer, _, result_cut, _ = opened = payloads.open(result)
-        step.arguments = None if asked is None else payloads.digest(asked)
+            asked = f"{name} {asked or ''}"
+        answer, _, _, _ = opened = payloads.with_text(result)
+        call.arguments = None if asked is None else payloads.digest(asked)
         if self._noise and answer:
             answer = _without(self._noise, answer)
-        step.result = None if answer is None else payloads.digest(answer)
-        if arguments_cut or result_cut or _is_cut(arguments) or _is_cut(result):
-            step.flags |= CUT
+        call.result = None if answer is None else payloads.digest(answer)
         return value, opened
 
     def first_told(self, *texts: Any) -> str:
         """The first text that says something."""
-        told = (text for text in texts if text and isinstance(text, str))
-        return next(filterfalse(self.payloads.is_placeholder, told), "")
+        for text in texts:
+            if text and isinstance(text, str) and not self.payloads.is_placeholder(text):
+                return text
+        return ""
 
 
 def id_hash(call_id: Any) -> int:
@@ -159,19 +172,27 @@ def _without(noise: re.Pattern[str], text: str) -> str:
     return noise.sub("", head) + middle + noise.sub("", tail)
 
 
-def _is_cut(value: Any) -> bool:
-    """Plain text does not show that it was cut, but length limits are round numbers, and few texts are."""
-    return type(value) is str and len(value) in _LENGTH_LIMITS and value[-1] not in '.!?}]">\n'
+def messages_at(
+    source: Source, attributes: Values, events: Events, role: str, parsed: _Parsed | None = None
+) -> Iterator[Message]:
+    """The messages at a source, newest first. Bare text is one message in the given role.
 
-
-def messages_at(source: Source, attributes: Values, events: Events, role: str) -> Iterator[Message]:
-    """The messages at a source, newest first. Bare text is one message in the given role."""
-    if source.layout == "events":
+    Several sources may be paths into one value. `parsed` keeps it from one to the next.
+    """
+    layout, path = source.layout, source.path
+    if layout == "events":
         return history.from_events(events)
-    if source.layout == "flattened":
+    if layout == "flattened":
         return history.from_flattened(attributes, source.key)
     value = stored_at(source, attributes, events)
-    if source.layout == "json":
-        return (history.from_json if role == "user" else history.from_whole_json)(value, source.path)
-    content = history.blocks_or_text(history.follow(parse(value), source.path) if source.path else value)
+    if layout == "json" and role == "user":
+        return history.from_json(value, path)
+    if layout == "json" or path:  # All of a reply is new, so it is parsed at once.
+        parsed = {} if parsed is None else parsed
+        if (key := (source.event, source.key)) not in parsed:
+            parsed[key] = parse(value)
+        value = history.follow(parsed[key], path) if path else parsed[key]
+    if layout == "json":
+        return history.from_value(value)
+    content = history.blocks_or_text(value)
     return iter(() if content is None else [{"role": role, "content": content}])

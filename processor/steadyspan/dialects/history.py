@@ -3,47 +3,64 @@
 A model span repeats the whole history, so reading it all would make a run cost the square of its turns.
 """
 
-import json
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from itertools import count, islice
 from typing import Any, TypeAlias
 
-from steadyspan.dialects.nesting import shallow_json
+from msgspec import Struct
+
 from steadyspan.dialects.payload import SEQUENCES, parse
 from steadyspan.inputs.raw import Events
-from steadyspan.interrupts import raise_if_interrupt
 
 Message: TypeAlias = dict[str, Any]
 
 EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}
 
 _MAX_GUESSES = 24
-_decode_prefix = json.JSONDecoder().raw_decode
+_FIRST_REACH = 1 << 14  # Characters from the end. Most turns are shorter.
+_ENDS = ("]", "}")
+
+
+class _Mark(Struct, frozen=True):
+    """A key and a value that show a message from which JSON text can be parsed."""
+
+    key: str
+    value: str
+    quoted: str
+    openings: tuple[str, str]  # What comes before `quoted`.
+
+
+def _mark(key: str, value: str) -> _Mark:
+    return _Mark(key, value, f'"{value}"', (f'"{key}":', f'"{key}": '))
+
+
+# In the Responses API, calls and their results have no role. A call is no mark, as replies also nest them.
+_TURNS = _mark("role", "assistant"), _mark("type", "function_call_output")
+_GEMINI_TURNS = (_mark("role", "model"),)
 
 
 def from_json(value: Any, path: str = "") -> Iterator[Message]:
     """Messages in a list, or in JSON text. `path` leads from an enclosing object to the list."""
     seen = 0
     if isinstance(value, str):
-        if not value.rstrip().endswith(("]", "}")):
+        if value[-1:] not in _ENDS and value.rstrip()[-1:] not in _ENDS:
             return  # Cut short, so its last messages are not the newest.
         end = len(value)
         # Gemini calls the assistant "model". Its parts have no type.
         is_gemini = path == "contents" or value.startswith('[{"role":"user","parts":[{"text"')
-        role = "model" if is_gemini else "assistant"
-        while found := _last_turn(value, end, role, enclosed=bool(path)):
+        marks = _GEMINI_TURNS if is_gemini else _TURNS
+        while found := _last_turn(value, end, marks, path != ""):
             end, messages = found
             seen += len(messages)
             yield from reversed(messages)
             if end == 1:
                 return
-    yield from islice(from_whole_json(value, path), seen, None)
+    yield from islice(from_value(follow(parse(value), path)), seen, None)
 
 
-def from_whole_json(value: Any, path: str) -> Iterator[Message]:
-    """The same, parsed at once. That is quicker for a reply, all of which is new."""
-    value = follow(parse(value), path) if path else parse(value)
+def from_value(value: Any) -> Iterator[Message]:
+    """A list of messages, or one message."""
     return reversed(value if isinstance(value, SEQUENCES) else [value] if isinstance(value, dict) else [])
 
 
@@ -59,30 +76,35 @@ def follow(value: Any, path: str) -> Any:
     return value
 
 
-def _last_turn(text: str, end: int, role: str, enclosed: bool) -> tuple[int, list[Message]] | None:
-    """Parse only from the last message in this role up to `end`. Gives that message's offset too."""
-    quoted, at = f'"{role}"', end
-    while (at := text.rfind(quoted, 0, at)) > 0:
-        if text.endswith(('"role":', '"role": '), 0, at):
-            break
-    else:
-        return None
+def _last_turn(
+    text: str, end: int, marks: tuple[_Mark, ...], enclosed: bool
+) -> tuple[int, list[Message]] | None:
+    """Parse only from the last message with one of these marks up to `end`. Gives its offset too."""
+    start, reach = end, _FIRST_REACH
+    while start > 0:
+        start, reach = end - reach if end > reach else 0, 4 * reach
+        for mark in marks:
+            at = end
+            while (at := text.rfind(mark.quoted, start, at)) > 0:
+                if text.endswith(mark.openings, 0, at):
+                    return _messages_from(text, at, end, mark, enclosed)
+    return None
+
+
+def _messages_from(
+    text: str, at: int, end: int, mark: _Mark, enclosed: bool
+) -> tuple[int, list[Message]] | None:
+    """The same, given that the mark is at `at`."""
     # Quotes inside strings are escaped, so `{` here nearly always opens an object. Which one is the
-    # message's depends on the order of its keys; a wrong guess fails to parse or has no role.
+    # message's depends on the order of its keys; a wrong guess fails to parse or lacks the mark.
     for _ in range(_MAX_GUESSES):
         if (at := text.rfind('{"', 0, at)) < 0:
             return None
         if end < len(text):
             messages = parse(f"[{text[at:end].rstrip(', ')}]")
-        elif enclosed:
-            try:
-                messages = _decode_prefix(shallow_json("[" + text[at:]))[0]
-            except ValueError as error:
-                raise_if_interrupt(error)
-                continue
         else:
-            messages = parse("[" + text[at:])
-        if messages and messages[0].get("role") == role:
+            messages = parse("[" + text[at:], enclosed)
+        if messages and messages[0].get(mark.key) == mark.value:
             return at, messages
     return None
 

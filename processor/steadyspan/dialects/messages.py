@@ -140,20 +140,20 @@ class Tail:
         self.user_input = _joined(texts, payloads) if texts else None
         self.note = texts[0] if texts else None  # What the user input begins with.
 
-    def exchanges(self) -> Iterator[Exchange]:
+    def exchanges(self) -> list[Exchange]:
         """Each tool call that was answered."""
-        calls = [read_call(call) for call in self.calls]
-        ids = [first_of(result, _ID_KEYS) for result in self.results]
-        found = paired(ids, [call[0] for call in calls], calls)
-        for index, result in enumerate(self.results):
-            call_id, (_, name, arguments) = ids[index], found[index] or (None, None, None)
-            yield (
-                call_id,
-                name or first_of(result, _NAME_KEYS),
-                arguments,
-                first_of(result, _RESULT_KEYS),
-                result.get("status") == "error" or result.get("is_error") is True,
-            )
+        calls, call_ids, ids, exchanges = [], [], [], []
+        for block in self.calls:
+            calls.append(call := read_call(block))
+            call_ids.append(call[0])
+        for result in self.results:
+            ids.append(first_of(result, _ID_KEYS))
+        for index, found in enumerate(paired(ids, call_ids, calls)):
+            result, (_, name, arguments) = self.results[index], found or (None, None, None)
+            name = name or first_of(result, _NAME_KEYS)
+            is_marked = result.get("status") == "error" or result.get("is_error") is True
+            exchanges.append((ids[index], name, arguments, first_of(result, _RESULT_KEYS), is_marked))
+        return exchanges
 
 
 def paired(result_ids: list[Any], call_ids: list[Any], calls: Sequence[_Call]) -> Sequence[_Call | None]:

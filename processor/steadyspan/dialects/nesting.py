@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any, Final
 
-from steadyspan.kernels.text import flatten_json
+from steadyspan.kernels.nesting import flatten_json, json_length
 
 MAX_DEPTH: Final = 64
 
@@ -19,16 +19,23 @@ _CONTAINERS: Final = (dict, list, tuple, set, frozenset, deque, SimpleNamespace,
 _RECORD_MARKS: Final = ("__dataclass_fields__", "__struct_fields__", "__attrs_attrs__", "__pydantic_fields__")
 
 
-def shallow_json(text: str) -> str:
-    """JSON in which whatever lay deeper than MAX_DEPTH is a string, and so can still be compared."""
-    if len(text) <= MAX_DEPTH or text.count("[") + text.count("{") <= MAX_DEPTH:
-        return text
-    return flatten_json(text, MAX_DEPTH)
+def shallow_json(text: str, may_go_on: bool = False) -> bytes:
+    """JSON in which whatever lay deeper than MAX_DEPTH is a string, and so can still be compared.
+
+    If the text `may_go_on` after its first array or object, the rest is left out.
+    """
+    data = text.encode("utf-8", "surrogatepass")
+    if len(data) <= MAX_DEPTH and not may_go_on:
+        return data
+    if (length := json_length(data, len(data), MAX_DEPTH)) < 0:
+        data = flatten_json(data, MAX_DEPTH)
+        length = json_length(data, len(data), MAX_DEPTH)
+    return data[:length] if may_go_on else data
 
 
 def shallow_value(value: Any) -> Any:
     """The value itself or, if it is deeper than MAX_DEPTH or holds itself, the words in it."""
-    waiting = [(value, 0)]
+    waiting = [] if type(value) in _SCALARS else [(value, 0)]
     while waiting:
         holder, depth = waiting.pop()
         if depth > MAX_DEPTH:

@@ -14,8 +14,10 @@ from steadyspan.kernels.text import digest, identity
 
 # Its text (None if unknown), whether it reports a failure, whether it is cut short, and its value.
 Payload: TypeAlias = tuple[str | None, bool, bool, Any]
+# The same before its text is made. In the text's place is whether the value is known.
+Unwrapped: TypeAlias = tuple[bool, bool, bool, Any]
 
-_JSON_STARTS = ("{", "[", '"')
+_JSON_STARTS = '{["'
 SEQUENCES = (list, tuple)
 # What a value of the wrong shape raises. It costs the field that was being read, and no more.
 MALFORMED = (AttributeError, LookupError, TypeError, ValueError, RecursionError)
@@ -34,27 +36,40 @@ _MEDIA_SIGNS = frozenset({"mime_type", "mimeType", "mediaType", "media_type", "m
 _DATA_URL = re.compile(r"data:[\w.+/-]{1,100};base64,[\w+/=-]*", re.ASCII)
 _ERROR_TYPES = ("error-text", "error-json")
 _MAX_ENVELOPES = 8
+# Plain text does not show that it was cut, but length limits are round numbers, and few texts are.
+_LENGTH_LIMITS = frozenset(
+    {100, 128, 200, 250, 255, 256, 300, 500, 512, 1000, 1024, 2000, 2048, 4000, 4095, 4096}
+)
 # An object with none of these keys is no envelope, failure, medium or text block. Most arguments are such.
 _is_ordinary = frozenset(
     {*ENVELOPE_KEYS, *_MEDIA_HOLDERS, "error", "isError", "is_error", "status", "type", "text", "content"}
 ).isdisjoint
 
 _decode = msgspec.json.Decoder().decode
+_NOT_JSON = (msgspec.DecodeError, UnicodeDecodeError)
+_is_misshapen = re.compile("trailing characters|expected '").search  # Errors that every decoder finds.
 _encode = msgspec.json.Encoder(order="sorted", enc_hook=lambda v: dict(v) if hasattr(v, "keys") else str(v))
 
 
-def parse(value: Any) -> Any:
-    """A JSON string's value, or None if it is broken. What is not a string is already a value."""
+def parse(value: Any, may_go_on: bool = False) -> Any:
+    """A JSON string's value, or None if it is broken. What is not a string is already a value.
+
+    If the text `may_go_on` after its first array or object, the rest is ignored.
+    """
     if not isinstance(value, str):
         return value
-    text = shallow_json(value)
+    data = shallow_json(value, may_go_on)
+    try:
+        return _decode(data)
+    except _NOT_JSON as error:
+        if _is_misshapen(str(error)):
+            return None
     # Python's encoder writes NaN and lone surrogates, which only its own decoder takes back.
-    for decode in _decode, json.loads:
-        try:
-            return decode(text)
-        except ValueError as error:
-            raise_if_interrupt(error)
-    return None
+    try:
+        return json.loads(data.decode("utf-8", "surrogatepass"))
+    except ValueError as error:
+        raise_if_interrupt(error)
+        return None
 
 
 class Payloads:
@@ -71,24 +86,30 @@ class Payloads:
 
     def open(self, value: Any) -> Payload:
         """What is inside the envelopes of a tool's arguments or result."""
+        return self.with_text(self.unwrap(value))
+
+    def unwrap(self, value: Any) -> Unwrapped:
+        """The first half of `open`: the value inside."""
+        if value is None:
+            return False, False, False, None
+        is_cut = type(value) is str and len(value) in _LENGTH_LIMITS and value[-1] not in '.!?}]">\n'
         failed, layers = False, 0
         try:
             if not isinstance(value, str):
                 value = shallow_value(value)
-            while value is not None and (layers := layers + 1) <= _MAX_ENVELOPES:
+            while (layers := layers + 1) <= _MAX_ENVELOPES:
                 if isinstance(value, str):
                     if self.is_placeholder(value):
-                        return None, failed, False, None
-                    if not value.startswith(_JSON_STARTS):
+                        return False, failed, is_cut, None
+                    if not value or value[0] not in _JSON_STARTS:
                         break
                     try:
                         value = _decode(shallow_json(value))
-                    except ValueError as error:
-                        raise_if_interrupt(error)
-                        return self._text(value), failed, "truncated" in str(error), value
+                    except _NOT_JSON as error:
+                        return True, failed, is_cut or "truncated" in str(error), value
                 elif isinstance(value, dict):
                     if _is_ordinary(value):
-                        return self._text(_json(value)), failed, False, value
+                        break
                     failed = failed or reports_failure(value)
                     for unwrap in self._unwrappers:
                         if (inner := unwrap(value)) is not value:
@@ -100,18 +121,30 @@ class Payloads:
                     value = text
                 else:
                     break
-            return self._text(value) if layers else None, failed, False, value
         except MALFORMED as error:
             raise_if_interrupt(error)
-            return None, False, False, None
+            return False, False, is_cut, None
+        return True, failed, is_cut, value
+
+    def with_text(self, unwrapped: Unwrapped) -> Payload:
+        """The second half of `open`."""
+        is_known, failed, is_cut, value = unwrapped
+        try:
+            return self._text(value) if is_known else None, failed, is_cut, value
+        except MALFORMED as error:
+            raise_if_interrupt(error)
+            return None, False, is_cut, None
 
     def text(self, value: Any) -> str | None:
         """A value as text in which each image, sound or film is one word. None if a part was withheld."""
         return self._text(value if isinstance(value, str) else shallow_value(value))
 
     def _text(self, value: Any) -> str | None:
+        if type(value) is dict and _is_ordinary(value):
+            value = _json(value)
         if isinstance(value, str):
-            return _DATA_URL.sub(self._data_url_word, value) if ";base64," in value else value
+            has_media = ";" in value and ";base64," in value  # One character is much quicker to look for.
+            return _DATA_URL.sub(self._data_url_word, value) if has_media else value
         if isinstance(value, bytes):
             return self.media_word(value)
         blocks = value if isinstance(value, SEQUENCES) else (value,)
