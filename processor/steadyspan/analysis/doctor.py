@@ -1,6 +1,5 @@
 """Says what a file's spans show, what they lack, and which setting supplies it."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -9,7 +8,6 @@ from typing import Final, NamedTuple, TypeAlias
 from steadyspan.analysis.load import spans_with_steps
 from steadyspan.analysis.terminal import printable
 from steadyspan.dialects.dialect import Dialect
-from steadyspan.dialects.nesting import shallow_json
 from steadyspan.dialects.payload import parse
 from steadyspan.dialects.plan import value_at
 from steadyspan.dialects.reader import Reader
@@ -39,7 +37,6 @@ _NO_TEXT: Final = digest("")
 _KINDS: Final = {MODEL: "model", TOOL: "tool", AGENT: "agent"}
 _GENAI_WORDS: Final = ("llm", "prompt", "completion", "tokens", "gen_ai")
 _CONTENT: Final[tuple[Field, ...]] = ("input", "output", "arguments", "result")
-_decode_prefix = json.JSONDecoder().raw_decode
 
 
 class _Words(NamedTuple):
@@ -309,13 +306,7 @@ def _stored_texts(span: RawSpan, dialect: Dialect) -> list[str]:
 
 def _is_cut_json(text: str) -> bool:
     """Lines of JSON, or JSON with words after it, are whole: they begin with a whole value."""
-    if not text.startswith(('[{"', '{"')) or parse(text) is not None:
-        return False
-    try:
-        _decode_prefix(shallow_json(text))
-    except ValueError:
-        return True
-    return False
+    return text.startswith(('[{"', '{"')) and parse(text, may_go_on=True) is None
 
 
 def _says_cut(span: RawSpan, dialect: Dialect) -> bool:

@@ -28,13 +28,6 @@ def digest(text: str | bytes) -> Digest:
     return stored
 
 
-def flatten_json(text: str, limit: int) -> str:
-    """JSON text in which each array or object below `limit` levels has become a string of its words."""
-    data = bytearray(text, "utf-8", "surrogatepass")
-    lib.ss_flatten_json(ffi.from_buffer(data), len(data), limit)
-    return data.decode("utf-8", "surrogatepass")
-
-
 def identity(payload: str | bytes) -> str:
     """One word that stands for an image or other media. It has no digits, so it is not taken for an id."""
     data = utf8(payload)
