@@ -176,6 +176,8 @@ class Dialect:
         if step.kind == TOOL:
             code = exit_code(get(at["exit_code"])) if "exit_code" in at else None
             classifier.tool_call(step, asked, result, told, hint, code)
+            if told is None and code is None and called == step.tool:
+                self._content.recent.add(step, classifier, asked, result)
             if step.flags & FAILURE:
                 step.kind = OTHER
         elif told is not None and step.kind == MODEL:
