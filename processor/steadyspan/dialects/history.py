@@ -17,7 +17,7 @@ Message: TypeAlias = dict[str, Any]
 
 EVENT_ROLES = {f"gen_ai.{role}.message": role for role in ("user", "assistant", "tool")}
 
-_MAX_GUESSES = 24
+_GUESSES = range(24)
 _FIRST_REACH = 1 << 14  # Characters from the end. Most turns are shorter.
 _ENDS = ("]", "}")
 
@@ -97,7 +97,7 @@ def _messages_from(
     """The same, given that the mark is at `at`."""
     # Quotes inside strings are escaped, so `{` here nearly always opens an object. Which one is the
     # message's depends on the order of its keys; a wrong guess fails to parse or lacks the mark.
-    for _ in range(_MAX_GUESSES):
+    for _ in _GUESSES:
         if (at := text.rfind('{"', 0, at)) < 0:
             return None
         if end < len(text):

@@ -55,8 +55,11 @@ def read_message(message: Message) -> tuple[int, list[tuple[Any, Block]], list[B
             if isinstance(part, str):
                 part = {"type": "text", "content": part}
             block_type = part.get("type")
-            if not block_type and (key := next((k for k in _KEYED_TYPES if part.get(k) is not None), None)):
-                block_type, part = _KEYED_TYPES[key], part if key == "text" else part[key]
+            if not block_type:
+                for key in _KEYED_TYPES:
+                    if (inner := part.get(key)) is not None:
+                        block_type, part = _KEYED_TYPES[key], part if key == "text" else inner
+                        break
             if block_type in _CALL_TYPES:
                 calls.append(part)
             elif block_type in _RESULT_TYPES:

@@ -25,9 +25,9 @@ def shallow_json(text: str, may_go_on: bool = False) -> bytes:
     If the text `may_go_on` after its first array or object, the rest is left out.
     """
     data = text.encode("utf-8", "surrogatepass")
-    if len(data) <= MAX_DEPTH and not may_go_on:
+    if (length := len(data)) <= MAX_DEPTH and not may_go_on:
         return data
-    if (length := json_length(data, len(data), MAX_DEPTH)) < 0:
+    if (length := json_length(data, length, MAX_DEPTH)) < 0:
         data = flatten_json(data, MAX_DEPTH)
         length = json_length(data, len(data), MAX_DEPTH)
     return data[:length] if may_go_on else data

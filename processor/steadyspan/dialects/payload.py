@@ -35,7 +35,7 @@ _MEDIA_KEYS = (
 _MEDIA_SIGNS = frozenset({"mime_type", "mimeType", "mediaType", "media_type", "modality", "source", "detail"})
 _DATA_URL = re.compile(r"data:[\w.+/-]{1,100};base64,[\w+/=-]*", re.ASCII)
 _ERROR_TYPES = ("error-text", "error-json")
-_MAX_ENVELOPES = 8
+_LAYERS = range(8)  # The most envelopes that are opened.
 # Plain text does not show that it was cut, but length limits are round numbers, and few texts are.
 _LENGTH_LIMITS = frozenset(
     {100, 128, 200, 250, 255, 256, 300, 500, 512, 1000, 1024, 2000, 2048, 4000, 4095, 4096}
@@ -90,14 +90,15 @@ class Payloads:
 
     def unwrap(self, value: Any) -> Unwrapped:
         """The first half of `open`: the value inside."""
-        if value is None:
-            return False, False, False, None
-        is_cut = type(value) is str and len(value) in _LENGTH_LIMITS and value[-1] not in '.!?}]">\n'
-        failed, layers = False, 0
+        failed = is_cut = False
         try:
-            if not isinstance(value, str):
+            if isinstance(value, str):
+                is_cut = len(value) in _LENGTH_LIMITS and value[-1] not in '.!?}]">\n'
+            elif value is None:
+                return False, False, False, None
+            else:
                 value = shallow_value(value)
-            while (layers := layers + 1) <= _MAX_ENVELOPES:
+            for _ in _LAYERS:
                 if isinstance(value, str):
                     if self.is_placeholder(value):
                         return False, failed, is_cut, None
