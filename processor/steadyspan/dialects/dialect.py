@@ -102,6 +102,8 @@ class Dialect:
         if failure or code is not None or result is not _NO_PAYLOAD:
             told, hint = failure or (None, "")
             classifier.tool_call(step, asked, result, told, hint, code)
+            if told is None and code is None and role.called == step.tool:
+                self._content.recent.add(step, classifier, asked, result)
         if role.error is not None:
             step.kind = OTHER
 
