@@ -315,8 +315,8 @@ def test_a_value_of_any_type_anywhere_gives_a_message_or_valid_otlp(backend, sto
     odd = None, True, -1, 2**70, 0.5, float("nan"), "", "x", [], [None], [{}], {}, {"a": {"b": 1}}
     records = [record, *(copy for value in odd for copy in with_one_value_replaced(record, value))]
     problems, written = [], 0
-    for batch, spans in Inputs([save(records)], problems.append).read(list):
-        again = raw_spans([json.loads(batch.json())])
+    for batch in Inputs([save(records)], problems.append).batches():
+        spans, again = batch.spans(), raw_spans([json.loads(batch.json())])
         assert [(s.span_id, s.end_ns, s.error) for s in again] == [
             (s.span_id, s.end_ns, s.error) for s in spans
         ]

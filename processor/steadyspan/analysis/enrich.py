@@ -1,18 +1,24 @@
 """Copies OTLP and adds our attributes. It reads twice, as a step's agent span may come much later."""
 
+from collections.abc import Iterator
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
+from typing import TypeAlias
 
 import msgspec
 
 from steadyspan.analysis.annotate_json import annotate, encode_attributes
-from steadyspan.analysis.findings import Findings
-from steadyspan.analysis.load import Traces
+from steadyspan.analysis.findings import Findings, Judgement
+from steadyspan.analysis.load import Part, Traces
 from steadyspan.dialects.reader import Reader
 from steadyspan.inputs.files import STDIN, InputError, Inputs
 from steadyspan.output import replacing
+from steadyspan.runs.replay import Replay
 from steadyspan.settings import Settings
 from steadyspan.verdict import OUR_KEYS
+
+_Row: TypeAlias = tuple[int, str, bytes]
 
 _decode = msgspec.msgpack.Decoder(dict[int, bytes]).decode
 
@@ -34,36 +40,47 @@ def enrich(inputs: Inputs, settings: Settings, output: Path, findings: Findings 
     with replacing(output) as stream, closing(Traces(inputs, Reader(settings))) as traces:
         _judge(traces, settings, findings)
         findings.check_applied(inputs)
-        execute = traces.database.execute
-        for batch in inputs.batches("Writing", on_damage):
-            if batch.made is not None and batch.file in replaced:
-                raise InputError(f"{output} is not OTLP, and may hold more than spans: choose another name")
-            # A live session may have more batches by now, and its roots are in the last.
-            if batch.made or execute("SELECT 1 FROM readable WHERE batch = ?", (batch.key,)).fetchone():
-                rows = execute("SELECT trace, spans FROM added WHERE batch = ?", (batch.key,))
-                stream.writelines(
-                    annotate(batch.json(), {trace: _decode(row) for trace, row in rows}, OUR_KEYS)
-                )
-            elif batch.file != STDIN and batch.file not in replaced:
-                continue
-            elif batch.framed:
-                on_damage(batch.place)
-                continue
-            else:
-                stream.write(batch.data)
-            stream.write(b"\n")
+        for bundle in inputs.bundles(
+            lambda bundle, _: bundle, alone=True, stage="Writing", on_problem=on_damage
+        ):
+            row, readable = traces.bundle(bundle[0].key)
+            rows = traces.database.execute("SELECT trace, spans FROM added WHERE bundle = ?", (row,))
+            added, numbers = {trace: _decode(spans) for trace, spans in rows}, set(readable)
+            for batch in bundle:
+                if batch.made is not None and batch.file in replaced:
+                    raise InputError(
+                        f"{output} is not OTLP, and may hold more than spans: choose another name"
+                    )
+                # A live session may have more batches by now, and its roots are in the last.
+                if batch.made or batch.number in numbers:
+                    stream.writelines(annotate(batch.json(), added, OUR_KEYS))
+                elif batch.file != STDIN and batch.file not in replaced:
+                    continue
+                elif batch.framed:
+                    on_damage(batch.place)
+                    continue
+                else:
+                    stream.write(batch.data)
+                stream.write(b"\n")
 
 
 def _judge(traces: Traces, settings: Settings, findings: Findings) -> None:
-    """Fill a table with the attributes to add, by batch and trace."""
+    """Fill a table with the attributes to add, by bundle and trace."""
+
+    def additions(
+        judged: Replay, parts: list[list[Part]]
+    ) -> Iterator[tuple[list[Judgement | None], list[_Row]]]:
+        judgements, rows = findings.annotate(judged), []
+        for (trace_id, records), own in zip(judged.traces, parts, strict=True):
+            by_span, rest = judged.attributes[trace_id], iter(records)
+            for part in own:
+                ids = (record.span_id for record in islice(rest, part.spans))
+                found = {span: encode_attributes(by_span[span]) for span in ids if span in by_span}
+                rows.append((part.bundle, f"{trace_id:032x}", msgspec.msgpack.encode(found)))
+        yield judgements, rows
+
     database = traces.database
-    database.executescript("CREATE TABLE added (batch, trace, spans); CREATE INDEX at ON added (batch);")
-    for judged in traces.replays(settings):
-        findings.annotate(judged)
-        for trace_id, by_span in judged.attributes.items():
-            for batch, records in traces.parts(trace_id):
-                found = {
-                    r.span_id: encode_attributes(by_span[r.span_id]) for r in records if r.span_id in by_span
-                }
-                row = batch, f"{trace_id:032x}", msgspec.msgpack.encode(found)
-                database.execute("INSERT INTO added VALUES (?, ?, ?)", row)
+    database.executescript("CREATE TABLE added (bundle, trace, spans); CREATE INDEX at ON added (bundle);")
+    for judgements, rows in traces.judged(settings, additions):
+        findings.count(*judgements)
+        database.executemany("INSERT INTO added VALUES (?, ?, ?)", rows)

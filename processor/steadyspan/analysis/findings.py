@@ -88,20 +88,27 @@ class Findings:
     def apply(self, run: RunReport, steps: Sequence[JudgedStep]) -> Judgement | None:
         """The run's judgement. A stable run takes the model's suspect. Another's advice is about its own."""
         if judgement := self._by_id.get(run_id(run, steps)) if self else None:
-            self._applied[judgement.id] = judgement
+            self.count(judgement)
             if judgement.suspect and run.verdict.state == "stable":
                 run.verdict = structs.replace(run.verdict, suspect=judgement.suspect)
         return judgement
 
-    def annotate(self, judged: Replay) -> None:
-        """Put the model's suspect into the attributes of each run's root."""
-        for run, steps in judged.runs:
-            if (judgement := self.apply(run, steps)) and judgement.suspect and run.root_id is not None:
+    def count(self, *applied: Judgement | None) -> None:
+        """Note judgements that have been applied, perhaps in a worker."""
+        for judgement in filter(None, applied):
+            self._applied[judgement.id] = judgement
+
+    def annotate(self, judged: Replay) -> list[Judgement | None]:
+        """Put the model's suspect into the attributes of each run's root. Gives each run's judgement."""
+        judgements = [self.apply(run, steps) for run, steps in judged.runs]
+        for (run, _), judgement in zip(judged.runs, judgements, strict=True):
+            if judgement and judgement.suspect and run.root_id is not None:
                 by_span = judged.attributes[run.trace_id]
                 others = {
                     k: v for k, v in by_span[run.root_id].items() if not k.startswith("steadyspan.suspect.")
                 }
                 by_span[run.root_id] = others | judgement.suspect.to_attributes()
+        return judgements
 
     def check_applied(self, inputs: Inputs) -> None:
         if self and not self._applied:

@@ -4,12 +4,15 @@ import csv
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from operator import eq
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from steadyspan.inputs.files import InputError
+
+_Row: TypeAlias = tuple[int, int, dict[str, str]]  # Its line, its trace id and its cells.
 
 _SUCCESS = ("success", "succeeded", "solved", "resolved", "pass", "passed", "true", "yes", "1")
 _FAILURE = ("failure", "failed", "unsolved", "unresolved", "fail", "false", "no", "0")
@@ -40,9 +43,13 @@ def read_labels(path: str | os.PathLike[str], *, column: str = "outcome") -> dic
 
     By the column `label`, a run counts as failed if it is stuck, and rows that do not say are left out.
     """
+    return _labels(Path(path), read_rows(Path(path), column), column)
+
+
+def _labels(path: Path, rows: Iterable[_Row], column: str) -> dict[int, Label]:
     labels: dict[int, Label] = {}
     spellings: dict[tuple[str, str], str] = {}
-    for line, trace_id, row in read_rows(Path(path), column):
+    for line, trace_id, row in rows:
         if column == "outcome":
             label = Label(has_failed_outcome(row.get(column, ""), f"{path}:{line}"), row)
         elif (word := folded(row.get(column, "na"))) in _STUCK:
@@ -63,15 +70,23 @@ def read_labels(path: str | os.PathLike[str], *, column: str = "outcome") -> dic
     return labels
 
 
-def kinds_of_label(path: Path) -> tuple[bool, bool]:
-    """Whether a file says how runs turned out, and whether it says which were stuck."""
-    rows = [row for _, _, row in read_rows(path)]
-    has_outcomes = any("outcome" in row for row in rows)
+def read_both_kinds(path: Path) -> tuple[dict[int, Label], dict[int, Label]]:
+    """The labels that say how runs turned out, and those that say which were stuck. One may be empty."""
+    rows = list(read_rows(path, kept=("outcome", "label")))
+    has_outcomes = any(_has_value(row, "outcome") for _, _, row in rows)
     # Beside outcomes, a column `label` may hold anything.
-    says_stuck = any(folded(row["label"]) in _STUCK or not has_outcomes for row in rows if "label" in row)
+    said = (folded(row["label"]) for _, _, row in rows if _has_value(row, "label"))
+    says_stuck = any(word in _STUCK or not has_outcomes for word in said)
     if not (has_outcomes or says_stuck):
         raise InputError(f"{path}: needs a column `outcome` or `label`, and rows that fill it")
-    return has_outcomes, says_stuck
+    stuck = (
+        _labels(path, [(line, trace, dict(row)) for line, trace, row in rows], "label") if says_stuck else {}
+    )
+    return _labels(path, rows, "outcome") if has_outcomes else {}, stuck
+
+
+def _has_value(row: dict[str, str], name: str) -> bool:
+    return name in row and folded(row[name]) not in _NO_VALUE
 
 
 def folded(name: str) -> str:
@@ -90,14 +105,17 @@ def has_failed_outcome(outcome: str, place: str) -> bool:
     return word in _FAILURE
 
 
-def read_rows(path: Path, *needed: str) -> Iterator[tuple[int, int, dict[str, str]]]:
-    """The line, the trace id and the cells of each row of a CSV with `trace_id` and these columns."""
+def read_rows(path: Path, *needed: str, kept: tuple[str, ...] = ()) -> Iterator[_Row]:
+    """Each row of a CSV with `trace_id` and these columns. In those, and in the `kept`, NA is a value."""
+    kept = "set", *needed, *kept  # A set may well be called NA.
     for line, row in _rows(path, ("trace_id", *needed)):
         if not (match := _TRACE_ID.fullmatch(trace := row.get("trace_id", ""))):
             raise InputError(f"{path}:{line}: the trace id {trace[:40]!r} is not 32 hex digits")
-        # A set may well be called NA.
-        kept = (name for name in row if name in ("set", *needed) or folded(row[name]) not in _NO_VALUE)
-        yield line, int(match[1], 16), {name: row[name] for name in kept}
+        yield (
+            line,
+            int(match[1], 16),
+            {name: row[name] for name in row if name in kept or _has_value(row, name)},
+        )
 
 
 def _rows(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, dict[str, str]]]:
@@ -116,7 +134,7 @@ def _rows(path: Path, columns: tuple[str, ...]) -> Iterator[tuple[int, dict[str,
                 if any(cell.strip() for cell in cells[len(names) :]):
                     raise InputError(f"{path}:{line}: the row has more cells than the header")
                 row = {name: cell.strip() for name, cell in zip(names, cells, strict=False) if cell.strip()}
-                if row and [_snake(cell) for cell in cells] != names:
+                if row and not (len(cells) == len(names) and all(map(eq, map(_snake, cells), names))):
                     yield line, row
     except (OSError, UnicodeError, csv.Error) as error:
         raise InputError(f"cannot read {path}: {error}") from None

@@ -60,23 +60,23 @@ def command(
     from steadyspan.analysis.evaluation.stuck import evaluate_stuck
     from steadyspan.analysis.evaluation.text import write_evaluation
     from steadyspan.analysis.findings import Findings
-    from steadyspan.analysis.labels import kinds_of_label, read_labels
+    from steadyspan.analysis.labels import read_both_kinds
 
     require_one(labels, label_attribute, settings)
     options.prepare_to_write(output, settings)
-    has_outcomes, says_stuck = kinds_of_label(labels) if labels else (True, False)
-    stuck_labels = read_labels(labels, column="label") if labels and says_stuck else {}
+    known, stuck_labels = read_both_kinds(labels) if labels else ({}, {})
     with options.reading(files) as inputs:
-        known = find_labels(inputs, settings, labels, label_attribute) if has_outcomes else {}
+        if not labels:
+            known = find_labels(inputs, settings, None, label_attribute)
         if (predictions or findings) and not wanted(known):
             option = "--predictions" if predictions else "--findings"
             raise click.UsageError(f"{option} needs labels with `agent`, `span_ids` or `error_type`.")
         judged = Findings.read(findings)
         blame = BlameScores(known, predictions, judged) if wanted(known) else None
         with closing(Labelled(inputs, settings, known, content=not no_content)) as traces:
-            evaluation = evaluate(traces, settings, blame) if has_outcomes else None
+            evaluation = evaluate(traces, settings, blame) if known else None
             traces.labels = stuck_labels
-            stuck = evaluate_stuck(traces, settings) if says_stuck else None
+            stuck = evaluate_stuck(traces, settings) if stuck_labels else None
         judged.check_applied(inputs)
     with replacing_text(output) as out:
         write_evaluation(evaluation, stuck, blame, form, out)

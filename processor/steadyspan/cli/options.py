@@ -13,6 +13,7 @@ import click
 
 from steadyspan.analysis.terminal import ProgressBar, printable
 from steadyspan.inputs.files import STDIN, InputError, Inputs
+from steadyspan.inputs.workers import usable_cores
 from steadyspan.output import unwind_when_stopped
 from steadyspan.settings import Settings
 
@@ -67,7 +68,7 @@ def prepare_to_write(output: Path, settings: Settings, may_replace: str | None =
         if parameter.type in (INPUT, EXISTING_FILE) and (name := str(parameter.name)) != may_replace:
             given = context.params[name] or defaults.get(name) or ()
             read += given if isinstance(given, tuple) else [given]
-    if Inputs(read).replaced_by(output):
+    if Inputs(read, cores=usable_cores()).replaced_by(output):
         raise InputError(
             f"{output} is already an input, and the output would replace it: choose another name"
         )
@@ -78,6 +79,7 @@ def reading(paths: Sequence[Path]) -> Iterator[Inputs]:
     """The inputs, with a progress bar. Bad lines are printed at once, and fail the command at its end."""
     if not paths and sys.stdin.isatty():
         raise click.UsageError("Name a file or folder of traces, or pipe one in.")
+    unwind_when_stopped()
     problems = 0
 
     def on_problem(problem: str) -> None:
@@ -96,7 +98,7 @@ def reading(paths: Sequence[Path]) -> Iterator[Inputs]:
     # Failing waits for the command's end, so that what could be read is still written out.
     click.get_current_context().call_on_close(fail)
     try:
-        with Inputs(paths or [STDIN], on_problem, bar.update) as inputs:
+        with Inputs(paths or [STDIN], on_problem, bar.update, usable_cores()) as inputs:
             inputs.refuse_if_unreadable()
             yield inputs
     except sqlite3.OperationalError as error:

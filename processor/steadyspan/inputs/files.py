@@ -1,32 +1,44 @@
-"""Finds the files that a command was given, and reads each in its format."""
+"""The files that a command was given, each read in its format, on all the cores that it may use."""
 
-import codecs
-import io
 import os
-import re
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing
+from itertools import accumulate, islice
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeAlias, TypeVar
 
-from steadyspan.inputs import otlp_files
+from steadyspan.inputs import shares
 from steadyspan.inputs.batch import STDIN, Batch, name_of
-from steadyspan.inputs.compression import DAMAGE, ENCODINGS, Stream, decompressed, encoding_of, unpack, zstd
-from steadyspan.inputs.exports import parquet
-from steadyspan.inputs.format import HEAD_BYTES, MAX_RECORD_BYTES, BadRecord, Format, Request
-from steadyspan.inputs.formats import format_of, readable
+from steadyspan.inputs.compression import DAMAGE, ENCODINGS, decompressed, encoding_of, unpack, zstd
+from steadyspan.inputs.folders import UnknownFormat, format_in, opened, trace_files
+from steadyspan.inputs.format import BadRecord, Format, Request
+from steadyspan.inputs.formats import readable
 from steadyspan.inputs.raw import BadRequest, RawSpan
-from steadyspan.inputs.transcripts import without_included, without_results
-from steadyspan.inputs.unknown import describe
+from steadyspan.inputs.transcripts import without_included
+from steadyspan.inputs.workers import MAX_WORKERS, spread
 
 __all__ = ["ENCODINGS", "STDIN", "Batch", "InputError", "Inputs", "encoding_of", "unpack", "zstd"]
 
 _T = TypeVar("_T")
-_CHUNK = 2**20
-_STRAY_LINES = re.compile(rb"\A(?:[^\[{\n].*\n|\n)*+")
+_Task = TypeVar("_Task")
+# A few batches that follow each other in one file. The same input always gives the same bundles.
+Bundle: TypeAlias = list[Batch]
+Report: TypeAlias = Callable[[str], None]
+
+_BUNDLE_BYTES = 2**18
+_BUNDLES_A_TASK = 4
+_COMPRESSION = {".gz": 8, ".zst": 12}  # How many times larger such a file usually is inside.
+
+
+class _Problem(NamedTuple):
+    text: str
+    is_unknown_format: bool = False
+
+
+_Piece: TypeAlias = tuple[float, Bundle | _Problem]  # With the share of the input that is done after it.
 
 
 class InputError(ValueError):
@@ -42,23 +54,25 @@ class Inputs:
 
     `on_problem` hears of each part that cannot be read, in the first reading, which goes on if it returns.
     `on_progress` hears what is being done, and which share of it is done.
+    With several `cores`, it forks workers. That is for a command, and not for a part of another's program.
     """
 
     def __init__(
         self,
         paths: Iterable[str | os.PathLike[str]],
-        on_problem: Callable[[str], None] = _refuse,
+        on_problem: Report = _refuse,
         on_progress: Callable[[str, float], None] = lambda stage, share: None,
+        cores: int = 1,
     ) -> None:
         self.on_problem = on_problem
         self.on_progress = on_progress
+        self.cores = min(cores, MAX_WORKERS)
         self.named = [Path(path) for path in paths]
         self._locked: list[OSError] = []  # From folders that could not be searched.
-        found = (file for path in self.named for file in _find(path, self._locked))
-        self.files = without_included(found)
+        self._formats: dict[Path, Format | None] = {}
+        self.files = without_included(file for path in self.named for file in self._find(path))
         self._copies: dict[Path, int] = {}
-        self._first_unknown: Path | None = None
-        self._must_be_readable = False
+        self._has_listed_formats = self._must_be_readable = False
         self._cleanup = ExitStack()
 
     def __str__(self) -> str:
@@ -79,50 +93,127 @@ class Inputs:
 
     def spans(self) -> Iterator[RawSpan]:
         """Every span, in the order of the files."""
-        for _, spans in self.read(list[RawSpan]):
+        for spans in self.read(list[RawSpan], alone=True):
             yield from spans
 
-    def read(self, reduce: Callable[[Iterable[RawSpan]], _T]) -> Iterator[tuple[Batch, _T]]:
-        """What `reduce` makes of each request's spans. A request that cannot be read goes to `on_problem`."""
-        for batch in self.batches():
-            try:
-                result = reduce(batch.spans())
-            except BadRequest as error:
-                self.on_problem(f"{batch.place}: {error}")
-            else:
-                yield batch, result
+    def read(self, reduce: Callable[[Iterable[RawSpan]], _T], *, alone: bool = False) -> Iterator[_T]:
+        """What `reduce` makes of each batch's spans. It runs in workers, unless this is `alone`."""
 
-    def batches(
-        self, stage: str = "Reading", on_problem: Callable[[str], None] | None = None
-    ) -> Iterator[Batch]:
+        def each(bundle: Bundle, report: Report) -> list[_T]:
+            results = []
+            for batch in bundle:
+                try:
+                    results.append(reduce(batch.spans()))
+                except BadRequest as error:
+                    report(f"{batch.place}: {error}")
+            return results
+
+        return (result for results in self.bundles(each, alone=alone) for result in results)
+
+    def batches(self) -> Iterator[Batch]:
         """Every export request, in order."""
+        return (batch for bundle in self.bundles(lambda bundle, _: bundle, alone=True) for batch in bundle)
+
+    def bundles(
+        self,
+        reduce: Callable[[Bundle, Report], _T],
+        *,
+        alone: bool = False,
+        before_forking: Callable[[], object] = lambda: None,
+        meanwhile: Callable[[], object] = lambda: None,
+        stage: str = "Reading",
+        on_problem: Report | None = None,
+    ) -> Iterator[_T]:
+        """What `reduce` makes of each bundle, in order. It is also given a way to report a problem."""
         report = on_problem or self.on_problem
         if self._must_be_readable:
             self._check_readable()
         while self._locked:
             error = self._locked.pop(0)
             report(f"{error.filename}: cannot be read: {error.strerror}")
-        sizes = list(map(self._size, self.files))
-        done, total = 0, sum(sizes) or 1
-        for file, size in zip(self.files, sizes, strict=True):
-            after = ""
-            try:
-                read = self._format(file).read
-                with _open(self._source(file)) as raw:
-                    for number, part in enumerate(read(file, decompressed(raw))):
-                        if isinstance(part, BadRecord):
-                            report(f"{name_of(file)}:{part.line}: {part.reason}")
-                        elif isinstance(part, Request):
-                            yield Batch(file, number, *part)
-                            after = f" after {'batch' if part.framed else 'line'} {part.line}"
-                        elif part:
-                            yield Batch(file, number, made=part)
-                            after = " to its end"
-                        self.on_progress(stage, (done + min(raw.tell(), size)) / total)
-            except (*DAMAGE, BadRequest) as error:
-                report(f"{name_of(file)}: cannot be read{after}: {getattr(error, 'strerror', None) or error}")
-            done += size
+        sizes = [self._size(file) * _COMPRESSION.get(file.suffix, 1) for file in self.files]
+        total = sum(sizes) or 1
+        marks = [done / total for done in accumulate(sizes, initial=0)]
+        workers = 1 if alone else min(self.cores, total // shares.WORKER_BYTES)
+
+        def pieces(files: range) -> Iterator[_Piece]:
+            return (piece for at in files for piece in self._pieces(self.files[at], marks[at], marks[at + 1]))
+
+        def tasks() -> Iterator[range | list[_Piece]]:
+            for files, is_cut in shares.shares(sizes, workers):
+                yield from _in_lists(pieces(files), _BUNDLES_A_TASK) if is_cut else [files]
+
+        def work(task: range | list[_Piece]) -> Iterator[tuple[float, list[_Problem], list[_T]]]:
+            for done, piece in pieces(task) if isinstance(task, range) else task:
+                if isinstance(piece, _Problem):
+                    yield done, [piece], []
+                else:
+                    problems: list[str] = []
+                    result = reduce(piece, problems.append)
+                    yield done, list(map(_Problem, problems)), [result]
+
+        if workers > 1:
+            before_forking()
+        outcomes = self.spread(work, tasks(), workers, meanwhile) if workers > 1 else work(range(len(sizes)))
+        for done, problems, results in outcomes:
+            for problem in problems:
+                report(self._worded(problem))
+            yield from results
+            self.on_progress(stage, done)
         self.on_problem = lambda problem: None
+
+    def spread(
+        self,
+        work: Callable[[_Task], Iterable[_T]],
+        tasks: Iterable[_Task],
+        workers: int,
+        meanwhile: Callable[[], object] = lambda: None,
+    ) -> Iterator[_T]:
+        """As `workers.spread`, but no worker outlives the `with` block of these inputs."""
+        return self._cleanup.enter_context(closing(spread(work, tasks, min(workers, self.cores), meanwhile)))
+
+    def _pieces(self, file: Path, start: float, end: float) -> Iterator[_Piece]:
+        """`start` and `end` are the shares of the input that are done before this file and after it."""
+        bundle, held, done = Bundle(), 0, start
+        for share, part in self._parts(file):
+            if bundle and isinstance(part, _Problem):
+                yield done, bundle
+                bundle, held = [], 0
+            done = start + share * (end - start)
+            if isinstance(part, _Problem):
+                yield done, part
+                continue
+            bundle.append(part)
+            if part.made or (held := held + len(part.data)) >= _BUNDLE_BYTES:
+                yield done, bundle
+                bundle, held = [], 0
+        if bundle:
+            yield end, bundle
+
+    def _parts(self, file: Path) -> Iterator[tuple[float, Batch | _Problem]]:
+        """Each with the share of the file that has been read."""
+        last: Batch | None = None
+        try:
+            read = self._format(file).read
+            with opened(self._source(file)) as raw:
+                size = os.fstat(raw.fileno()).st_size or 1
+                for number, part in enumerate(read(file, decompressed(raw))):
+                    share = min(raw.tell() / size, 1)
+                    if isinstance(part, BadRecord):
+                        yield share, _Problem(f"{name_of(file)}:{part.line}: {part.reason}")
+                    elif isinstance(part, Request):
+                        yield share, (last := Batch(file, number, *part))
+                    elif part:
+                        yield share, (last := Batch(file, number, made=part))
+        except (*DAMAGE, BadRequest) as error:
+            yield 1, _unreadable(file, error, last)
+
+    def _worded(self, problem: _Problem) -> str:
+        """The formats are listed once."""
+        if not problem.is_unknown_format or self._has_listed_formats:
+            return problem.text
+        self._has_listed_formats = True
+        return f"{problem.text} {readable()}"
 
     def refuse_if_unreadable(self) -> None:
         """Have reading raise `InputError` if no file is of a known format. An empty report would mislead.
@@ -140,25 +231,28 @@ class Inputs:
             except DAMAGE:
                 return  # Reading it will say so.
             except BadRequest as error:
-                problems.append(f"{name_of(file)}: cannot be read: {error}")
-        *earlier, last = problems
+                problems.append(_unreadable(file, error))
+        *earlier, last = map(self._worded, problems)
         for problem in earlier:
             self.on_problem(problem)
         raise InputError(last)
 
+    def _find(self, path: Path) -> list[Path]:
+        if path != STDIN and not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        if path == STDIN or not path.is_dir():
+            return [path]
+        if files := trace_files(path, self._locked, self.cores):
+            self._formats |= files
+            return list(files)
+        if self._locked:
+            raise InputError(f"{self._locked[-1].filename}: cannot be read: {self._locked[-1].strerror}")
+        raise InputError(f"{path}: the folder holds no trace files. {readable()}")
+
     def _format(self, file: Path) -> Format:
         """Raises `BadRequest`, which says what the file seems to be."""
-        source = self._source(file)
-        head = _head(source)
-        # A file may begin with a stray line, or with the end of one that was cut.
-        if found := format_of(head) or format_of(_STRAY_LINES.sub(b"", _head(source, skip_line=True), 1)):
-            return found
-        if not head.replace(b"{}", b"").strip():  # An empty request is `{}`.
-            return otlp_files.FORMAT
-        self._first_unknown = self._first_unknown or file
-        raise BadRequest(
-            f"it seems to be {describe(head)}. {readable() * (file == self._first_unknown)}".strip()
-        )
+        found = self._formats[file] = self._formats.get(file) or format_in(self._source(file))
+        return found
 
     def _size(self, file: Path) -> int:
         try:
@@ -179,61 +273,13 @@ class Inputs:
         return self._copies[file]
 
 
-def _open(source: Path | int) -> Stream:
-    raw = io.FileIO(source, closefd=isinstance(source, Path))
-    raw.seek(0)
-    return io.BufferedReader(raw, _CHUNK)
+def _unreadable(file: Path, error: Exception, last: Batch | None = None) -> _Problem:
+    after = ""
+    if last:
+        after = " to its end" if last.made else f" after {'batch' if last.framed else 'line'} {last.line}"
+    reason = getattr(error, "strerror", None) or error
+    return _Problem(f"{name_of(file)}: cannot be read{after}: {reason}", isinstance(error, UnknownFormat))
 
 
-def _head(source: Path | int, skip_line: bool = False) -> bytes:
-    """What formats are told from. Damage within it is left for the reader to meet."""
-    head = b""
-    with _open(source) as raw:
-        if raw.peek().startswith(parquet.MAGIC):
-            return parquet.head_of(raw)
-        stream = decompressed(raw)
-        stream.peek()
-        with suppress(*DAMAGE):
-            for _ in range(MAX_RECORD_BYTES // _CHUNK if skip_line else 0):
-                if stream.readline(_CHUNK)[-1:] in b"\n":
-                    break
-            while more := stream.read1(HEAD_BYTES - len(head)):
-                head += more
-    # A protobuf request begins with the byte for a new line.
-    return head if otlp_files.BARE_PROTOBUF.recognises(head) else head.removeprefix(codecs.BOM_UTF8).lstrip()
-
-
-def _find(path: Path, locked: list[OSError]) -> list[Path]:
-    if path != STDIN and not path.exists():
-        raise InputError(f"{path}: no such file or folder")
-    if path == STDIN or not path.is_dir():
-        return [path]
-    if files := without_results(list(filter(_holds_traces, sorted(_visible(path, locked))))):
-        return files
-    if locked:
-        raise InputError(f"{locked[-1].filename}: cannot be read: {locked[-1].strerror}")
-    raise InputError(f"{path}: the folder holds no trace files. {readable()}")
-
-
-def _visible(top: Path, locked: list[OSError]) -> Iterator[Path]:
-    """The files at any depth that are not hidden. Links to folders are not followed."""
-    for folder, inner, names in os.walk(top, onerror=locked.append):
-        inner[:] = (name for name in inner if not name.startswith("."))
-        for file in (Path(folder, name) for name in names if not name.startswith(".")):
-            try:
-                if file.is_file():
-                    yield file
-            except OSError as error:
-                locked.append(error)
-
-
-def _holds_traces(file: Path) -> bool:
-    """Folders also hold labels, notes and reports. A damaged file counts, so that it is reported."""
-    try:
-        head = _head(file)
-    except FileNotFoundError:  # It was only there for a moment.
-        return False
-    except DAMAGE:
-        return True
-    is_lines = {".jsonl", ".ndjson"} & {suffix.lower() for suffix in file.suffixes}
-    return bool(format_of(head) or (is_lines and not head.startswith((b"{", b"["))))
+def _in_lists(items: Iterator[_T], size: int) -> Iterator[list[_T]]:
+    return iter(lambda: list(islice(items, size)), [])

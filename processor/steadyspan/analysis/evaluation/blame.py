@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeAlias
 
 from rich.console import Console
 
-from steadyspan.analysis.findings import Findings
+from steadyspan.analysis.findings import Findings, Judgement
 from steadyspan.analysis.labels import Label, folded, read_rows
 from steadyspan.analysis.terminal import table
 from steadyspan.analysis.traces import of_run
@@ -48,6 +48,9 @@ class _Outcome(NamedTuple):
     hits: dict[str, bool | None]
     error_type: str | None
     guessed_type: str | None
+
+
+Scored: TypeAlias = tuple[Judgement | None, dict[str, _Outcome]]  # One run, by attributor.
 
 
 def wanted(labels: Mapping[int, Label]) -> bool:
@@ -92,9 +95,20 @@ class BlameScores:
         self._outcomes: dict[str, list[_Outcome]] = defaultdict(list)
 
     def add(self, run: RunReport, steps: Sequence[JudgedStep]) -> None:
-        label = of_run(self._labels, run, steps)
+        self.count(self.score(run, steps))
+
+    def count(self, *runs: Scored) -> None:
+        for judgement, outcomes in runs:
+            if self._findings:
+                self._findings.count(judgement)
+            for name, outcome in outcomes.items():
+                self._outcomes[name].append(outcome)
+
+    def score(self, run: RunReport, steps: Sequence[JudgedStep]) -> Scored:
+        """For `count`. It may run in a worker."""
+        label, judgement, outcomes = of_run(self._labels, run, steps), None, dict[str, _Outcome]()
         if label is None or not _blames(label) or not steps:
-            return
+            return judgement, outcomes
         guesses = {"steadyspan": [Guess.of(lead.suspect) for lead in suspects(run.verdict, run.candidates)]}
         if self._findings:  # A run that was not judged keeps the rules' suspects.
             judgement = self._findings.apply(copy(run), steps)
@@ -122,14 +136,9 @@ class BlameScores:
             if right:
                 top = any(guess.span_id in right for guess in ranked[:3])
                 hits |= {"step": first.span_id in right, "within_one": near, "top_three": top}
-            self._outcomes[name].append(
-                _Outcome(
-                    length,
-                    hits,
-                    error_type_named(label.columns.get("error_type")),
-                    error_type_named(first.error_type),
-                )
-            )
+            error_types = map(error_type_named, (label.columns.get("error_type"), first.error_type))
+            outcomes[name] = _Outcome(length, hits, *error_types)
+        return judgement, outcomes
 
     def to_dict(self) -> dict[str, dict[str, dict[str, Any]]]:
         """The measures by attributor and then by length. One that no label allows is None."""

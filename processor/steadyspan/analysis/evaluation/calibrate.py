@@ -9,10 +9,12 @@ import msgspec
 from msgspec.structs import replace
 
 from steadyspan.analysis.evaluation.caps import Fit, fit_caps
-from steadyspan.analysis.evaluation.labelled import LEVELS, Labelled, course, first_alarm
+from steadyspan.analysis.evaluation.labelled import LEVELS, Course, Labelled, course, first_alarm
 from steadyspan.analysis.evaluation.scores import score
 from steadyspan.analysis.figures import plural
+from steadyspan.analysis.labels import Label
 from steadyspan.inputs.files import InputError
+from steadyspan.runs.replay import Replay
 from steadyspan.settings import MAX_ENERGY, Settings
 from steadyspan.verdict import State
 
@@ -46,7 +48,7 @@ def calibrate(
 
     A threshold also shapes the energy's course, so each candidate is tried by judging the runs again.
     """
-    solved = sum(not label.failed for label, _ in traces.each(settings))
+    solved = sum(traces.reduced(settings, lambda label, _: not label.failed))
     if not solved:
         raise InputError("none of the labelled runs is solved, and only solved runs show false alarms")
     fitted, doubts, notes = _pinned(settings), list[str](), list[str]()
@@ -110,14 +112,16 @@ def _with_threshold(settings: Settings, level: State, energy: float) -> Settings
 
 def _false_alarms(traces: Labelled, settings: Settings, level: State, energy: float) -> int:
     tried = _with_threshold(settings, level, energy)
-    return sum(first_alarm(judged, level) is not None for _, judged in traces.each(tried, solved_only=True))
+    return sum(
+        traces.reduced(tried, lambda _, judged: first_alarm(judged, level) is not None, solved_only=True)
+    )
 
 
 def _measured(traces: Labelled, settings: Settings) -> list[str]:
-    courses, alarms = [], []
-    for label, judged in traces.each(settings):
-        courses.append(course(label, judged))
-        alarms.append({level: first_alarm(judged, level) for level in LEVELS})
+    def reduce(label: Label, judged: Replay) -> tuple[Course, dict[State, int | None]]:
+        return course(label, judged), {level: first_alarm(judged, level) for level in LEVELS}
+
+    courses, alarms = zip(*traces.reduced(settings, reduce), strict=True)
     lines = [f"Fitted to {plural(len(courses), 'run')}. On those, with 95% intervals:"]
     for level in LEVELS:
         false_alarms, caught, saved = score(courses, [found[level] for found in alarms]).cells()

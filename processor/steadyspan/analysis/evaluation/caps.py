@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 from msgspec.structs import replace
 
 from steadyspan.analysis.evaluation.labelled import Labelled, first_alarm
+from steadyspan.analysis.labels import Label
 from steadyspan.dialects.step import MODEL
 from steadyspan.runs.replay import Replay
 from steadyspan.settings import MAX_ENERGY, Settings
@@ -58,10 +59,10 @@ def _fit(settings: Settings, caps: dict[Budget, int], runs: list[_Run]) -> Fit:
 
 
 def _judged(traces: Labelled, settings: Settings) -> list[_Run]:
-    return [
-        _Run(label.failed, first_alarm(judged, "unstable") is not None, _sizes(judged))
-        for label, judged in traces.each(settings)
-    ]
+    def reduce(label: Label, judged: Replay) -> _Run:
+        return _Run(label.failed, first_alarm(judged, "unstable") is not None, _sizes(judged))
+
+    return list(traces.reduced(settings, reduce))
 
 
 def _sizes(judged: Replay) -> dict[Budget, int]:

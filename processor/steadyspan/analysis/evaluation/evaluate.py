@@ -9,9 +9,10 @@ from typing import Final, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from steadyspan.analysis.evaluation.blame import BlameScores
+from steadyspan.analysis.evaluation.blame import BlameScores, Scored
 from steadyspan.analysis.evaluation.labelled import LEVELS, Course, Labelled, course, first_alarm
 from steadyspan.analysis.evaluation.scores import Score, score, token_cap, turn_cap
+from steadyspan.analysis.labels import Label
 from steadyspan.runs.replay import Replay, replay
 from steadyspan.settings import Kernel, Settings
 from steadyspan.verdict import STATES, State
@@ -74,21 +75,26 @@ def evaluate(traces: Labelled, settings: Settings, blame: BlameScores | None = N
     variants = {
         kernels: replace(settings, kernels=kernels) for kernels in {*_ABLATION.values()} - {settings.kernels}
     }
-    runs: list[_Run] = []
-    sets: dict[str, list[_Run]] = defaultdict(list)
-    for label, own in traces.each(settings):
+
+    def scored(label: Label, own: Replay) -> tuple[_Run, list[Scored]]:
         judged = {kernels: next(replay(variant, own.traces)) for kernels, variant in variants.items()}
         judged[settings.kernels] = own
         alarms = {
             (kernels, level): first_alarm(judged[kernels], level) for kernels in judged for level in LEVELS
         }
-        runs.append(_Run(course(label, own), alarms, _confidence(own)))
-        if label.set:
-            sets[label.set].append(runs[-1])
+        for run, _ in own.runs:
+            run.failed = label.failed
+        blamed = [blame.score(run, steps) for run, steps in own.runs] if blame else []
+        return _Run(course(label, own), alarms, _confidence(own)), blamed
+
+    runs: list[_Run] = []
+    sets: dict[str, list[_Run]] = defaultdict(list)
+    for run, blamed in traces.reduced(settings, scored):
+        runs.append(run)
+        if name := run.course.label.set:
+            sets[name].append(run)
         if blame:
-            for run, steps in own.runs:
-                run.failed = label.failed
-                blame.add(run, steps)
+            blame.count(*blamed)
     return Evaluation(
         _group(runs, settings.kernels),
         {name: _group(sets[name], settings.kernels) for name in sorted(sets)},

@@ -1,9 +1,11 @@
 """Finds the labelled runs in OTLP files, and reduces each to what scoring needs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from heapq import merge
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,6 +21,8 @@ from steadyspan.inputs.raw import RawSpan
 from steadyspan.runs.replay import JudgedStep, Replay
 from steadyspan.settings import Settings
 from steadyspan.verdict import STATES, State
+
+_T = TypeVar("_T")
 
 LEVELS: Final[dict[State, str]] = {"unstable": "unstable", "warning": "warning or worse"}
 _CONTENT: Final[tuple[table.Field, ...]] = ("input", "output", "arguments", "result")
@@ -41,7 +45,7 @@ class Course(NamedTuple):
 
 def _steps(judged: Replay) -> list[JudgedStep]:
     """Those of all of its runs, by time."""
-    return list(merge(*(steps for _, steps in judged.runs), key=lambda step: step.record.end_ns))
+    return list(merge(*(steps for _, steps in judged.runs), key=attrgetter("record.end_ns")))
 
 
 def course(label: Label, judged: Replay) -> Course:
@@ -75,15 +79,17 @@ def find_labels(
     key = attribute or settings.failure_attribute or ""
     labels: dict[int, Label] = {}
     seen, reader = False, Reader(settings)
-    for span in inputs.spans():
-        value, trace_id = span.attributes.get(key), int.from_bytes(span.trace_id)
-        if not span.is_local_root or (attribute and value is None):
+
+    def roots(spans: Iterable[RawSpan]) -> list[tuple[int, Any, bool]]:
+        found = (span for span in spans if span.is_local_root)
+        return [(int.from_bytes(s.trace_id), s.attributes.get(key), reader.has_failed(s)) for s in found]
+
+    for trace_id, value, failed in chain.from_iterable(inputs.read(roots)):
+        if attribute and value is None:
             continue
         seen |= value is not None
         if attribute:
             failed = has_failed_outcome(str(value), f"`{key}` in trace {trace_id:032x}")
-        else:
-            failed = reader.has_failed(span)
         if failed or trace_id not in labels:
             labels[trace_id] = Label(failed, {})
     if not seen:
@@ -101,16 +107,32 @@ class Labelled(load.Traces):
         self.labels = labels
         self.unlabelled = self.found_labels = 0  # As of the last pass through all of the runs.
 
-    def each(self, settings: Settings, *, solved_only: bool = False) -> Iterator[tuple[Label, Replay]]:
+    def each(self, settings: Settings) -> Iterator[tuple[Label, Replay]]:
         """Raises `InputError` if no run has a label."""
+        return self.reduced(settings, lambda *labelled: labelled, alone=True)
+
+    def reduced(
+        self,
+        settings: Settings,
+        reduce: Callable[[Label, Replay], _T],
+        *,
+        solved_only: bool = False,
+        alone: bool = False,
+    ) -> Iterator[_T]:
+        """What `reduce` makes of `each`. It runs in workers, unless this process works `alone`."""
         labels, unlabelled, found = self.labels, 0, 0
-        solved = {trace_id for trace_id, label in labels.items() if not label.failed}
-        for judged in self.replays(settings, solved.__contains__) if solved_only else self.replays(settings):
+
+        def wanted(trace_id: int) -> bool:
+            return not solved_only or (trace_id in labels and not labels[trace_id].failed)
+
+        def with_count(judged: Replay, _: object) -> Iterator[tuple[int, list[_T]]]:
             label = load.label_of(judged, labels)
-            unlabelled += label is None
-            found += len(labels.keys() & judged.attributes.keys())
-            if label and not (solved_only and label.failed):
-                yield label, judged
+            results = [reduce(label, judged)] if label and not (solved_only and label.failed) else []
+            yield sum(trace_id in labels for trace_id in judged.attributes), results
+
+        for count, results in self.judged(settings, with_count, wanted, alone=alone):
+            unlabelled, found = unlabelled + (not count), found + count
+            yield from results
         if solved_only:
             return
         self.unlabelled, self.found_labels = unlabelled, found

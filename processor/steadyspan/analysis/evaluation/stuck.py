@@ -9,6 +9,7 @@ from msgspec import Struct
 from steadyspan.analysis.evaluation.labelled import LEVELS, Labelled
 from steadyspan.analysis.evaluation.scores import Share, three_shares
 from steadyspan.analysis.labels import Label, folded
+from steadyspan.runs.replay import Replay
 from steadyspan.settings import Settings
 from steadyspan.verdict import STATES, State, Verdict
 
@@ -50,14 +51,11 @@ class _Run(NamedTuple):
 
 def evaluate_stuck(traces: Labelled, settings: Settings) -> StuckEvaluation:
     """A label's `failed` says that its run was stuck."""
-    runs: list[_Run] = []
+    runs = list(traces.reduced(settings, _run))
     sets: dict[str, list[_Run]] = defaultdict(list)
-    for label, judged in traces.each(settings):
-        verdicts = (run.verdict for run, _ in judged.runs)
-        worst = max(verdicts, key=lambda verdict: STATES.index(verdict.state), default=Verdict())
-        runs.append(_Run(label, f"{judged.traces[-1][0]:032x}", worst))
-        if label.set:
-            sets[label.set].append(runs[-1])
+    for run in runs:
+        if run.label.set:
+            sets[run.label.set].append(run)
     wrong = [run for run in runs if run.label.failed != (run.verdict.state == "unstable")]
     return StuckEvaluation(
         _group(runs),
@@ -67,6 +65,12 @@ def evaluate_stuck(traces: Labelled, settings: Settings) -> StuckEvaluation:
         traces.unlabelled,
         len(traces.labels) - traces.found_labels,
     )
+
+
+def _run(label: Label, judged: Replay) -> _Run:
+    verdicts = (run.verdict for run, _ in judged.runs)
+    worst = max(verdicts, key=lambda verdict: STATES.index(verdict.state), default=Verdict())
+    return _Run(label, f"{judged.traces[-1][0]:032x}", worst)
 
 
 def score_stuck(runs: Sequence[tuple[Label, bool, Verdict | None]]) -> StuckScore:

@@ -57,7 +57,7 @@ def with_texts(
             by_trace[trace_id].append(case)
             missing[case.id] += 1
     reader, found = _TextReader(settings, by_trace, cases), defaultdict[str, dict[_Place, Step]](dict)
-    with closing(load.Traces(inputs, reader)) as traces:
+    with closing(load.Traces(inputs, reader, alone=True)) as traces:
         for judged in traces.replays(settings, by_trace.__contains__):
             for trace_id, records in judged.traces:
                 steps = _steps(trace_id, records)

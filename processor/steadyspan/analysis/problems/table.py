@@ -3,7 +3,7 @@
 import math
 import sqlite3
 from collections.abc import Mapping
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 import msgspec
 
@@ -12,6 +12,8 @@ from steadyspan.analysis.problems import words
 from steadyspan.analysis.problems.caps import Length, capped
 from steadyspan.analysis.problems.charges import Charge
 from steadyspan.analysis.problems.problem import Key, Problem
+
+Row: TypeAlias = tuple[object, ...]
 
 MAX_LISTED: Final = 1000
 
@@ -65,11 +67,11 @@ class ProblemTable:
     def close(self) -> None:
         self._database.close()
 
-    def add(self, charges: Mapping[Key, Charge], failed: bool | None) -> None:
+    def add(self, rows: list[Row], failed: bool | None) -> None:
         """The problems of one run. `failed` is None if its outcome is unknown."""
         self._known += failed is not None
         self._failed += bool(failed)
-        self._database.executemany(_ADD, (_row(key, charge, failed) for key, charge in charges.items()))
+        self._database.executemany(_ADD, rows)
 
     def ranked(self) -> tuple[list[Problem], int]:
         """The first problems in rank order, and how many there are in all."""
@@ -127,7 +129,12 @@ class ProblemTable:
         }
 
 
-def _row(key: Key, charge: Charge, failed: bool | None) -> tuple[object, ...]:
+def rows_of(charges: Mapping[Key, Charge], failed: bool | None) -> list[Row]:
+    """The problems of one run, as `ProblemTable.add` takes them."""
+    return [_row(key, charge, failed) for key, charge in charges.items()]
+
+
+def _row(key: Key, charge: Charge, failed: bool | None) -> Row:
     span = charge.first
     place = (
         f"{span.trace_id:032x}",

@@ -63,7 +63,7 @@ def analyze(
         saved = [_save(spans, Path(stack.enter_context(tempfile.TemporaryDirectory())))] if spans else []
         inputs = stack.enter_context(Inputs(paths + saved))
         survey = Survey(inputs, settings, read_labels(labels) if labels else {}, content=content)
-        runs = [run for run, _, _ in survey]
+        runs = list(survey)
     return Report(runs, survey.summary.problems, survey.summary, [] if spans else paths)
 
 

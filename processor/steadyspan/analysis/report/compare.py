@@ -15,6 +15,9 @@ from steadyspan.analysis.problems.problem import Key, Problem
 from steadyspan.analysis.report.survey import Survey, has_failed
 from steadyspan.analysis.traces import of_run
 from steadyspan.inputs.files import InputError, Inputs
+from steadyspan.inputs.raw import RawSpan
+from steadyspan.runs.replay import JudgedStep
+from steadyspan.runs.report import RunReport
 from steadyspan.settings import Settings
 
 Finding: TypeAlias = Literal[
@@ -95,23 +98,30 @@ def read_side(
     """The runs in `inputs`, and their problems. Without labels, a run's root says whether it failed."""
     tasks = {trace_id: label.task_id for trace_id, label in labels.items()}
     if task_attribute:
-        named = {
-            int.from_bytes(span.trace_id): str(task)
-            for span in inputs.spans()
-            if (task := span.attributes.get(task_attribute, (span.resource or {}).get(task_attribute)))
-            is not None
-        }
+
+        def names_in(spans: Iterable[RawSpan]) -> dict[int, str]:
+            return {
+                int.from_bytes(span.trace_id): str(task)
+                for span in spans
+                if (task := span.attributes.get(task_attribute, (span.resource or {}).get(task_attribute)))
+                is not None
+            }
+
+        named = {trace_id: task for found in inputs.read(names_in) for trace_id, task in found.items()}
         if not named:
             raise InputError(f"no span in {inputs} has the attribute `{task_attribute}`")
         tasks |= named
-    found, survey = [], Survey(inputs, settings, labels, content=content)
-    for _, run, steps, charges in survey.with_charges():
+
+    def trial(_: object, run: RunReport, steps: list[JudgedStep], charges: Iterable[Key]) -> Trial:
         verdict, task = run.verdict, folded(of_run(tasks, run, steps) or "") or None
         tokens = verdict.input_tokens + verdict.output_tokens or None
         wasted = tokens and verdict.wasted_tokens
         succeeded = None if (failed := has_failed(run, steps, labels)) is None else not failed
         unstable, problems = verdict.state == "unstable", frozenset(key.listed for key in charges)
-        found.append(Trial(task, unstable, verdict.pattern, tokens, wasted, succeeded, problems))
+        return Trial(task, unstable, verdict.pattern, tokens, wasted, succeeded, problems)
+
+    survey = Survey(inputs, settings, labels, content=content)
+    found = [one for _, one in survey.with_more(trial)]
     if not found:
         raise InputError(f"{inputs} holds no agent runs")
     return found, survey.summary.problems

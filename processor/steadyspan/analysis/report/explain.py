@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import TextIO
 
 from rich.table import Table
@@ -16,11 +17,12 @@ from steadyspan.analysis.problems.charges import charges
 from steadyspan.analysis.report.actions import actions
 from steadyspan.analysis.report.quotes import Quotes
 from steadyspan.analysis.report.story import print_story
-from steadyspan.analysis.report.summary import Run
+from steadyspan.analysis.report.summary import Run, Severity, severity
 from steadyspan.analysis.terminal import STATE_STYLES, printable
 from steadyspan.analysis.traces import trace_ids
 from steadyspan.analysis.turns import Turn, turns
 from steadyspan.attribution.candidates import suspects
+from steadyspan.dialects.reader import Reader
 from steadyspan.inputs.files import InputError, Inputs
 from steadyspan.metrics.prices import Prices
 from steadyspan.runs.replay import JudgedStep
@@ -49,21 +51,32 @@ def explain(
 
     `failed` supposes that it failed. `whole` lists every step, with nothing folded.
     """
-    worst, count, prices = None, 0, Prices(settings)
-    for found in load.runs(inputs, settings, trace=trace):
-        if trace and worst and worst[0].trace_id != found[0].trace_id:
-            raise InputError(f"more than one trace id begins with {trace}: give more of it")
-        worst = max(worst or found, found, key=lambda run: Run.of(run[0], prices).severity)
-        count += 1
-    if worst is None:
-        which = f" with a trace id that begins with {trace}" if trace else ""
-        raise InputError(f"{inputs} holds no agent run{which}")
+    worst, count = _worst(inputs, settings, trace)
     worst[0].failed |= failed
     quotes = Quotes(inputs, settings, set(trace_ids(*worst)), _QUOTE_WIDTH) if content else None
     write_run(*worst, settings, form, out, quotes, whole, findings)
     if form == "text" and count > 1:
         hint = " in this trace." if trace else ". Choose another with --trace ID."
         terminal.console(out).print(f"\nThis is the worst of {count:,} runs{hint}", style="dim")
+
+
+def _worst(inputs: Inputs, settings: Settings, trace: str) -> tuple[tuple[RunReport, list[JudgedStep]], int]:
+    """The worst run, and how many there are. Workers only rank them, so that one is judged again here."""
+
+    def rank(report: RunReport, _: object) -> tuple[Severity, int]:
+        return severity(report.verdict, report.failed), report.trace_id
+
+    best, count = None, 0
+    with closing(load.Traces(inputs, Reader(settings), meanwhile=load.price_list)) as traces:
+        for found in load.each_run(traces, settings, rank, trace=trace):
+            if trace and best and best[1] != found[1]:
+                raise InputError(f"more than one trace id begins with {trace}: give more of it")
+            best, count = max(best or found, found, key=lambda ranked: ranked[0]), count + 1
+        if best is None:
+            which = f" with a trace id that begins with {trace}" if trace else ""
+            raise InputError(f"{inputs} holds no agent run{which}")
+        runs = (run for judged in traces.replays(settings, best[1].__eq__) for run in judged.runs)
+        return max(runs, key=lambda run: rank(*run)[0]), count
 
 
 def write_run(

@@ -15,7 +15,6 @@ from steadyspan.analysis.labels import Label
 from steadyspan.analysis.report.markdown import write_markdown
 from steadyspan.analysis.report.summary import RUN_FIELDS, Summary
 from steadyspan.analysis.report.survey import Survey
-from steadyspan.analysis.report.text import write_text
 from steadyspan.analysis.terminal import printable
 from steadyspan.inputs.files import Inputs
 from steadyspan.output import replacing_text
@@ -42,6 +41,8 @@ def write_report(
 
             write_page(survey, settings, out, inputs if content else None, trace_url)
         elif form == "text":
+            from steadyspan.analysis.report.text import write_text  # rich is slow to load.
+
             write_text(survey.finish(), inputs.named, out)
         elif form == "markdown":
             write_markdown(survey.finish(), out)
@@ -53,7 +54,7 @@ def write_report(
 def _write_json(survey: Survey, out: TextIO) -> None:
     """An object with `summary` and `runs`, each run on a line of its own."""
     with tempfile.SpooledTemporaryFile(2**20, "w+", encoding="utf-8") as entries:
-        for position, (run, _, _) in enumerate(survey):
+        for position, run in enumerate(survey):
             entries.write(f"{',' if position else ''}\n{msgspec.json.encode(run.to_dict()).decode()}")
         aggregate = indented_json(survey.summary.to_dict())
         out.write(f'{{"summary": {aggregate},\n"runs": [')
@@ -65,7 +66,7 @@ def _write_json(survey: Survey, out: TextIO) -> None:
 def _write_csv(survey: Survey, out: TextIO) -> None:
     writer = csv.writer(out)
     writer.writerow(RUN_FIELDS)
-    for run, _, _ in survey:
+    for run in survey:
         values = msgspec.to_builtins(run)
         writer.writerow([_cell(values[name]) for name in RUN_FIELDS])
 

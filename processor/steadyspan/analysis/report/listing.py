@@ -5,7 +5,7 @@ import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import msgspec
 
@@ -42,6 +42,8 @@ _SCHEMA = """
 """
 _ORDER = "ORDER BY is_example DESC, matters DESC, state DESC, failed DESC, wasted DESC, tokens DESC, rowid"
 
+_Entry: TypeAlias = tuple[tuple[object, ...], bytes, list[str]]  # A run's row, its detail and its traces.
+
 
 class Table(NamedTuple):
     """As JSON, which templates/data.js reads."""
@@ -68,22 +70,24 @@ class Listing:
     def close(self) -> None:
         self._database.close()
 
-    def add(self, run: Run, report: RunReport, steps: Sequence[JudgedStep], keys: Iterable[Key]) -> None:
-        """`keys` are those of its problems."""
-        execute, state = self._database.execute, STATES.index(run.state)
+    def entry(self, run: Run, report: RunReport, steps: Sequence[JudgedStep], keys: Iterable[Key]) -> _Entry:
+        """What `add` takes. `keys` are those of its problems."""
+        state = STATES.index(run.state)
         tokens, traces = run.input_tokens + run.output_tokens, [f"{t:032x}" for t in trace_ids(report, steps)]
         names = run.service, run.suspect_agent or run.agent, run.suspect_tool
         kind = *names, run.state, run.pattern, run.failed, self._is_partly_priced(run, report)
         cost = run.cost_usd and float(f"{run.cost_usd:.6g}")
         figures = " ".join(traces), int(run.start.timestamp()), run.turns, tokens, run.wasted_tokens, cost
-        # Hashes do here, as this process alone compares them.
+        # Hashes do here, as only this process and its forks compare them.
         problems = list(map(hash, keys))
         rank = run.failed or run.state == "unstable", state, run.failed, run.wasted_tokens, tokens
         values = len(steps), _identity(report), figures[0], *map(embeddable, (kind, figures, problems))
-        place = execute(
-            "INSERT INTO runs VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rank + values
-        ).lastrowid
-        execute("INSERT INTO details VALUES (?)", (_encode(detail(run, report, steps, self._settings)),))
+        return rank + values, _encode(detail(run, report, steps, self._settings)), traces
+
+    def add(self, entry: _Entry) -> None:
+        execute, (row, details, traces) = self._database.execute, entry
+        place = execute("INSERT INTO runs VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid
+        execute("INSERT INTO details VALUES (?)", (details,))
         self._database.executemany("INSERT INTO traces VALUES (?, ?)", [(trace, place) for trace in traces])
 
     def _is_partly_priced(self, run: Run, report: RunReport) -> bool:

@@ -31,9 +31,9 @@ def write_page(
     trace_url = trace_url and checked_trace_url(trace_url)
     summary, timeline = survey.summary, Timeline()
     with closing(Listing(settings)) as listing:
-        for run, report, steps, charges in survey.with_charges():
+        for run, entry in survey.with_more(listing.entry):
             timeline.add(run.start, run.pattern)
-            listing.add(run, report, steps, charges)
+            listing.add(entry)
         problems = summary.problems[:_PROBLEMS]
         listing.put_first([problem.example_trace_id for problem in problems])
         table = listing.table(problems, survey.caps)

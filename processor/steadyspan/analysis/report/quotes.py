@@ -33,7 +33,7 @@ class Quotes:
         self._lines: dict[tuple[str | int, int], str] = {}
         self._errors: dict[int, str] = {}  # Masked messages, by fingerprint.
         self._envelopes = Envelopes(load_outcomes(settings.outcomes))
-        load.Traces(inputs, _Quoting(settings, trace_ids, self)).close()
+        load.Traces(inputs, _Quoting(settings, trace_ids, self), alone=True).close()
 
     def message(self, text: Digest | None) -> str | None:
         """A step's `user_input` or `output`."""

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgspec
 from msgspec import Struct
@@ -16,6 +16,8 @@ from steadyspan.analysis.problems.words import CONTENT_HINT
 from steadyspan.metrics.prices import Prices
 from steadyspan.runs.report import RunReport
 from steadyspan.verdict import STATES, State, Suspect, Verdict
+
+Severity: TypeAlias = tuple[int, int, bool, int]  # The worse run has the greater.
 
 TOP = 5  # Problems, agents and tools that a text lists.
 
@@ -68,8 +70,8 @@ class Run:
         return self.cause if self.pattern == "retry_storm" else None
 
     @property
-    def severity(self) -> tuple[int, int, bool, int]:
-        return STATES.index(self.state), self.wasted_tokens, self.failed, self.turns
+    def severity(self) -> Severity:
+        return severity(self, self.failed)
 
     @classmethod
     def of(cls, report: RunReport, prices: Prices) -> "Run":
@@ -93,6 +95,10 @@ class Run:
     def to_dict(self) -> dict[str, Any]:
         """As in the JSON report."""
         return {name: getattr(self, name) for name in _JSON_FIELDS}
+
+
+def severity(judged: Run | Verdict, failed: bool) -> Severity:
+    return STATES.index(judged.state), judged.wasted_tokens, failed, judged.turns
 
 
 RUN_FIELDS = [field.name for field in fields(Run)]

@@ -1,15 +1,16 @@
 """Reads files into the runs and the summary that every format shows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
+from typing import TypeVar
 
 from steadyspan.analysis import load
-from steadyspan.analysis.findings import Findings
+from steadyspan.analysis.findings import Findings, Judgement
 from steadyspan.analysis.labels import Label
 from steadyspan.analysis.problems.charges import Charge, charges
 from steadyspan.analysis.problems.messages import with_messages
 from steadyspan.analysis.problems.problem import Key
-from steadyspan.analysis.problems.table import ProblemTable
+from steadyspan.analysis.problems.table import ProblemTable, Row, rows_of
 from steadyspan.analysis.report.summary import Run, Summary
 from steadyspan.analysis.traces import of_run
 from steadyspan.dialects.reader import Reader
@@ -19,9 +20,11 @@ from steadyspan.runs.replay import JudgedStep
 from steadyspan.runs.report import RunReport
 from steadyspan.settings import Settings
 
+_T = TypeVar("_T")
+
 
 class Survey:
-    """Iterate over it once, for each run and its steps. After that, `summary` is whole."""
+    """Iterate over it once, for each run. After that, `summary` is whole."""
 
     def __init__(
         self,
@@ -36,8 +39,8 @@ class Survey:
         self.caps: list[Key] = []  # The runs with one of these charges make up the `turn_cap` problems.
         self._inputs, self._settings, self._labels = inputs, settings, labels
 
-    def __iter__(self) -> Iterator[tuple[Run, RunReport, list[JudgedStep]]]:
-        return (judged[:3] for judged in self.with_charges())
+    def __iter__(self) -> Iterator[Run]:
+        return (run for run, _ in self.with_more(lambda *_: None))
 
     def finish(self) -> Summary:
         """For when only the summary is wanted."""
@@ -45,17 +48,31 @@ class Survey:
             pass
         return self.summary
 
-    def with_charges(self) -> Iterator[tuple[Run, RunReport, list[JudgedStep], dict[Key, Charge]]]:
-        summary, prices, reader = self.summary, Prices(self._settings), Reader(self._settings)
-        with closing(ProblemTable()) as table:
-            for report, steps in load.runs(self._inputs, self._settings, self._labels, reader=reader):
-                summary.findings.apply(report, steps)
-                summary.add(run := Run.of(report, prices))
-                failed = has_failed(report, steps, self._labels)
-                # A root without an error does not show that the task was done.
-                found = charges(report, steps, prices, is_solved=bool(self._labels) and failed is False)
-                table.add(found, failed)
-                yield run, report, steps, found
+    def with_more(
+        self, more: Callable[[Run, RunReport, list[JudgedStep], dict[Key, Charge]], _T]
+    ) -> Iterator[tuple[Run, _T]]:
+        """Each run, and what `more` makes of it, its steps and its charges. That may run in a worker."""
+        summary, settings, labels = self.summary, self._settings, self._labels
+        prices, reader = Prices(settings), Reader(settings)
+
+        def look(
+            report: RunReport, steps: list[JudgedStep]
+        ) -> tuple[Run, Judgement | None, list[Row], bool | None, _T]:
+            judgement = summary.findings.apply(report, steps)
+            run, failed = Run.of(report, prices), has_failed(report, steps, labels)
+            # A root without an error does not show that the task was done.
+            found = charges(report, steps, prices, is_solved=bool(labels) and failed is False)
+            return run, judgement, rows_of(found, failed), failed, more(run, report, steps, found)
+
+        with (
+            closing(load.Traces(self._inputs, reader, meanwhile=load.price_list)) as traces,
+            closing(ProblemTable()) as table,
+        ):
+            for run, judgement, rows, failed, result in load.each_run(traces, settings, look, labels):
+                summary.findings.count(judgement)
+                summary.add(run)
+                table.add(rows, failed)
+                yield run, result
             summary.problems, summary.problem_count = table.ranked()
             self.caps = table.caps
         summary.findings.check_applied(self._inputs)
