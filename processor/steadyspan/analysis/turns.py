@@ -1,7 +1,7 @@
 """A run's judged steps, grouped into turns."""
 
 from collections.abc import Container, Sequence
-from typing import Any, Final, NamedTuple
+from typing import Any, Final
 
 from msgspec import Struct, structs
 
@@ -15,10 +15,11 @@ _AMENDED: Final = (
     *("user_input", "output", "complaint", "inferred_calls"),
 )
 _FIGURES: Final = ("growth_ratio", "energy", "drift", "redundancy", "state", "pattern", "onset", "alarm")
-_NO_CALL: Final = Step(MODEL)
+
+NO_CALL: Final = Step(MODEL)
 
 
-class Call(NamedTuple):
+class Call(Struct, gc=False):
     step: Step
     span_id: int  # That of its model call, if it has no span of its own.
     shown_by: JudgedStep  # The span that says how it went: its own, or else the next model call's.
@@ -31,6 +32,7 @@ class Turn(Struct, eq=False):
     turn: int  # As the verdict counts them: each agent has its own.
     span: JudgedStep  # Its first.
     began_ns: int  # When its agent's first turn began.
+    step: Step  # That of its model call, or `NO_CALL` if that was not recorded.
     previous: "Turn | None" = None  # Its agent's last turn that did not fail, if the spans show which.
     model: Call | None = None
     calls: list[Call] = []
@@ -42,11 +44,6 @@ class Turn(Struct, eq=False):
     pattern: str | None = None
     onset: str | None = None  # The id of the span at which the trouble began,
     alarm: str | None = None  # and of the one at which the run reached its worst state.
-
-    @property
-    def step(self) -> Step:
-        """Its model call, which is blank if that was not recorded."""
-        return self.model.step if self.model else _NO_CALL
 
     @property
     def tokens(self) -> int:
@@ -65,6 +62,18 @@ class Turn(Struct, eq=False):
         }
 
 
+class _Peers(Struct, gc=False):
+    """An agent's turns of one number, by parent span, with the latest last."""
+
+    every: dict[int, Turn]
+    ends: dict[int, Turn]  # Those that no later turn continues yet.
+
+    def add(self, parent: int, row: Turn) -> None:
+        for found in self.every, self.ends:
+            found.pop(parent, None)
+            found[parent] = row
+
+
 def alarm_of(steps: Sequence[JudgedStep], verdict: Verdict) -> JudgedStep | None:
     """The step at which a run reached its worst state."""
     for span in steps if verdict.state != "stable" else ():
@@ -77,24 +86,25 @@ def alarm_of(steps: Sequence[JudgedStep], verdict: Verdict) -> JudgedStep | None
 def turns(steps: Sequence[JudgedStep], verdict: Verdict) -> list[Turn]:
     """In the order in which they were judged. Each call is in one of them, once."""
     rows: list[Turn] = []
-    # By agent and number, and then by parent span: all turns, and those not yet continued.
-    known: dict[tuple[str | None, int], dict[int, Turn]] = {}
-    ends: dict[tuple[str | None, int], dict[int, Turn]] = {}
+    known: dict[tuple[str | None, int], _Peers] = {}  # By agent and number.
     alarm = alarm_of(steps, verdict)
     onset = verdict.suspect.span_id if verdict.suspect and verdict.state != "stable" else None
     onset_id = onset and int(onset, 16)
     for span in steps:
         ours: dict[str, Any] = span.attributes
-        step, record, number = span.step, span.record, ours["steadyspan.turn"]
-        peers = known.setdefault((span.agent, number), {})
-        row = _among(peers, None if span.is_duplicate else record.parent_id) if peers else None
+        step, record, agent, number = span.step, span.record, span.agent, ours["steadyspan.turn"]
+        parent, row = record.parent_id, None
+        if peers := known.get((agent, number)):
+            row = _among(peers.every, None if span.is_duplicate else parent)
         # Each invocation of an agent counts its turns from 1, so a number can recur.
         if row is None or (step.kind == MODEL and row.model and not span.is_duplicate):
-            rows.append(row := Turn(span.agent, number, span, record.start_ns))
-            _follow(row, ends.get((span.agent, number - 1), {}))
-            for found in peers, ends.setdefault((span.agent, number), {}):
-                found.pop(record.parent_id, None)  # The latest must be last.
-                found[record.parent_id] = row
+            rows.append(row := Turn(agent, number, span, record.start_ns, NO_CALL))
+            if (earlier := known.get((agent, number - 1))) and earlier.ends:
+                _follow(row, earlier.ends, parent)
+            if peers:
+                peers.add(parent, row)
+            else:
+                known[agent, number] = _Peers({parent: row}, {parent: row})
         call = Call(step, record.span_id, span)
         if step.kind == MODEL:
             _add_model_call(row, call, ours)
@@ -111,7 +121,8 @@ def turns(steps: Sequence[JudgedStep], verdict: Verdict) -> list[Turn]:
             row.onset = onset
         if span is alarm:
             row.alarm = f"{record.span_id:016x}"
-    _add_inferred_calls(rows)
+    if any(row.step.inferred_calls for row in rows):
+        _add_inferred_calls(rows)
     return rows
 
 
@@ -120,15 +131,14 @@ def _among(peers: dict[int, Turn], parent: int | None) -> Turn:
     return peers[parent] if parent in peers else next(reversed(peers.values()))
 
 
-def _follow(row: Turn, earlier: dict[int, Turn]) -> None:
+def _follow(row: Turn, earlier: dict[int, Turn], parent: int) -> None:
     """Link a turn to the one before it, unless that would be a guess among instances side by side."""
-    if not earlier:
-        return
-    parent = row.span.record.parent_id
-    before = earlier.pop(_among(earlier, parent).span.record.parent_id)
+    if before := earlier.pop(parent, None):
+        is_sure = True
+    else:
+        _, before = earlier.popitem()
+        is_sure = not earlier or _among(earlier, None).span.record.end_ns <= before.began_ns
     row.began_ns = before.began_ns
-    is_alone = not earlier or _among(earlier, parent).span.record.end_ns <= before.began_ns
-    is_sure = is_alone or before.span.record.parent_id == parent
     if is_sure and before.model and row.span.step.parent_node in (None, before.step.node):
         row.previous = before.previous if before.step.has_failed() else before
 
@@ -136,11 +146,12 @@ def _follow(row: Turn, earlier: dict[int, Turn]) -> None:
 def _add_model_call(row: Turn, call: Call, ours: dict[str, Any]) -> None:
     """A duplicate span adds only what the first lacks. The one with the text stands for the call."""
     if row.model is None:
-        row.model = call
+        row.model, row.step = call, call.step
     elif added := additions(row.step, call.step):
         lacked = {name: value for name in _AMENDED if (value := getattr(added, name))}
         source = call if added.output or added.user_input else row.model
-        row.model = source._replace(step=structs.replace(row.step, **lacked))
+        row.step = structs.replace(row.step, **lacked)
+        row.model = Call(row.step, source.span_id, source.shown_by)
     row.growth_ratio = ours.get("steadyspan.growth_ratio", row.growth_ratio)
     row.energy = ours.get("steadyspan.energy", row.energy)
     row.drift = ours.get("steadyspan.drift", row.drift)

@@ -26,9 +26,8 @@ class NumberedStep(Struct, gc=False):
     def of(cls, turn: Turn) -> "NumberedStep":
         span_ids = [call.span_id for call in (turn.model, *turn.calls) if call]
         call = max(turn.calls, key=lambda call: call.step.has_failed(), default=None)
-        return cls(
-            turn.agent, turn.turn, span_ids, call and call.step.tool, call.span_id if call else span_ids[0]
-        )
+        tool, span_id = (call.step.tool, call.span_id) if call else (None, span_ids[0])
+        return cls(turn.agent, turn.turn, span_ids, tool, span_id)
 
     def suspect(self, error_type: str) -> Suspect:
         """As with the rules, the span is the model's, or the tool's if the environment was at fault."""

@@ -1,13 +1,13 @@
 """Finds the problems of one run. Each model call is charged to the first kind that claims it."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Final, NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Final, TypeAlias
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from steadyspan.analysis.problems.problem import Form, Key
-from steadyspan.analysis.turns import Call, Turn, alarm_of, turns
+from steadyspan.analysis.turns import NO_CALL, Call, Turn, alarm_of, turns
 from steadyspan.dialects.step import COMPACTED, FAILED, GENERIC_ERROR, MODEL, PENDING, Step
 from steadyspan.kernels.digests import word_count
 from steadyspan.metrics.prices import Prices
@@ -27,7 +27,7 @@ _UNNAMED: Final = "a tool"
 _Same: TypeAlias = tuple[str | None, bytes | None]  # A call's tool and arguments.
 
 
-class Charge(Struct):
+class Charge(Struct, eq=False):
     """One problem in one run."""
 
     first: JudgedStep  # The spans at which it shows.
@@ -51,7 +51,7 @@ class Charge(Struct):
             self.usd = (self.usd or 0.0) + usd
 
 
-class _Failure(NamedTuple):
+class _Failure(Struct, gc=False):
     tool: str | None  # None for the model call itself.
     cause: str
     fingerprint: int
@@ -99,9 +99,10 @@ def _paying_turns(steps: Sequence[JudgedStep], verdict: Verdict) -> list[Turn]:
     first, *others = turns(steps, verdict)
     found = [first]
     # The first input may show calls that were asked for before the run's first span.
-    traced = {span.step.tool for span in steps if span.step.outcome}
-    if earlier := [Call(one, 0, first.span) for one in first.step.inferred_calls if one.tool not in traced]:
-        found.insert(0, Turn(first.agent, first.turn, first.span, first.began_ns, calls=earlier))
+    shown = first.step.inferred_calls
+    traced = {span.step.tool for span in steps if span.step.outcome} if shown else ()
+    if earlier := [Call(one, 0, first.span) for one in shown if one.tool not in traced]:
+        found.insert(0, Turn(first.agent, first.turn, first.span, first.began_ns, NO_CALL, calls=earlier))
     for turn in others:
         if turn.model:
             found.append(turn)
@@ -149,13 +150,16 @@ class _Run:
         after = {turn.previous: turn for turn in self._turns}
         for at, turn in enumerate(self._turns):
             for call in turn.calls if failed else ():
-                for charge in failed.get(_same(call), {}).values():
-                    charge.is_retried = True
-                    charge.has_retry_worked |= _has_worked(call)
-            failures, blamed = list(_failures(turn, after.get(turn))), []
-            for tool, cause, fingerprint, form, span, made in failures:
-                charge = self._count(key := Key("error", None, tool, cause, f"{fingerprint:016x}"), span)
-                charge.is_past, charge.form = False, form
+                if retried := failed.get(_same(call)):
+                    for charge in retried.values():
+                        charge.is_retried = True
+                        charge.has_retry_worked |= _has_worked(call)
+            failures, blamed = _failures(turn, after.get(turn)), []
+            for failure in failures:
+                tool, cause, made = failure.tool, failure.cause, failure.call
+                key = Key("error", None, tool, cause, f"{failure.fingerprint:016x}")
+                charge = self._count(key, failure.shown_by)
+                charge.is_past, charge.form = False, failure.form
                 unsolved.setdefault(tool, []).append(charge)
                 if made and made.step.arguments:
                     failed.setdefault(_same(made), {})[key] = charge
@@ -168,10 +172,7 @@ class _Run:
             if blamed:
                 self._share(turn, blamed, max(len(failures), len(turn.calls)))
             if unsolved:
-                worked = {None, *(call.step.tool or _UNNAMED for call in turn.calls if _has_worked(call))}
-                for tool in worked - {failure.tool for failure in failures}:
-                    for charge in unsolved.pop(tool, ()):
-                        charge.is_past = True
+                _note_solved(unsolved, turn, failures)
         for turn, charge in obstacles:
             if turn in after:
                 self._share(after[turn], [charge], 1)
@@ -183,7 +184,7 @@ class _Run:
             for turn in self._turns
             if turn.step.cache_read_tokens or turn.step.cache_write_tokens
         }
-        held: dict[Turn, tuple[dict[Key, int], list[_Result]]] = {}  # In its input: old results, and new.
+        held: dict[Turn, tuple[dict[Charge, int], list[_Result]]] = {}  # In its input: old results, and new.
         grown = {turn: _grown_from(turn) for turn in self._turns if turn.previous}
         trimming = _trimming_agents(grown)
         for turn, before in grown.items():
@@ -191,16 +192,16 @@ class _Run:
                 continue
             step, context = turn.step, before.step.input_tokens
             missed = context - step.cache_read_tokens
-            if (turn.agent, step.model) in cached and missed > max(MISSED_TOKENS, context / 10):
+            if cached and (turn.agent, step.model) in cached and missed > max(MISSED_TOKENS, context / 10):
                 self._charge_miss(turn, missed)
-            carried, new = held.pop(before, ({}, []))
+            carried, new = held.pop(before) if before in held else ({}, [])
             for result in new:
-                self._count(result.key, result.shown_by)
-                carried[result.key] = carried.get(result.key, 0) + result.tokens
+                charge = self._count(result.key, result.shown_by)
+                carried[charge] = carried.get(charge, 0) + result.tokens
             if carried and turn not in self._charged:
                 self._charge_carried(step, carried)
-            if turn.agent not in trimming:
-                held[turn] = carried, list(_large_results(before, turn))
+            if turn.agent not in trimming and ((new := _large_results(before, turn)) or carried):
+                held[turn] = carried, new
 
     def _has_served(self, call: Call, at: int) -> bool:
         """A call can time out after it has done its work, as a click does on a page that loads slowly."""
@@ -214,15 +215,15 @@ class _Run:
         charge = self._count(Key("cache_miss", model=step.model), turn.span)
         if turn not in self._charged:
             read, written = step.cache_read_tokens + missed, max(0, step.cache_write_tokens - missed)
-            charge.add(missed, self._saving(step, cache_read_tokens=read, cache_write_tokens=written))
+            charge.add(missed, self._saving(step, step.input_tokens, read, written))
             self._charged.add(turn)
 
-    def _charge_carried(self, step: Step, carried: dict[Key, int]) -> None:
+    def _charge_carried(self, step: Step, carried: dict[Charge, int]) -> None:
         total = sum(carried.values())
         read = max(0, step.cache_read_tokens - total)
-        usd = self._saving(step, input_tokens=step.input_tokens - total, cache_read_tokens=read)
-        for key, tokens in carried.items():
-            self.found[key].add(tokens, usd and usd * tokens / total)
+        usd = self._saving(step, step.input_tokens - total, read, step.cache_write_tokens)
+        for charge, tokens in carried.items():
+            charge.add(tokens, usd and usd * tokens / total)
 
     def _share(self, turn: Turn, blamed: list[Charge], parts: int) -> None:
         """Give each one part of a model call, unless that has been charged."""
@@ -238,13 +239,15 @@ class _Run:
         charge.last = span
         return charge
 
-    def _cost(self, step: Step, **counts: int) -> float | None:
-        return self._prices.of(step.model, structs.replace(Usage.of(step), **counts), step.provider)
+    def _cost(self, step: Step) -> float | None:
+        return self._prices.of(step.model, Usage.of(step), step.provider)
 
-    def _saving(self, step: Step, **counts: int) -> float | None:
-        """What a model call would have saved with other token counts."""
-        cost = self._cost(step)
-        return cost and max(0.0, cost - (self._cost(step, **counts) or 0.0))
+    def _saving(self, step: Step, input_tokens: int, read: int, written: int) -> float | None:
+        """What a model call would have saved with this input, and these cache reads and writes."""
+        if not (cost := self._cost(step)):
+            return cost
+        usage = Usage(1, input_tokens, step.output_tokens, read, written)
+        return max(0.0, cost - (self._prices.of(step.model, usage, step.provider) or 0.0))
 
 
 def _shows(turn: Turn, span_id: str | None) -> bool:
@@ -278,47 +281,64 @@ def _grown_from(turn: Turn) -> Turn | None:
     if not (before and before.step.input_tokens) or step.flags & COMPACTED:
         return None
     # A word is about a token or more. If the results did not fit in the growth, something made room.
-    words = sum(_words(call) or 0 for call in before.calls)
+    words = 0
+    for call in before.calls:
+        words += _words(call) or 0
     has_grown = step.input_tokens - before.step.input_tokens >= words / 2
     return before if has_grown and step.model == before.step.model else None
 
 
 def _trimming_agents(grown: Mapping[Turn, Turn | None]) -> set[str | None]:
     """Those that keep making room, as when each page replaces the last. Their contexts grow by chance."""
-    every = Counter(turn.agent for turn in grown)
-    trims = Counter(turn.agent for turn, before in grown.items() if before is None)
-    return {agent for agent, count in trims.items() if count > max(1, every[agent] / 4)}
+    if len(trims := [turn.agent for turn, before in grown.items() if before is None]) < 2:
+        return set()
+    every = Counter([turn.agent for turn in grown])
+    return {agent for agent, count in Counter(trims).items() if count > max(1, every[agent] / 4)}
 
 
-def _failures(turn: Turn, answer: Turn | None) -> Iterator[_Failure]:
+def _failures(turn: Turn, answer: Turn | None) -> list[_Failure]:
     """The model call's, or the error with which its reply was refused, and its tool calls'."""
-    step = turn.step
+    step, found = turn.step, []
     if step.cause:
-        yield _Failure(None, step.cause, step.fingerprint, _form(step), turn.span)
-    elif answer and answer.step.complaint and not turn.calls:
-        yield _Failure(None, *answer.step.complaint, "refusal", answer.span)
+        found.append(_Failure(None, step.cause, step.fingerprint, _form(step), turn.span))
+    elif not turn.calls and answer and answer.step.complaint:
+        found.append(_Failure(None, *answer.step.complaint, "refusal", answer.span))
     for call in turn.calls:
         if (step := call.step).cause:
-            yield _Failure(
-                step.tool or _UNNAMED, step.cause, step.fingerprint, _form(step), _place(call, turn), call
-            )
+            tool = step.tool or _UNNAMED
+            found.append(_Failure(tool, step.cause, step.fingerprint, _form(step), _place(call, turn), call))
+    return found
+
+
+def _note_solved(unsolved: dict[str | None, list[Charge]], turn: Turn, failures: list[_Failure]) -> None:
+    """The agent is past the errors of each tool, and of the model, that only worked in this turn."""
+    worked: set[str | None] = {None}
+    for call in turn.calls:
+        if _has_worked(call):
+            worked.add(call.step.tool or _UNNAMED)
+    for failure in failures:
+        worked.discard(failure.tool)
+    for tool in worked:
+        for charge in unsolved.pop(tool, ()):
+            charge.is_past = True
 
 
 def _form(step: Step) -> Form:
     return "vague" if step.flags & GENERIC_ERROR else "plain"
 
 
-def _large_results(asker: Turn, reader: Turn) -> Iterator[_Result]:
+def _large_results(asker: Turn, reader: Turn) -> list[_Result]:
     """A turn's results share what the context grew by, beyond the reply, by their numbers of words."""
     growth = reader.step.input_tokens - asker.tokens
     if growth <= LARGE_RESULT_TOKENS or reader.step.user_input:
-        return
+        return []
     words = [_words(call) for call in asker.calls]
     weights = [1 if None in words else count or 0 for count in words]
     total = sum(weights)
-    if None in words or growth <= _TOKENS_A_WORD * total:
-        for call, weight in zip(asker.calls, weights, strict=True):
-            if (tokens := growth * weight // total) > LARGE_RESULT_TOKENS:
-                yield _Result(
-                    Key("large_result", tool=call.step.tool or _UNNAMED), tokens, _place(call, asker)
-                )
+    if None not in words and growth > _TOKENS_A_WORD * total:
+        return []
+    return [
+        _Result(Key("large_result", tool=call.step.tool or _UNNAMED), tokens, _place(call, asker))
+        for call, weight in zip(asker.calls, weights, strict=True)
+        if (tokens := growth * weight // total) > LARGE_RESULT_TOKENS
+    ]

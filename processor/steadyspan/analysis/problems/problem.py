@@ -1,6 +1,6 @@
 """What a report says of one problem."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -89,7 +89,10 @@ class Problem:
 
     def to_dict(self) -> dict[str, Any]:
         """As in the JSON report."""
-        fields = {name: value for name, value in asdict(self).items() if not name.startswith("example_")}
+        shown = {name: getattr(self, name) for name in _JSON_FIELDS}
         if self.message is None:
-            del fields["message"]
-        return fields | {"example": self.example}
+            del shown["message"]
+        return shown | {"example": self.example}
+
+
+_JSON_FIELDS = [field.name for field in fields(Problem) if not field.name.startswith("example_")]

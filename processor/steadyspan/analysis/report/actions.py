@@ -35,9 +35,12 @@ class Action(Struct, gc=False):
 
     @property
     def name(self) -> str:
-        if self.kind == "reply" and self.text_id is None:
-            return "model call"  # It failed, or the spans do not show what it replied.
-        return {"user": "user message", "call": self.tool or "tool", "reply": "reply"}[self.kind]
+        if self.kind == "call":
+            return self.tool or "tool"
+        if self.kind == "user":
+            return "user message"
+        # Without a text, it failed, or the spans do not show what it replied.
+        return "model call" if self.text_id is None else "reply"
 
     @property
     def failed(self) -> bool:
@@ -85,7 +88,7 @@ def _link_repeats(found: Sequence[Action]) -> None:
 def _of_turn(turn: Turn, quotes: Quotes | None) -> Iterator[Action]:
     said = None
     if turn.model:
-        step, span_id, _ = turn.model
+        step, span_id = turn.step, turn.model.span_id
         said = quotes.message(step.output) if quotes else None
         if step.user_input is not None:
             text = quotes.message(step.user_input) if quotes else None

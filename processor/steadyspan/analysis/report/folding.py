@@ -99,12 +99,14 @@ def _counted(counts: Counter[str]) -> str:
 
 def fold(actions: Sequence[Action]) -> list[Row]:
     """Every action, in order. From each place, the repeat that reaches furthest makes one row."""
-    ways = [(list(map(key, actions)), rounds, needs_failure) for key, rounds, needs_failure in _WAYS]
     failed = [action.failed for action in actions]
+    ways = [(list(map(key, actions)), rounds, must) for key, rounds, must in _WAYS if not must or any(failed)]
     rows, at = [], 0
     while at < len(actions):
         size = period = 1
         for keys, rounds, needs_failure in ways:
+            if keys[at] not in keys[at + 1 : at + 1 + MAX_PERIOD]:
+                continue
             for length in range(1, min(MAX_PERIOD, (len(keys) - at) // rounds) + 1):
                 if keys[at + length - 1] is None:
                     break
@@ -119,8 +121,10 @@ def fold(actions: Sequence[Action]) -> list[Row]:
 
 def _streak(row: Row) -> Hashable:
     """Short rows of one tool that fails for one cause belong together, though the messages differ."""
+    if not row.actions[0].failed or row.times >= _LONG_REPEAT:
+        return False
     kinds = {(action.turn.agent, action.name, action.cause) for action in row.actions}
-    return row.times < _LONG_REPEAT and len(kinds) == 1 and row.actions[0].failed and kinds.pop()
+    return len(kinds) == 1 and kinds.pop()
 
 
 def _as_streak(key: Hashable, rows: list[Row]) -> list[Row]:
