@@ -200,7 +200,7 @@ static void pack_events(packer *p, slice span) {
 
 typedef struct {
     ss_wire_place place;
-    uint64_t hashed, dropped_attributes;
+    uint64_t hashed, dropped_attributes, process;
     slice name, message, scope, service, resource;
     bool failed, is_read, has_events, is_packed;
 } summary;
@@ -261,7 +261,7 @@ static bool summarise(slice span, const ss_wire_names *markers, summary *s) {
 
 static void pack_span(packer *p, const summary *s, slice span, const ss_wire_names *wanted) {
     const uint8_t *key = s->place.key;
-    put_byte(p->out, FIXARRAY | 14);
+    put_byte(p->out, FIXARRAY | 15);
     pack_text(p, s->name);
     pack_text(p, s->scope);
     pack_pairs(p, span, 9, wanted);
@@ -276,22 +276,32 @@ static void pack_span(packer *p, const summary *s, slice span, const ss_wire_nam
     pack_number(p, UINT64, s->place.end_ns, 8);
     length(s->service) ? pack_text(p, s->service) : put_byte(p->out, NIL);
     s->resource.at ? pack_pairs(p, s->resource, 1, NULL) : put_byte(p->out, NIL);
+    pack_number(p, UINT64, s->process, 8);
 }
 
 static slice if_short(slice name) {
     return length(name) > MAX_SHARED_NAME ? (slice){name.at, name.at} : name;
 }
 
-static slice service_of(slice resource) {
-    static const char KEY[] = "service.name";
-    slice service = {resource.at, resource.at};
+/* The AnyValue of a resource's attribute. Empty if it has none. */
+static slice resource_value(slice resource, const char *name) {
+    slice value = {resource.at, resource.at};
     for (field f; next_field(&resource, &f);) {
         if (f.tag != TAG(1, BYTES)) continue;
         const slice key = find(f.bytes, 1);
-        if (length(key) == sizeof KEY - 1 && !memcmp(key.at, KEY, sizeof KEY - 1))
-            service = find(find(f.bytes, 2), 1);
+        if (length(key) == strlen(name) && !memcmp(key.at, name, length(key))) value = find(f.bytes, 2);
     }
-    return if_short(service);
+    return value;
+}
+
+static slice service_of(slice resource) {
+    return if_short(find(resource_value(resource, "service.name"), 1));
+}
+
+static uint64_t process_of(slice resource) {
+    slice value = resource_value(resource, "process.pid");
+    field f;
+    return next_field(&value, &f) && f.tag == TAG(3, VARINT) ? f.number : 0;
 }
 
 static bool is_watched(const ss_wire *wire, uint64_t hashed) {
@@ -320,6 +330,7 @@ typedef struct {
     ss_wire *wire;
     packer packer;
     size_t read_count;
+    uint64_t process;
     slice resource; /* With `reads_all`, it is written once, with its first span. */
     ss_wire_output others; /* An array of summaries. */
 } scanner;
@@ -332,6 +343,7 @@ static void scan_scope(scanner *scan, slice spans, slice service) {
         if (!summarise(f.bytes, &scan->wire->markers, &s)) {
             if (scan->wire->reads_all) scan->packer.out->status = SS_WIRE_BAD_IDS;
         } else if (s.is_read) {
+            s.process = scan->process;
             s.resource = scan->resource, scan->resource = (slice){0};
             pack_span(&scan->packer, &s, f.bytes, scan->wire->reads_all ? NULL : &scan->wire->wanted);
             watch_above(scan->wire, &s.place);
@@ -376,6 +388,7 @@ int ss_wire_scan(ss_wire *wire, const uint8_t *request, size_t size, int raw_tex
     for (field resource; next_field(&whole, &resource);) {
         if (resource.tag != TAG(1, BYTES)) continue;
         const slice service = service_of(find(resource.bytes, 1));
+        scan.process = process_of(find(resource.bytes, 1));
         if (wire->reads_all) scan.resource = find(resource.bytes, 1);
         for (field scope; next_field(&resource.bytes, &scope);)
             if (scope.tag == TAG(2, BYTES)) scan_scope(&scan, scope.bytes, service);

@@ -3,7 +3,9 @@ extends: genai
 scopes: [gemini-cli]
 kinds: {llm_call: model, tool_call: tool}
 trace_per_call: true
-request_ids: ['.*#{8}\d+']  # Sub-agents, side calls and `gemini -p` have ids of other forms.
+# `gemini -p` gives every request the session's id, so only the process tells a resumed one from the last.
+# Sub-agents and side calls have ids of other forms.
+request_ids: ['.*#{8}\d+', '[0-9a-f]{8}(-[0-9a-f]{4}){4}[0-9a-f]{8}']
 fields:
   request: [gen_ai.prompt.name]
   # On a tool's span, the keys for messages hold the request and its outcome.

@@ -137,7 +137,7 @@ class Dialect:
                 and (request := short_name(get(at["request"])))
                 and self._is_request_id(request)
             ):
-                step.request = id_hash(request)
+                step.request = id_hash(f"{request} {span.process}" if span.process else request)
             reason = self._content.turn(step, plan, get, attributes, events, classifier)
             if reasons := ("finish_reason" in at and get(at["finish_reason"])) or reason:
                 step.flags |= self._finish_flags(reasons)

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Generic, TypeAlias, TypeVar
 import msgspec
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
-from steadyspan.inputs.raw import BadRequest, RawSpan
+from steadyspan.inputs.raw import BadRequest, RawSpan, origin_of
 
 _S = TypeVar("_S")
 _AT_ONCE_BYTES = 8 * 2**20
@@ -80,7 +80,7 @@ class Span(_Message):
     events: list[Event] | None = None
     status: Status | None = None
 
-    def raw(self, scope: str, service: str | None, resource: dict[str, Any]) -> RawSpan:
+    def raw(self, scope: str, service: str | None, resource: dict[str, Any], process: int) -> RawSpan:
         try:
             if len(self.trace_id) != 32 or len(self.span_id) != 16:
                 raise ValueError
@@ -107,6 +107,7 @@ class Span(_Message):
             self.end_time_unix_nano or 0,
             service,
             resource,
+            process,
         )
 
 
@@ -146,11 +147,11 @@ def read_spans(request: bytes) -> Iterator[RawSpan]:
         resources, decoded = _resources(request)
         for group in resources:
             resource = plain(group.resource.attributes if group.resource else None)
-            service = name if isinstance(name := resource.get("service.name"), str) else None
+            service, process = origin_of(resource)
             for scoped in group.scope_spans or ():
                 scope = (scoped.scope and scoped.scope.name) or ""
                 for span in scoped.spans or ():
-                    yield (span if decoded else _span(span)).raw(scope, service, resource)
+                    yield (span if decoded else _span(span)).raw(scope, service, resource, process)
 
 
 def _resources(request: bytes) -> tuple[list[_ResourceSpans[Any]], bool]:

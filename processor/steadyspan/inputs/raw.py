@@ -29,10 +29,17 @@ class RawSpan(Struct, array_like=True, gc=False):
     end_ns: int = 0
     service: str | None = None
     resource: dict[str, Any] | None = None  # Its attributes. Only files have them.
+    process: int = 0  # Its resource's `process.pid`, if that is known.
 
     @property
     def is_local_root(self) -> bool:
         return self.remote or not self.parent_id
+
+
+def origin_of(resource: Mapping[str, Any]) -> tuple[str | None, int]:
+    """The `service` and the `process` of its spans."""
+    name, pid = resource.get("service.name"), resource.get("process.pid")
+    return name if isinstance(name, str) else None, pid if type(pid) is int else 0
 
 
 class Link(Struct, gc=False):

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from steadyspan.inputs.lines import decoded
-from steadyspan.inputs.raw import BadRequest, FullSpan, Link
+from steadyspan.inputs.raw import BadRequest, FullSpan, Link, origin_of
 
 KINDS = {"internal": 1, "server": 2, "client": 3, "producer": 4, "consumer": 5}
 STATUSES = {"ok": 1, "error": 2}
@@ -53,7 +53,7 @@ def new_span(
         span.events = [(name, flat(values)) for name, _, values in events]
         span.event_times = [nanoseconds(time) for _, time, _ in events]
     span.links = [Link(trace_id(trace), span_id(other), flat(values)) for trace, other, values in links]
-    span.service = service if isinstance(service := (resource or {}).get("service.name"), str) else None
+    span.service, span.process = origin_of(resource or {})
     return span
 
 
