@@ -25,6 +25,7 @@ from steadyspan.cli import main
 from steadyspan.inputs import format, json_stream
 from steadyspan.inputs.convert import to_json
 from steadyspan.inputs.files import Inputs
+from steadyspan.inputs.raw import BadRequest
 
 LAYOUTS = {
     "lines": lambda records: "".join(json.dumps(record) + "\n" for record in records),
@@ -316,7 +317,12 @@ def test_a_value_of_any_type_anywhere_gives_a_message_or_valid_otlp(backend, sto
     records = [record, *(copy for value in odd for copy in with_one_value_replaced(record, value))]
     problems, written = [], 0
     for batch in Inputs([save(records)], problems.append).batches():
-        spans, again = batch.spans(), raw_spans([json.loads(batch.json())])
+        try:
+            spans = list(batch.spans())
+        except BadRequest as error:
+            problems.append(error)
+            continue
+        again = raw_spans([json.loads(batch.json())])
         assert [(s.span_id, s.end_ns, s.error) for s in again] == [
             (s.span_id, s.end_ns, s.error) for s in spans
         ]
@@ -377,3 +383,13 @@ def test_enrich_does_not_replace_what_is_not_otlp(storm, save, run):
     path = save(text := saved("langfuse", storm))
     assert "choose another name" in run("enrich", path, "-o", path, status=1).stderr
     assert path.read_bytes() == text
+
+
+@pytest.mark.parametrize(("backend", "field"), [("langsmith", "run_type"), ("langfuse", "type")])
+def test_a_type_that_the_backend_does_not_have_is_reported_and_its_span_kept(backend, field, storm, save):
+    records = list(map(WRITERS[backend], storm))
+    records[2][field] = "lmm"
+    records[3][field] = f" {records[3][field].title()} "
+    spans, (problem,) = read(save(records))
+    assert f":3: it counts as no step, as its {field} is none of " in problem
+    assert len(spans) == len(storm)

@@ -13,11 +13,18 @@ from typing import NamedTuple, Self, TypeAlias, TypeVar
 from steadyspan.inputs import shares
 from steadyspan.inputs.batch import STDIN, Batch, name_of
 from steadyspan.inputs.compression import DAMAGE, ENCODINGS, decompressed, encoding_of, unpack, zstd
-from steadyspan.inputs.folders import UnknownFormat, format_in, opened, trace_files
+from steadyspan.inputs.folders import (
+    Found,
+    UnknownFormat,
+    format_in,
+    look_at,
+    opened,
+    trace_files,
+    without_included,
+)
 from steadyspan.inputs.format import BadRecord, Format, Request
 from steadyspan.inputs.formats import readable
 from steadyspan.inputs.raw import BadRequest, RawSpan
-from steadyspan.inputs.transcripts import without_included
 from steadyspan.inputs.workers import MAX_WORKERS, spread
 
 __all__ = ["ENCODINGS", "STDIN", "Batch", "InputError", "Inputs", "encoding_of", "unpack", "zstd"]
@@ -69,8 +76,10 @@ class Inputs:
         self.cores = min(cores, MAX_WORKERS)
         self.named = [Path(path) for path in paths]
         self._locked: list[OSError] = []  # From folders that could not be searched.
-        self._formats: dict[Path, Format | None] = {}
-        self.files = without_included(file for path in self.named for file in self._find(path))
+        files = look_at([path for path in self.named if path == STDIN or not path.is_dir()], self.cores)
+        found = without_included(pair for path in self.named for pair in self._find(path, files).items())
+        self.files = list(found)
+        self._formats = {file: one.format for file, one in found.items()}
         self._copies: dict[Path, int] = {}
         self._has_listed_formats = self._must_be_readable = False
         self._cleanup = ExitStack()
@@ -237,14 +246,13 @@ class Inputs:
             self.on_problem(problem)
         raise InputError(last)
 
-    def _find(self, path: Path) -> list[Path]:
+    def _find(self, path: Path, named_files: dict[Path, Found]) -> dict[Path, Found]:
         if path != STDIN and not path.exists():
             raise InputError(f"{path}: no such file or folder")
-        if path == STDIN or not path.is_dir():
-            return [path]
+        if path in named_files:
+            return {path: named_files[path]}
         if files := trace_files(path, self._locked, self.cores):
-            self._formats |= files
-            return list(files)
+            return files
         if self._locked:
             raise InputError(f"{self._locked[-1].filename}: cannot be read: {self._locked[-1].strerror}")
         raise InputError(f"{path}: the folder holds no trace files. {readable()}")

@@ -4,17 +4,18 @@ import codecs
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from steadyspan.inputs import otlp_files
+from steadyspan.inputs.batch import STDIN
 from steadyspan.inputs.compression import DAMAGE, Stream, decompressed
 from steadyspan.inputs.exports import parquet
 from steadyspan.inputs.format import HEAD_BYTES, MAX_RECORD_BYTES, Format
 from steadyspan.inputs.formats import FORMATS, format_of
 from steadyspan.inputs.raw import BadRequest
-from steadyspan.inputs.transcripts import without_results
 from steadyspan.inputs.unknown import describe
 from steadyspan.inputs.workers import spread
 
@@ -27,19 +28,45 @@ class UnknownFormat(BadRequest):
     """The message says what the file seems to be."""
 
 
-def trace_files(folder: Path, locked: list[OSError], cores: int) -> dict[Path, Format | None]:
-    """In order, each with its format if that was plain. What cannot be searched is added to `locked`."""
-    files = sorted(_visible(folder, locked), key=lambda file: file.parts)
+class Found(NamedTuple):
+    """What a first look at a file shows."""
 
-    def look(start: int) -> Iterator[tuple[int, int | None]]:
-        for at, file in enumerate(files[start : start + _FILES_A_TASK], start):
-            holds_traces, found = _look(file)
-            if holds_traces:
-                yield at, FORMATS.index(found) if found else None
+    holds_traces: bool  # Rather than labels or notes. A damaged file counts, so that it is reported.
+    place: int | None  # That of its format in `FORMATS`, if that is plain.
+    real_path: str
+    included: list[str]  # Real paths too.
+    results: list[Path]
+
+    @property
+    def format(self) -> Format | None:
+        return None if self.place is None else FORMATS[self.place]
+
+
+def trace_files(folder: Path, locked: list[OSError], cores: int) -> dict[Path, Found]:
+    """In order. What cannot be searched is added to `locked`."""
+    files = sorted(_visible(folder, locked), key=lambda file: file.parts)
+    found = {file: one for file, one in look_at(files, cores).items() if one.holds_traces}
+    results = {inner for one in found.values() for inner in one.results}
+    return {file: one for file, one in found.items() if not results or results.isdisjoint(file.parents)}
+
+
+def look_at(files: list[Path], cores: int) -> dict[Path, Found]:
+    """Pipes are not opened."""
+
+    def look(start: int) -> Iterator[Found]:
+        return map(_look, files[start : start + _FILES_A_TASK])
 
     seen = spread(look, range(0, len(files), _FILES_A_TASK), min(cores, len(files) // _FILES_A_WORKER))
-    formats = {files[at]: None if place is None else FORMATS[place] for at, place in seen}
-    return {file: formats[file] for file in without_results(list(formats))}
+    return dict(zip(files, seen, strict=True))
+
+
+def without_included(files: Iterable[tuple[Path, Found]]) -> dict[Path, Found]:
+    """Each file once, but for those that are read as a part of another of them, such as a sub-agent's."""
+    kept = {found.real_path: (file, found) for file, found in files}
+    for real_path, (_, found) in list(kept.items()):
+        for other in found.included if real_path in kept else ():
+            kept.pop(other, None)
+    return dict(kept.values())
 
 
 def format_in(source: Path | int) -> Format:
@@ -89,8 +116,19 @@ def _visible(top: Path, locked: list[OSError]) -> Iterator[Path]:
                 locked.append(error)
 
 
-def _look(file: Path) -> tuple[bool, Format | None]:
-    """Whether it holds traces, rather than labels or notes. A damaged file counts, so that it is reported."""
+def _look(file: Path) -> Found:
+    real_path = os.path.realpath(file)
+    if file == STDIN or not file.is_file():
+        return Found(False, None, real_path, [], [])
+    holds_traces, found = _contents(file)
+    possible = [found] if found else FORMATS  # Its start may be damaged.
+    included = [os.path.realpath(other) for one in possible for other in one.included(file)]
+    results = [folder for one in possible for folder in one.results(file)]
+    return Found(holds_traces, FORMATS.index(found) if found else None, real_path, included, results)
+
+
+def _contents(file: Path) -> tuple[bool, Format | None]:
+    """Whether it holds traces, and its format."""
     try:
         head = _head(file)
     except FileNotFoundError:  # It was only there for a moment.

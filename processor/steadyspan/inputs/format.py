@@ -29,6 +29,10 @@ class Request(NamedTuple):
 Part: TypeAlias = Sequence[RawSpan] | Request | BadRecord
 
 
+def no_files(file: Path) -> list[Path]:
+    return []
+
+
 class Format(NamedTuple):
     """A kind of file.
 
@@ -38,11 +42,16 @@ class Format(NamedTuple):
     `read` is given the file's path (`-` for standard input) and its decompressed bytes. It yields spans a few
     at a time, and the same ones each time, as some commands read a file twice. It yields a `BadRecord` where
     it can go on, and raises `BadRequest` where it cannot.
+
+    `included` gives the files that `read` takes in too, such as a sub-agent's. `results` gives the folders in
+    which the file's program keeps what its tools returned, which may be anything, even traces.
     """
 
     name: str  # As it is shown to users.
     recognises: Callable[[bytes], bool]
     read: Callable[[Path, Stream], Iterable[Part]]
+    included: Callable[[Path], list[Path]] = no_files
+    results: Callable[[Path], list[Path]] = no_files
 
 
 def too_large() -> str:

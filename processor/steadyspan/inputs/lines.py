@@ -5,32 +5,33 @@ import fcntl
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 import msgspec
 
 from steadyspan.inputs import format
 from steadyspan.inputs.compression import Stream
-from steadyspan.inputs.format import BadRecord
-from steadyspan.inputs.growing import is_half_written
 from steadyspan.inputs.otlp_json import as_bad_request, mended
 from steadyspan.inputs.raw import BadRequest
 
 _T = TypeVar("_T")
+_LINE_FEED = ord("\n")
 _CR_BETWEEN_ROWS = re.compile(rb"(?<=[\]}]\r)(?=\r*+[\[{])")  # It cannot be within one JSON value.
 
 
 def lines(stream: Stream) -> Iterator[tuple[int, bytes]]:
     """Each line that is not blank, with its number and its end. Raises `BadRequest` at a huge one."""
     limit = format.MAX_RECORD_BYTES
-    for number, line in enumerate(iter(lambda: stream.readline(limit + 1), b""), 1):
-        if not line.endswith(b"\n"):
+    for number, line in enumerate(iter(partial(stream.readline, limit + 1), b""), 1):
+        if not (is_ended := line[-1] == _LINE_FEED):
             line += _rest(stream, max(limit + 1 - len(line), 0))
+            is_ended = line[-1] == _LINE_FEED
         if len(line) > limit:
             raise BadRequest(f"{format.too_large()}. The rest of the file was not read")
         if not (line := line.removeprefix(codecs.BOM_UTF8)) or line.isspace():
             continue
-        if line.endswith(b"\n") or b"\r" not in line:
+        if is_ended or b"\r" not in line:
             yield number, line
         else:
             yield from _ended_by_cr(number, line)
@@ -52,19 +53,6 @@ def _rest(stream: Stream, size: int) -> bytes:
         finally:
             fcntl.flock(stream, fcntl.LOCK_UN)
     return b""
-
-
-def rows(stream: Stream, decode: Callable[[bytes], _T], kind: str) -> Iterator[_T | BadRecord]:
-    """What `decode` makes of each line. A last line that is still being written is passed over.
-
-    `kind` says what a line should be, as in "a row of a Codex session".
-    """
-    for number, line in lines(stream):
-        try:
-            yield decoded(line, decode, kind)
-        except BadRequest as error:
-            if not is_half_written(line):
-                yield BadRecord(number, str(error))
 
 
 def decoded(text: bytes, decode: Callable[[bytes], _T], kind: str) -> _T:

@@ -15,7 +15,7 @@ from steadyspan.inputs.raw import BadRequest
 _FRAMED = re.compile(rb'\x00|[\x01-\x08]...(?:\x28\xb5|\n|\{")', re.DOTALL)
 _LENGTH = rb"[\x80-\xff]{0,4}[\x00-\x7f]"
 _OTLP_FIELD = re.compile(rb'"resource(?:Spans|Logs|Metrics)"')
-_ONE_LINE_REQUEST = re.compile(rb"\{ ?" + _OTLP_FIELD.pattern)
+ONE_LINE_REQUEST = re.compile(rb"\{ ?" + _OTLP_FIELD.pattern)
 # A resource with its first attribute's key, or with none; and then its spans.
 _BARE = re.compile(rb"\n%b(?:\n%b\n%b\n.[ -~]+\x12|(?:\n\x00)?\x12%b[\n\x12])" % ((_LENGTH,) * 4), re.DOTALL)
 
@@ -72,11 +72,7 @@ def _documents(stream: Stream) -> Iterator[Request]:
             return  # A busy writer is always in the middle of a line.
         line = line.strip()
         # Inside a document, `{` never follows `}`. A line that was cut short ends where a request begins.
-        if (
-            document
-            and line.startswith(b"{")
-            and (document.endswith(b"}\n") or _ONE_LINE_REQUEST.match(line))
-        ):
+        if document and line.startswith(b"{") and (document.endswith(b"}\n") or ONE_LINE_REQUEST.match(line)):
             yield Request(start, _drain(document))
         if not document:
             if line.endswith(b"}") or not line.startswith((b"{", b"[")):

@@ -20,6 +20,22 @@ WRAPPERS = (*LISTS, "trace", "result")
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError)
 
 
+class Types(NamedTuple):
+    """Where a backend has a fixed list of them, a span of another type may be a step that would be lost."""
+
+    field: str
+    attribute: str  # That holds it, in lower case.
+    known: tuple[str, ...]
+
+    def problems(self, span: FullSpan, line: int) -> list[BadRecord]:
+        """The span is kept all the same, as the steps below it need their parent."""
+        if span.attributes.get(self.attribute) in self.known:
+            return []
+        return [
+            BadRecord(line, f"it counts as no step, as its {self.field} is none of {', '.join(self.known)}")
+        ]
+
+
 class Export(NamedTuple):
     """One backend's records."""
 
@@ -28,6 +44,7 @@ class Export(NamedTuple):
     span: Callable[[Record], FullSpan]  # It raises if the record is not one.
     split: Callable[[Record], Iterable[Any]]  # A record for each span in an object at the top of the file.
     column: bytes = b""  # One that only its Parquet files have.
+    types: Types | None = None
 
     def recognises(self, head: bytes) -> bool:
         return head.startswith((b"{", b"[")) and all(re.search(sign, head) for sign in self.signs)
@@ -62,8 +79,11 @@ class Export(NamedTuple):
             records = attempt(lambda value: list(self.split(value)), value, line, self.name)
             if isinstance(records, BadRecord):
                 yield records
-            else:
-                yield from (attempt(self.span, record, line, self.name) for record in records)
+                continue
+            for record in records:
+                yield (span := attempt(self.span, record, line, self.name))
+                if (types := self.types) and isinstance(span, FullSpan):
+                    yield from types.problems(span, line)
 
 
 def attempt(convert: Callable[[Any], Any], record: Any, line: int, name: str) -> Any:

@@ -10,10 +10,14 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from steadyspan.inputs.exports.export import Export, Record, unwrapped
+from steadyspan.inputs.exports.export import Export, Record, Types, unwrapped
 from steadyspan.inputs.exports.values import as_json, from_json, mapping, new_span, others
 from steadyspan.inputs.raw import FullSpan
 
+_TYPES = (
+    "generation", "span", "event", "agent", "tool", "chain", "retriever", "evaluator", "embedding",
+    "guardrail",
+)  # fmt: skip
 _PREFIX = "langfuse.observation."
 _TRACE_ROOT = "t-"  # Before a trace's id, this is Langfuse's own id for a span that stands for the trace.
 _is_span_id = re.compile(r"[0-9a-f]{16}").fullmatch
@@ -88,7 +92,7 @@ def _span(record: Record) -> FullSpan:
     metadata, usage = mapping(span.metadata), _usage(record)
     resource, scope = mapping(metadata.pop("resourceAttributes", None)), mapping(metadata.pop("scope", None))
     own = {
-        "type": span.type.lower(),
+        "type": span.type.strip().lower(),
         "level": span.level,
         "status_message": span.status_message,
         "model.name": span.model or span.provided_model_name,
@@ -129,11 +133,11 @@ def _usage(record: Record) -> Record:
 EXPORT = Export(
     "Langfuse",
     (
-        rb'"type"\s*:\s*"(?:GENERATION|SPAN|EVENT|AGENT|TOOL|CHAIN|RETRIEVER|EVALUATOR|EMBEDDING|GUARDRAIL)"'
-        rb'|\A\{\s*"trace"\s*:\s*\{\s*"id"',
+        rb'"type"\s*:\s*"(?:%b)"|\A\{\s*"trace"\s*:\s*\{\s*"id"' % "|".join(_TYPES).upper().encode(),
         rb'"(?:parent_observation_id|parentObservationId|usage_details|usageDetails|project_id|projectId)"\s*:',
     ),
     _span,
     _split,
     column=b"parent_observation_id",
+    types=Types("type", f"{_PREFIX}type", _TYPES),
 )

@@ -5,10 +5,11 @@ from typing import Any
 
 from msgspec import Struct, convert
 
-from steadyspan.inputs.exports.export import Export, Record, unwrapped
+from steadyspan.inputs.exports.export import Export, Record, Types, unwrapped
 from steadyspan.inputs.exports.values import as_json, from_json, mapping, new_span, others
 from steadyspan.inputs.raw import FullSpan
 
+_TYPES = "llm", "chain", "tool", "retriever", "embedding", "prompt", "parser"
 _ROLES = {"human": "user", "ai": "assistant", "system": "system", "tool": "tool", "function": "function"}
 
 
@@ -114,10 +115,11 @@ def _message(message: Any) -> Any:
 EXPORT = Export(
     "LangSmith",
     (
-        rb'"(?:run_type"\s*:\s*"(?:llm|chain|tool|retriever|embedding|prompt|parser)"|dotted_order"\s*:\s*"\d)',
+        rb'"(?:run_type"\s*:\s*"(?:%b)"|dotted_order"\s*:\s*"\d)' % "|".join(_TYPES).encode(),
         rb'"(?:dotted_order|parent_run_id|inputs|serialized)"\s*:',
     ),
     _span,
     _split,
     column=b"run_type",
+    types=Types("run_type", "langsmith.run_type", _TYPES),
 )

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import re
 from collections.abc import Container, Iterable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -15,7 +15,7 @@ from steadyspan.inputs.raw import BadRequest, FullSpan, Link, origin_of
 KINDS = {"internal": 1, "server": 2, "client": 3, "producer": 4, "consumer": 5}
 STATUSES = {"ok": 1, "error": 2}
 
-_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _HEX = re.compile(
     r"(?:0x|tr-|trace:/.*/(?:tr-)?)?([0-9a-fA-F]+|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){4}[0-9a-fA-F]{8})"
 )
@@ -89,7 +89,8 @@ def nanoseconds(time: Any) -> int:
         except ValueError:
             raise BadRequest("a time is not in ISO 8601 form") from None
     if isinstance(time, datetime):
-        count = ((time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND * 1000
+        since = (time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH
+        count = (since.days * 86_400 + since.seconds) * 10**9 + since.microseconds * 1000
     elif isinstance(time, Exact):
         count = int(time)
     else:

@@ -1,35 +1,27 @@
 """Reads the session files of coding agents, and other records of a conversation that hold no spans."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
-from steadyspan.inputs.format import Format
+from steadyspan.inputs.batch import STDIN
+from steadyspan.inputs.compression import Stream
+from steadyspan.inputs.format import Format, Part
 from steadyspan.inputs.transcripts import atif, claude_code, codex, copilot_cli, gemini_cli, messages
+from steadyspan.inputs.transcripts.source import Kind, Source
 
-FORMATS: tuple[Format, ...] = (
-    codex.FORMAT,
-    copilot_cli.FORMAT,
-    claude_code.FORMAT,
-    gemini_cli.FORMAT,
-    atif.FORMAT,
-    messages.FORMAT,
+_KINDS = codex.KIND, copilot_cli.KIND, claude_code.KIND, gemini_cli.KIND, atif.KIND, messages.KIND
+
+
+def _read(first: Kind, file: Path, stream: Stream) -> Iterator[Part]:
+    """Each stretch of the file, by its own kind's reader. Only the first brings other files with it."""
+    source, kind = Source(stream, first, _KINDS), None
+    while source.kind and source.kind is not kind:
+        kind = source.kind
+        yield from kind.read(file, source)
+        file = STDIN
+
+
+FORMATS = tuple(
+    Format(kind.name, kind.recognises, partial(_read, kind), kind.included, kind.results) for kind in _KINDS
 )
-
-_FINDERS = claude_code.sub_agent_files, gemini_cli.sub_agent_files, atif.referred_files
-
-
-def without_results(files: list[Path]) -> list[Path]:
-    """The files of a folder, but for those in which a session among them keeps what its tools returned."""
-    finders = claude_code.saved_results, gemini_cli.saved_results
-    folders = {folder for file in files for find in finders for folder in find(file)}
-    return [file for file in files if folders.isdisjoint(file.parents)]
-
-
-def without_included(files: Iterable[Path]) -> list[Path]:
-    """The files, but for those that are read as a part of another of them, such as a sub-agent's."""
-    kept = {file.resolve(): file for file in files}
-    for place, file in list(kept.items()):
-        for find in _FINDERS if place in kept and file.is_file() else ():
-            for other in find(file):
-                kept.pop(other.resolve(), None)
-    return list(kept.values())

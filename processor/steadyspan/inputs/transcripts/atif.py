@@ -11,14 +11,15 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from steadyspan.inputs import format
-from steadyspan.inputs.compression import Stream
-from steadyspan.inputs.format import BadRecord, Format, Part
-from steadyspan.inputs.transcripts.reading import documents, elements, has_keys, key_of, one_of
+from steadyspan.inputs.format import BadRecord, Part
+from steadyspan.inputs.transcripts.reading import elements, has_keys, key_of, one_of
 from steadyspan.inputs.transcripts.session import Agent, Session, included
+from steadyspan.inputs.transcripts.source import Kind, Source
 from steadyspan.inputs.transcripts.spans import Usage, time_ns
 from steadyspan.inputs.transcripts.vendors import result_text
 
-_KIND = "an ATIF trajectory"
+_NOUN = "an ATIF trajectory"
+_REFERRING = b"trajectory_path", b"trajectory_ref"  # They are found several times as fast as the pattern.
 _REFERENCE = re.compile(rb'trajectory_(?:path|ref)"\s*:\s*"([^"]*)"')
 _MAX_DEPTH = 32  # Of sub-agents within sub-agents.
 
@@ -98,13 +99,14 @@ _decode = msgspec.json.Decoder(_Trajectory, strict=False).decode
 _decode_step = msgspec.json.Decoder(_Step, strict=False).decode
 
 
-def referred_files(file: Path) -> list[Path]:
+def _referred_files(file: Path) -> list[Path]:
     """Those of its sub-agents, and those in which it goes on."""
     found = [file] if file.suffix.lower() == ".json" else []
     for other in found:
         with suppress(OSError), other.open("rb") as stream:
             if b'"ATIF-v' in stream.peek():
-                names = _REFERENCE.findall(stream.read(format.MAX_RECORD_BYTES))
+                text = stream.read(min(os.fstat(stream.fileno()).st_size, format.MAX_RECORD_BYTES))
+                names = _REFERENCE.findall(text) if any(key in text for key in _REFERRING) else ()
                 files = dict.fromkeys(_beside(file, name.decode(errors="replace")) for name in names)
                 found += [referred for referred in files if referred and referred not in found]
     return found[1:]
@@ -160,8 +162,8 @@ class _Reader:
         yield from self._follow(agent, trajectory.continued_trajectory_ref, depth + 1)
 
     def _follow(self, agent: Agent, reference: str | None, depth: int) -> Iterator[Part]:
-        def read(stream: Stream) -> Iterator[Part]:
-            for found in documents(stream, _decode, _KIND):
+        def read(source: Source) -> Iterator[Part]:
+            for found in source.documents(_decode, _NOUN):
                 yield from [found] if isinstance(found, BadRecord) else self.play(agent, *found, depth)
 
         if (file := _beside(self._file, reference)) and file not in self._read:
@@ -207,8 +209,8 @@ def _recognises(head: bytes) -> bool:
     return b'"step_id"' in head and has_keys(head, b"agent", b"steps")  # The version has a default.
 
 
-def _read(file: Path, stream: Stream) -> Iterator[Part]:
-    for document in documents(stream, _decode, _KIND):
+def _read(file: Path, source: Source) -> Iterator[Part]:
+    for document in source.documents(_decode, _NOUN):
         if isinstance(document, BadRecord):
             yield document
         else:
@@ -216,4 +218,4 @@ def _read(file: Path, stream: Stream) -> Iterator[Part]:
             yield from reader.session.finish(reader.play(reader.session.main, *document))
 
 
-FORMAT = Format("ATIF", _recognises, _read)
+KIND = Kind("ATIF", _recognises, _read, _referred_files)

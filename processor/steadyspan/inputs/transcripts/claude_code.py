@@ -8,15 +8,15 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from steadyspan.inputs.compression import Stream
-from steadyspan.inputs.format import Format, Part
-from steadyspan.inputs.lines import rows
+from steadyspan.inputs.format import Part
 from steadyspan.inputs.transcripts.reading import has_keys, has_row, one_of
 from steadyspan.inputs.transcripts.session import Agent, Session, included
+from steadyspan.inputs.transcripts.source import Kind, Source
 from steadyspan.inputs.transcripts.spans import time_ns
 from steadyspan.inputs.transcripts.vendors import Message, result_text, take_reply, take_results
 
-_KIND = "a row of a Claude Code session"
+_NOUN = "a row of a Claude Code session"
+_UNMARKED = ("summary", "file-history-snapshot")  # Rows with neither their own id nor the session's.
 _SPEAKERS = ("user", "assistant")
 
 
@@ -65,19 +65,23 @@ def _decode(line: bytes) -> tuple[_Row, Message]:
     return row, _decode_message(row.message) if row.type in _SPEAKERS else _NO_MESSAGE
 
 
-def sub_agent_files(file: Path) -> list[Path]:
-    folder = _folder(file) / "subagents"
+def _is_own(decoded: tuple[_Row, Message]) -> object:
+    row = decoded[0]
+    return row.uuid or (row.type and row.session_id) or row.type in _UNMARKED
+
+
+def _sub_agent_files(file: Path) -> list[Path]:
+    folder = f"{_folder(file)}/subagents"
     # Unlike `Path.is_dir`, this does not raise at a folder that is locked.
-    return sorted(folder.rglob("agent-*.jsonl*")) if os.path.isdir(folder) else []  # noqa: PTH112
+    return sorted(Path(folder).rglob("agent-*.jsonl*")) if os.path.isdir(folder) else []  # noqa: PTH112
 
 
-def saved_results(file: Path) -> list[Path]:
-    """Long results of tools, which may be anything, even traces."""
-    return [_folder(file) / "tool-results"]
+def _saved_results(file: Path) -> list[Path]:
+    return [Path(folder)] if os.path.isdir(folder := f"{_folder(file)}/tool-results") else []  # noqa: PTH112
 
 
-def _folder(file: Path) -> Path:
-    return file.parent / file.name.partition(".jsonl")[0]
+def _folder(file: Path) -> str:
+    return str(file).removesuffix(file.name) + file.name.partition(".jsonl")[0]
 
 
 def _meta(file: Path) -> _Meta:
@@ -95,7 +99,7 @@ def _stem(file: Path) -> str:
 class _Reader:
     def __init__(self, file: Path) -> None:
         self.session = Session("claude-code", "anthropic")
-        self._files = {other: _meta(other) for other in sub_agent_files(file)}
+        self._files = {other: _meta(other) for other in _sub_agent_files(file)}
         self._by_call = {meta.tool_use_id: other for other, meta in self._files.items() if meta.tool_use_id}
         self._by_file: dict[Path, Agent] = {}
         self._inline: dict[str | None, Agent] = {}  # By agent id or, in early versions, by row.
@@ -104,16 +108,16 @@ class _Reader:
         # Failed calls wait for the next reply, as only that shows whether they are copies too.
         self._retries: list[tuple[Agent, str, int, str]] = []
 
-    def parts(self, stream: Stream) -> Iterator[Part]:
-        yield from self._play(stream)
+    def parts(self, source: Source) -> Iterator[Part]:
+        yield from self._play(source)
         self.session.main.close()
         for file, meta in sorted(self._files.items(), key=lambda item: item[1].spawn_depth):
             self._agent = self._by_file.get(file) or self.session.sub_agent(meta.agent_type)
             yield from included(file, self._play)
             self._agent.close()
 
-    def _play(self, stream: Stream) -> Iterator[Part]:
-        yield from self.session.play(rows(stream, _decode, _KIND), self._take)
+    def _play(self, source: Source) -> Iterator[Part]:
+        yield from self.session.play(source.rows(_decode, _NOUN, _is_own), self._take)
         self._take_retries()
 
     def _take(self, decoded: tuple[_Row, Message]) -> None:
@@ -182,9 +186,9 @@ def _recognises(head: bytes) -> bool:
     )
 
 
-def _read(file: Path, stream: Stream) -> Iterator[Part]:
+def _read(file: Path, source: Source) -> Iterator[Part]:
     reader = _Reader(file)
-    return reader.session.finish(reader.parts(stream))
+    return reader.session.finish(reader.parts(source))
 
 
-FORMAT = Format("Claude Code", _recognises, _read)
+KIND = Kind("Claude Code", _recognises, _read, _sub_agent_files, _saved_results)

@@ -8,22 +8,22 @@ from typing import Any, TypeAlias
 import msgspec
 from msgspec import Raw, Struct
 
-from steadyspan.inputs.compression import Stream
-from steadyspan.inputs.format import BadRecord, Format, Part
-from steadyspan.inputs.lines import rows
+from steadyspan.inputs.format import BadRecord, Part
 from steadyspan.inputs.transcripts.reading import has_row
 from steadyspan.inputs.transcripts.session import Session
+from steadyspan.inputs.transcripts.source import Kind, Source
 from steadyspan.inputs.transcripts.spans import Turn, Usage, time_ns
 from steadyspan.inputs.transcripts.vendors import Item, result_text, take_item, take_output
 
 _EVENTS = ("task_started", "task_complete", "token_count", "item_completed", "error")
+_NO_PAYLOAD = Raw(b"{}")
 _COPYING_NS = 10**9  # Rows that are copied into a fork follow each other sooner than this.
 
 
 class _Row(Struct):
     type: str = ""
     timestamp: str | None = None
-    payload: Raw = Raw(b"{}")
+    payload: Raw = _NO_PAYLOAD
 
 
 class _Counts(Struct):
@@ -90,6 +90,10 @@ def _decode(line: bytes) -> _Decoded:
         if row.type == "event_msg" and _decode_row(row.payload).type not in _EVENTS:
             return row, None  # Other events use the same keys for other things.
         raise
+
+
+def _is_own(decoded: _Decoded) -> bool:
+    return decoded[0].payload is not _NO_PAYLOAD
 
 
 class _Reader:
@@ -217,8 +221,8 @@ def _recognises(head: bytes) -> bool:
     return any(has_row(head, kind, b"type", b"payload") for kind in (b"session_meta", b"response_item"))
 
 
-def _read(file: Path, stream: Stream) -> Iterator[Part]:
-    rest, header = rows(stream, _decode, "a row of a Codex session"), list[_Decoded]()
+def _read(file: Path, source: Source) -> Iterator[Part]:
+    rest, header = source.rows(_decode, "a row of a Codex session", _is_own), list[_Decoded]()
     while True:
         reader = _Reader()
         yield from reader.session.finish(reader.session.play(reader.own(chain(header, rest)), reader.take))
@@ -227,4 +231,4 @@ def _read(file: Path, stream: Stream) -> Iterator[Part]:
         header = [reader.next_header]
 
 
-FORMAT = Format("Codex", _recognises, _read)
+KIND = Kind("Codex", _recognises, _read)

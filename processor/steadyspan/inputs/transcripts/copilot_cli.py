@@ -7,14 +7,14 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from steadyspan.inputs.compression import Stream
-from steadyspan.inputs.format import Format, Part
-from steadyspan.inputs.lines import rows
+from steadyspan.inputs.format import Part
 from steadyspan.inputs.transcripts.reading import has_row
 from steadyspan.inputs.transcripts.session import Agent, Session
+from steadyspan.inputs.transcripts.source import Kind, Source
 from steadyspan.inputs.transcripts.spans import Turn, Usage, time_ns
 from steadyspan.inputs.transcripts.vendors import result_text
 
+_NO_DATA = Raw(b"{}")
 _TYPES = frozenset({
     "session.start", "session.model_change", "session.usage_record", "session.error",
     "session.compaction_start", "session.compaction_complete", "user.message", "assistant.turn_start",
@@ -27,7 +27,7 @@ class _Event(Struct, rename="camel"):
     id: str = ""
     timestamp: str | None = None
     agent_id: str | None = None
-    data: Raw = Raw(b"{}")
+    data: Raw = _NO_DATA
 
 
 class _Counts(Struct, rename="camel"):
@@ -82,6 +82,10 @@ _decode_data = msgspec.json.Decoder(_Data, strict=False).decode
 def _decode(line: bytes) -> tuple[_Event, _Data | None]:
     event = _decode_event(line)
     return event, _decode_data(event.data) if event.type in _TYPES else None
+
+
+def _is_own(decoded: tuple[_Event, _Data | None]) -> object:
+    return decoded[0].id and decoded[0].data is not _NO_DATA
 
 
 class _Reader:
@@ -150,12 +154,12 @@ def _recognises(head: bytes) -> bool:
     return any(has_row(head, kind, b"data", b"parentId") for kind in (b"session.start", b"assistant.message"))
 
 
-def _read(file: Path, stream: Stream) -> Iterator[Part]:
+def _read(file: Path, source: Source) -> Iterator[Part]:
     reader = _Reader()
     session = reader.session
     return session.finish(
-        session.play(rows(stream, _decode, "an event of a Copilot CLI session"), reader.take)
+        session.play(source.rows(_decode, "an event of a Copilot CLI session", _is_own), reader.take)
     )
 
 
-FORMAT = Format("Copilot CLI", _recognises, _read)
+KIND = Kind("Copilot CLI", _recognises, _read)

@@ -10,10 +10,10 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
-from steadyspan.inputs.compression import Stream
-from steadyspan.inputs.format import BadRecord, Format, Part
-from steadyspan.inputs.transcripts.reading import documents, elements, has_keys, has_row, one_of
+from steadyspan.inputs.format import BadRecord, Part
+from steadyspan.inputs.transcripts.reading import elements, has_keys, has_row, one_of
 from steadyspan.inputs.transcripts.session import Agent, Session, included
+from steadyspan.inputs.transcripts.source import Kind, Source
 from steadyspan.inputs.transcripts.spans import Usage, time_ns
 from steadyspan.inputs.transcripts.vendors import result_text
 
@@ -80,7 +80,11 @@ class _Row(Struct, rename="camel"):
 _decode = msgspec.json.Decoder(_Row, strict=False).decode
 
 
-def sub_agent_files(file: Path) -> list[Path]:
+def _is_own(row: _Row) -> object:
+    return row.id or row.update
+
+
+def _sub_agent_files(file: Path) -> list[Path]:
     """A session's file has the start of its id at the end of its name."""
     start = file.name.partition(".")[0].rpartition("-")[2]
     if not (file.name.startswith("session-") and len(start) == 8 and start.isalnum()):
@@ -88,14 +92,13 @@ def sub_agent_files(file: Path) -> list[Path]:
     return sorted(file.parent.glob(f"{start}*/*.jsonl*"))
 
 
-def saved_results(file: Path) -> list[Path]:
-    """Long results of tools, which may be anything, even traces."""
+def _saved_results(file: Path) -> list[Path]:
     is_session = file.parent.name == "chats" and file.name.startswith("session-")
     return [file.parent.parent / "tool-outputs"] if is_session else []
 
 
-def _rows(stream: Stream) -> Iterator[_Row | BadRecord]:
-    for document in documents(stream, _decode, "a row of a Gemini CLI session"):
+def _rows(source: Source) -> Iterator[_Row | BadRecord]:
+    for document in source.documents(_decode, "a row of a Gemini CLI session", _is_own):
         if isinstance(document, BadRecord):
             yield document
             continue
@@ -111,7 +114,9 @@ def _parts(content: _Content) -> list[_Part]:
 
 
 def _text(content: _Content) -> str:
-    return "\n".join(part.text for part in _parts(content) if part.text)
+    if isinstance(content, str):
+        return content
+    return "\n".join([part.text for part in _parts(content) if part.text])
 
 
 class _Reader:
@@ -120,16 +125,16 @@ class _Reader:
         self._agent = self.session.main  # Whose file is being read.
         self._sub_agents: dict[str, Agent] = {}
 
-    def parts(self, file: Path, stream: Stream) -> Iterator[Part]:
-        yield from self._play(stream)
+    def parts(self, file: Path, source: Source) -> Iterator[Part]:
+        yield from self._play(source)
         self.session.main.close()
-        for other in sub_agent_files(file):
+        for other in _sub_agent_files(file):
             self._agent = self._sub_agents.get(other.name.partition(".")[0]) or self.session.sub_agent(None)
             yield from included(other, self._play)
             self._agent.close()
 
-    def _play(self, stream: Stream) -> Iterator[Part]:
-        return self.session.play(_rows(stream), self._take)
+    def _play(self, source: Source) -> Iterator[Part]:
+        return self.session.play(_rows(source), self._take)
 
     def _take(self, row: _Row) -> None:
         agent = self._agent
@@ -178,9 +183,9 @@ def _recognises(head: bytes) -> bool:
     return is_session or has_row(head, b"thoughts", b"id", b"timestamp", b"thoughts", b"tokens")
 
 
-def _read(file: Path, stream: Stream) -> Iterator[Part]:
+def _read(file: Path, source: Source) -> Iterator[Part]:
     reader = _Reader()
-    return reader.session.finish(reader.parts(file, stream))
+    return reader.session.finish(reader.parts(file, source))
 
 
-FORMAT = Format("Gemini CLI", _recognises, _read)
+KIND = Kind("Gemini CLI", _recognises, _read, _sub_agent_files, _saved_results)

@@ -12,11 +12,11 @@ import msgspec
 from msgspec import Raw, Struct
 
 from steadyspan.inputs import format
-from steadyspan.inputs.compression import Stream
-from steadyspan.inputs.format import BadRecord, Format, Part
+from steadyspan.inputs.format import BadRecord, Part
 from steadyspan.inputs.raw import BadRequest
-from steadyspan.inputs.transcripts.reading import documents, elements, has_keys, key_of, one_of
+from steadyspan.inputs.transcripts.reading import elements, has_keys, key_of, one_of
 from steadyspan.inputs.transcripts.session import Session
+from steadyspan.inputs.transcripts.source import Kind, Source
 from steadyspan.inputs.transcripts.vendors import Item, result_text, take_item, take_output, take_results
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -66,6 +66,11 @@ def _conversation(text: bytes) -> _Conversation | Raw:
     return Raw(text) if value.messages is None else value
 
 
+def _is_own(found: _Conversation | Raw) -> bool:
+    """A lone message has a role, unless it is an item of the Responses API."""
+    return not isinstance(found, Raw) or has_keys(bytes(found), b"role")
+
+
 def _decode(text: bytes) -> _Message | _Result:
     result = _decode_result(text)
     role = result.role and one_of(result.role, "role", _ROLES)
@@ -104,11 +109,11 @@ class _Reader:
             agent.hear(key, 0, message.text(), can_request=not has_results)
 
 
-def _conversations(stream: Stream) -> Iterator[tuple[int, _Conversation] | BadRecord]:
+def _conversations(source: Source) -> Iterator[tuple[int, _Conversation] | BadRecord]:
     """Each with the line on which its document begins."""
     loose: list[Raw] = []
     size = 0
-    for document in documents(stream, _conversation, "a list of messages"):
+    for document in source.documents(_conversation, "a list of messages", _is_own):
         if isinstance(document, BadRecord):
             yield document
             continue
@@ -131,8 +136,8 @@ def _is_conversation(text: bytes) -> bool:
     return text.startswith(b"[") or has_keys(text, b"messages")
 
 
-def _read(file: Path, stream: Stream) -> Iterator[Part]:
-    for place, found in enumerate(_conversations(stream)):
+def _read(file: Path, source: Source) -> Iterator[Part]:
+    for place, found in enumerate(_conversations(source)):
         if isinstance(found, BadRecord):
             yield found
             continue
@@ -149,4 +154,4 @@ def _recognises(head: bytes) -> bool:
     return has_keys(head, b"messages") or has_keys(head, b"role", b"content")
 
 
-FORMAT = Format("OpenAI or Anthropic messages", _recognises, _read)
+KIND = Kind("OpenAI or Anthropic messages", _recognises, _read)

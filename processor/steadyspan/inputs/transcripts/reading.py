@@ -1,24 +1,19 @@
-"""Tells transcripts from their first bytes, and reads those that are whole JSON documents."""
+"""Tells transcripts from their first bytes, and reads the arrays in them."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
 from hashlib import blake2b
-from itertools import chain, islice
 from typing import TypeVar
 
 from msgspec import Raw, ValidationError
 
-from steadyspan.inputs import format
-from steadyspan.inputs.compression import Stream
 from steadyspan.inputs.format import BadRecord
-from steadyspan.inputs.growing import is_half_written
-from steadyspan.inputs.lines import decoded, lines
+from steadyspan.inputs.lines import decoded
 from steadyspan.inputs.raw import BadRequest
 
 _T = TypeVar("_T")
 _FIRST_ROWS = 2**15  # Bytes. Enough to get past a first row that is damaged.
 _OBJECT = re.compile(rb"[\[\s]*+\{")
-_TWO_ROWS = re.compile(rb"[\[{].*[\]}]\r?\n[\[{]")  # Within a document, a comma would part them.
 _TOKEN = re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"?(\s*:)?|[{}]')
 
 
@@ -43,28 +38,6 @@ def has_keys(head: bytes, *keys: bytes) -> bool:
         if not (missing and depth):
             break
     return not missing
-
-
-def documents(
-    stream: Stream, decode: Callable[[bytes], _T], kind: str
-) -> Iterator[tuple[int, _T] | BadRecord]:
-    """The one document of a file, or one for each line, with the line on which it begins."""
-    texts = lines(stream)
-    if (first := next(texts, None)) is None:
-        return
-    is_open = first[1].rstrip().endswith((b"{", b"[", b","))
-    ahead = list(islice(texts, 2 if is_open else 0))
-    start = b"".join(text for _, text in ahead)
-    if is_open and not _TWO_ROWS.match(start):  # Or else the first line was only cut short.
-        first, ahead = (first[0], first[1] + start + stream.read(format.MAX_RECORD_BYTES)), []
-        if len(first[1]) > format.MAX_RECORD_BYTES:
-            raise BadRequest(format.too_large())
-    for number, text in chain([first], ahead, texts):
-        try:
-            yield number, decoded(text, decode, kind)
-        except BadRequest as error:
-            if number == first[0] or not is_half_written(text):
-                yield BadRecord(number, str(error))
 
 
 def elements(

@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from steadyspan.inputs.compression import DAMAGE, Stream, decompressed
+from steadyspan.inputs.compression import DAMAGE, decompressed
 from steadyspan.inputs.exports import values
 from steadyspan.inputs.format import BadRecord, Part
 from steadyspan.inputs.raw import BadRequest, RawSpan
 from steadyspan.inputs.transcripts import prompts
+from steadyspan.inputs.transcripts.source import Source
 from steadyspan.inputs.transcripts.spans import TICK_NS, Call, Run, Turn
 
 _Row = TypeVar("_Row")
@@ -90,11 +91,11 @@ class Session:
         ]
 
 
-def included(file: Path, read: Callable[[Stream], Iterable[Part]]) -> Iterator[Part]:
+def included(file: Path, read: Callable[[Source], Iterable[Part]]) -> Iterator[Part]:
     """What `read` makes of a file that belongs to the one that is being read. Its problems name it."""
     try:
         with file.open("rb") as raw:
-            for part in read(decompressed(raw)):
+            for part in read(Source(decompressed(raw))):
                 if isinstance(part, BadRecord):
                     part = BadRecord(part.line, f"in {file}: {part.reason}")
                 yield part

@@ -156,6 +156,6 @@ def as_json(value: Any) -> str:
 def time_ns(time: str | float | None) -> int:
     """Zero if it is no time that a span could have. The step then takes its time from those before it."""
     try:
-        return min(nanoseconds(time), _LAST_NS)
+        return ns if (ns := nanoseconds(time)) < _LAST_NS else _LAST_NS
     except BadRequest:
         return 0
