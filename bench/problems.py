@@ -2,12 +2,11 @@
 
 import json
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 from harness import Row, data_folder, race, show
+from probe import cost
 from steadyspan import Settings
 from steadyspan.analysis import load
 from steadyspan.analysis.report.formats import write_report
@@ -16,11 +15,6 @@ from steadyspan.inputs.files import Inputs
 from steadyspan.metrics.prices import Prices
 from steadyspan.output import replacing
 
-# A child inherits its parent's peak in getrusage, so the command reads its own from /proc.
-PROBE = (
-    "import sys; from steadyspan.cli import main; main(sys.argv[1:], standalone_mode=False);"
-    "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-)
 LETTERS = str.maketrans("0123456789", "ghijklmnop")  # A fingerprint leaves out digits.
 
 
@@ -49,9 +43,9 @@ def memory(data: Path) -> None:
             with replacing(traces) as out:
                 for number, batch in enumerate(Inputs([java]).batches()):
                     out.writelines(_copy(batch.data, number * copies + copy) for copy in range(copies))
-            peak = subprocess.check_output([sys.executable, "-c", PROBE, "report", traces, "-o", report])
+            peak = cost("report", traces, "-o", report).megabytes
             count = json.loads(report.read_bytes())["summary"]["problem_count"]
-            print(f"| {copies} | {count:,} | {int(peak) * 1024 / 1e6:.0f} MB |", flush=True)
+            print(f"| {copies} | {count:,} | {peak:.0f} MB |", flush=True)
 
 
 def _copy(line: bytes, number: int) -> bytes:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import orjson
 
-from files import _cost
+from probe import cost
 
 # The last eight digits of a UUID, or of an id such as `msg_4811e7dfd74d4831801f`.
 _ID_END = re.compile(rb'(?<=[0-9a-f]{4})[0-9a-f]{8}(?=")')
@@ -76,7 +76,7 @@ def main(data: Path, size: int) -> None:
             folder, output = Path(scratch, "input"), Path(scratch, "report.json")
             folder.mkdir()
             build(files, its_size, folder)
-            seconds, megabytes = _cost("report", folder, "-o", output)
+            _, seconds, _, megabytes, _ = cost("report", folder, "-o", output)
             runs, floor = orjson.loads(output.read_bytes())["runs"], parse_seconds(folder)
         print(
             f"| {name} | {its_size / 1e6:,.0f} MB | {len(runs):,} | {sum(run['turns'] for run in runs):,} "
