@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import lru_cache
-from itertools import islice
+from itertools import groupby, islice
 from typing import Final, NamedTuple, TypeAlias
 
 import msgspec
@@ -27,7 +27,6 @@ _TRACES_AT_HAND: Final = 1024
 _KINDS: Final = {MODEL: "model", TOOL: "tool", AGENT: "agent"}
 _GENAI_WORDS: Final = ("llm", "prompt", "completion", "tokens", "gen_ai")
 _BITS: Final = {gap: 1 << place for place, gap in enumerate(GAPS)}
-_NO_CALL: Final = (None,) * 7
 # A key is a hash of a trace id and a span id, and a root's parent is 0. A span that no dialect took has its
 # keys that look like GenAI keys in `unread`. A call is a model or tool span, or says how a tool call failed.
 _SCHEMA: Final = """
@@ -38,7 +37,11 @@ _SCHEMA: Final = """
     );
     CREATE VIEW calls AS SELECT rowid AS place, * FROM spans WHERE gaps NOT NULL;
 """
-_ADD: Final = f"INSERT OR IGNORE INTO spans VALUES ({', '.join('?' * 14)})"
+# A row ends where the rest would be NULL, and holds no None or bool, as sqlite3 is slow to take those.
+_ADD: Final = {
+    size: f"INSERT OR IGNORE INTO spans VALUES ({', '.join(['?'] * size + ['NULL'] * (14 - size))})"
+    for size in (4, 7, 14)
+}
 # Which spans are under a root, and what the other spans of each span's call supply.
 _LINK: Final = f"""
     CREATE INDEX by_parent ON spans (parent, key);
@@ -55,7 +58,7 @@ _LINK: Final = f"""
         SELECT one.key AS one, one.gaps AS ones, other.key AS other, other.gaps AS others
         FROM calls AS one LEFT JOIN firsts USING (service, response)
         CROSS JOIN calls AS other ON other.key IN (one.parent, firsts.key)
-        WHERE other.key != one.key AND other.service = one.service AND other.tool IS one.tool;
+        WHERE other.key != one.key AND other.service = one.service AND other.tool = one.tool;
     CREATE TABLE supplied (key INTEGER PRIMARY KEY, supplied);
     INSERT INTO supplied SELECT one, {" | ".join(f"max(~others & {_BITS[gap]})" for gap in sorted(SHARED))}
         FROM (SELECT one, others FROM twins UNION ALL SELECT other, ones FROM twins) GROUP BY one;
@@ -78,7 +81,7 @@ _AT_LONGEST: Final = """
 # Spans need no table if they are inside a model span, or their library's model spans are read.
 _UNREAD: Final = """
     SELECT unread, sum(parent NOT IN (SELECT key FROM spans WHERE kind = 'model')) FROM spans
-    WHERE unread NOT NULL AND scope NOT IN (SELECT scope FROM spans WHERE kind = 'model')
+    WHERE unread != '' AND scope NOT IN (SELECT scope FROM spans WHERE kind = 'model')
     GROUP BY scope, unread ORDER BY min(rowid)
 """
 
@@ -149,7 +152,8 @@ class Checkup:
         database.execute("DELETE FROM spans")
         self._copies, may_have_logs = 0, False
         for rows, dialects in self._inputs.read(describe, alone=alone):
-            database.executemany(_ADD, rows)
+            for size, alike in groupby(rows, len):
+                database.executemany(_ADD[size], alike)
             self._dialects |= dialects
             self._copies += len(rows)
             may_have_logs |= not rows
@@ -169,17 +173,17 @@ class Checkup:
         place = _key(span, span.span_id), 0 if span.is_local_root else _key(span, span.parent_id), span.scope
         if not step:
             keys = list(islice(filter(_looks_like_genai, span.attributes), _LISTED))
-            return *place, msgspec.json.encode(keys) if keys else None, None, None, None, *_NO_CALL
+            return *place, msgspec.json.encode(keys).decode() if keys else ""
         dialect, _ = self._reader.plan(span.scope, span.attributes, bool(span.events))
         if id(dialect) not in dialects:
             dialects[id(dialect)] = _Dialect(dialect.table.name, dialect.table.advice)
-        known = *place, None, span.service or "unknown", id(dialect), _KINDS.get(step.kind, "other")
+        known = *place, "", span.service or "unknown", id(dialect), _KINDS.get(step.kind, "other")
         if step.kind not in (MODEL, TOOL) and not step.flags & FAILURE:
-            return *known, *_NO_CALL
+            return known
         gaps, length = examine(span, dialect, step)
         may_be_cut = step.kind == TOOL and step.flags & CUT > 0 and "cut" not in gaps
-        counts = step.error is not None, len(step.inferred_calls), length, may_be_cut
-        return *known, sum(map(_BITS.__getitem__, gaps)), step.tool, step.response_id, *counts
+        counts = int(step.error is not None), len(step.inferred_calls), length, int(may_be_cut)
+        return *known, sum(map(_BITS.__getitem__, gaps)), step.tool or "", step.response_id or "", *counts
 
     def _count(self, database: sqlite3.Connection) -> None:
         database.executescript(_LINK)

@@ -1,6 +1,8 @@
 """Arguments, options and error handling that the commands share."""
 
+import atexit
 import functools
+import gc
 import os
 import sqlite3
 import sys
@@ -75,6 +77,18 @@ def prepare_to_write(output: Path, settings: Settings, may_replace: str | None =
 
 
 @contextmanager
+def _seldom_collecting() -> Iterator[None]:
+    """Reading and judging leave hardly any cycles, and at exit there is no need to look for them."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@contextmanager
 def reading(paths: Sequence[Path]) -> Iterator[Inputs]:
     """The inputs, with a progress bar. Bad lines are printed at once, and fail the command at its end."""
     if not paths and sys.stdin.isatty():
@@ -98,7 +112,7 @@ def reading(paths: Sequence[Path]) -> Iterator[Inputs]:
     # Failing waits for the command's end, so that what could be read is still written out.
     click.get_current_context().call_on_close(fail)
     try:
-        with Inputs(paths or [STDIN], on_problem, bar.update, usable_cores()) as inputs:
+        with _seldom_collecting(), Inputs(paths or [STDIN], on_problem, bar.update, usable_cores()) as inputs:
             inputs.refuse_if_unreadable()
             yield inputs
     except sqlite3.OperationalError as error:

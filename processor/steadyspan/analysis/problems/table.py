@@ -145,11 +145,14 @@ def _row(key: Key, charge: Charge, failed: bool | None) -> Row:
     # An error must recur. A check that fails in one run only is that run's own work.
     recurs = charge.calls > 1 and key.cause != "check_failed"
     is_length = key.kind == "turn_cap"
+    is_listed = recurs if key.kind == "error" else not is_length
+    flags = charge.is_past, charge.is_stuck, charge.is_retried, charge.has_retry_worked
+    # sqlite3 takes a bool several times as slowly as an int.
     return (
-        *(_encode(key), is_length, recurs if key.kind == "error" else not is_length, 1),
-        *(charge.calls, charge.tokens, charge.usd, charge.unpriced_tokens, charge.is_past, charge.is_stuck),
-        *(charge.is_retried, charge.has_retry_worked),
-        *(failed is not None, bool(failed), span.record.end_ns // 10**9, charge.last.record.end_ns // 10**9),
+        *(_encode(key), int(is_length), int(is_listed), 1),
+        *(charge.calls, charge.tokens, charge.usd, charge.unpriced_tokens),
+        *map(int, (*flags, failed is not None, bool(failed))),
+        *(span.record.end_ns // 10**9, charge.last.record.end_ns // 10**9),
         *(charge.tokens, _encode((*place, charge.suggestion, charge.form))),
     )
 
