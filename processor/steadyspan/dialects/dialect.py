@@ -77,7 +77,7 @@ class Dialect:
         if "compacted" in at and get(at["compacted"]) in (True, "true"):
             step.flags |= COMPACTED
         if "request" in at and (request := short_name(get(at["request"]))) and self._is_request_id(request):
-            step.request = id_hash(request)
+            step.request = id_hash(f"{request} {span.process}" if span.process else request)
         if plan.inputs or plan.outputs or "instructions" in at:
             reasons = self._content.turn(step, plan, get, span.attributes, span.events, classifier)
         if reasons := ("finish_reason" in at and get(at["finish_reason"])) or reasons:

@@ -3,7 +3,7 @@
 import math
 import sqlite3
 from collections.abc import Mapping
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 import msgspec
 
@@ -12,6 +12,8 @@ from steadyspan.analysis.problems import words
 from steadyspan.analysis.problems.caps import Length, capped
 from steadyspan.analysis.problems.charges import Charge
 from steadyspan.analysis.problems.problem import Key, Problem
+
+Row: TypeAlias = tuple[object, ...]
 
 MAX_LISTED: Final = 1000
 
@@ -65,11 +67,11 @@ class ProblemTable:
     def close(self) -> None:
         self._database.close()
 
-    def add(self, charges: Mapping[Key, Charge], failed: bool | None) -> None:
+    def add(self, rows: list[Row], failed: bool | None) -> None:
         """The problems of one run. `failed` is None if its outcome is unknown."""
         self._known += failed is not None
         self._failed += bool(failed)
-        self._database.executemany(_ADD, (_row(key, charge, failed) for key, charge in charges.items()))
+        self._database.executemany(_ADD, rows)
 
     def ranked(self) -> tuple[list[Problem], int]:
         """The first problems in rank order, and how many there are in all."""
@@ -127,7 +129,12 @@ class ProblemTable:
         }
 
 
-def _row(key: Key, charge: Charge, failed: bool | None) -> tuple[object, ...]:
+def rows_of(charges: Mapping[Key, Charge], failed: bool | None) -> list[Row]:
+    """The problems of one run, as `ProblemTable.add` takes them."""
+    return [_row(key, charge, failed) for key, charge in charges.items()]
+
+
+def _row(key: Key, charge: Charge, failed: bool | None) -> Row:
     span = charge.first
     place = (
         f"{span.trace_id:032x}",
@@ -138,11 +145,14 @@ def _row(key: Key, charge: Charge, failed: bool | None) -> tuple[object, ...]:
     # An error must recur. A check that fails in one run only is that run's own work.
     recurs = charge.calls > 1 and key.cause != "check_failed"
     is_length = key.kind == "turn_cap"
+    is_listed = recurs if key.kind == "error" else not is_length
+    flags = charge.is_past, charge.is_stuck, charge.is_retried, charge.has_retry_worked
+    # sqlite3 takes a bool several times as slowly as an int.
     return (
-        *(_encode(key), is_length, recurs if key.kind == "error" else not is_length, 1),
-        *(charge.calls, charge.tokens, charge.usd, charge.unpriced_tokens, charge.is_past, charge.is_stuck),
-        *(charge.is_retried, charge.has_retry_worked),
-        *(failed is not None, bool(failed), span.record.end_ns // 10**9, charge.last.record.end_ns // 10**9),
+        *(_encode(key), int(is_length), int(is_listed), 1),
+        *(charge.calls, charge.tokens, charge.usd, charge.unpriced_tokens),
+        *map(int, (*flags, failed is not None, bool(failed))),
+        *(span.record.end_ns // 10**9, charge.last.record.end_ns // 10**9),
         *(charge.tokens, _encode((*place, charge.suggestion, charge.form))),
     )
 
