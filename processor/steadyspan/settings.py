@@ -18,7 +18,7 @@ Count = Annotated[int, Meta(gt=0, le=10**15)]
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 Kernel = Literal["decimation", "drift"]
 
-_PER_AGENT = frozenset(
+PER_AGENT = frozenset(
     {"warning_energy", "unstable_energy", "token_budget", "turn_budget", "polling_tools", "patience_seconds",
      "policies"}
 )  # fmt: skip
@@ -29,34 +29,65 @@ class SettingsError(ValueError):
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
-    """Dollars for a million tokens. Cached tokens cost as much as other input unless priced apart."""
+    """Dollars for a million tokens.
 
-    input: Dollars
-    output: Dollars
-    cache_read: Dollars | None = None
-    cache_write: Dollars | None = None
+    A model without one gets its list price from the genai-prices package, with no network access. Upgrade
+    that package for newer prices. The provider is told from the server's host, the span's provider or the
+    model's name, in that order. Wasted dollars are a run's cost times its share of wasted tokens.
+    """
+
+    input: Dollars  # Input tokens.
+    output: Dollars  # Output tokens.
+    cache_read: Dollars | None = None  # Tokens read from the prompt cache. By default, as other input.
+    cache_write: Dollars | None = None  # Tokens written to it. Likewise.
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Every field is described in docs/settings.md. Build one with `Settings.load`, which validates."""
+    """The settings of the span processor, the guard and every command. Build one with `Settings.load`.
 
+    A value comes from a keyword or a flag; or else from a variable, named `STEADYSPAN_` and the setting in
+    capitals, with lists split by commas and tables as JSON; or else from the TOML file that `config=`,
+    `--config` or `STEADYSPAN_CONFIG` names. A bad value raises `SettingsError` at start-up.
+    """
+
+    # The energy at which an agent is `warning`. If left alone, it is never above `unstable_energy`.
     warning_energy: Energy = 9.0
+    # The energy at which it is `unstable`, at most 500. `steadyspan calibrate` fits both.
     unstable_energy: Energy = 10.0
+    # Input and output tokens that a run may spend. Under `agents`, that one agent may spend on one task.
     token_budget: Count | None = None
+    # The same, in turns.
     turn_budget: Count | None = None
+    # Dollars that a guard's run may spend. Spans are not priced as they end, so only the guard reads it.
     cost_budget: Positive | None = None
+    # Tools whose unchanged answer is always a wait, and so at most a warning.
     polling_tools: frozenset[str] = frozenset()
+    # How long quick polls may go unchanged before they count as a loop.
     patience_seconds: Positive = 600.0
+    # Texts, by name, that say what an agent is for. Turns that match none are `policy_drift`. The match is on
+    # the first 127 distinct terms, so use the words that the agent uses for its proper work.
     policies: dict[str, Text] = {}
+    # Which kernels run beside stability.
     kernels: frozenset[Kernel] = frozenset({"decimation", "drift"})
+    # Runs in flight. Past this, the longest idle run is evicted and reported as `partial`.
     max_runs: Count = 100_000
+    # Memory for runs in flight, with the same effect. The gateway has `--max-memory-mib` instead.
     max_memory_mib: Count = 192
+    # A run with no step for this long expires.
     idle_seconds: Positive = 3600.0
+    # YAML files with dialects of your own.
     dialects: tuple[str, ...] = ()
+    # YAML files that say how your own tools report failures.
     outcomes: tuple[str, ...] = ()
+    # An attribute of the root span that says that the run failed, as a status of ERROR does.
     failure_attribute: str | None = None
+    # Your own prices, by model. They come before list prices, at every provider.
     prices: dict[str, Price] = {}
+    # Also emit each run's verdict as a `gen_ai.evaluation.result` log event under its root span. Its
+    # `gen_ai.evaluation.name` is `steadyspan.stability`, its label is the state, and its explanation the
+    # evidence.
     evaluation_events: bool = False
+    # Tables by agent name, which override settings for that agent.
     agents: dict[str, dict[str, Any]] = {}
 
     @classmethod
@@ -66,8 +97,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         given = {name: value for name, value in keywords.items() if value is not None}
         settings = _checked({**(_from_file(Path(path)) if path else {}), **_from_environment(), **given})
         for name, overrides in settings.agents.items():
-            if shared := sorted(overrides.keys() - _PER_AGENT):
-                raise SettingsError(f"agents.{name}: `{shared[0]}` is not one of {sorted(_PER_AGENT)}")
+            if shared := sorted(overrides.keys() - PER_AGENT):
+                raise SettingsError(f"agents.{name}: `{shared[0]}` is not one of {sorted(PER_AGENT)}")
             settings.for_agent(name)
         return settings
 

@@ -1,4 +1,4 @@
-# The attributes that steadyspan writes, and the two that it reads. docs/attributes.md is made from this file.
+# The attributes that steadyspan writes, and the two that it reads. `make docs` reads this file.
 file_format: definition/2
 
 attributes:
@@ -30,6 +30,7 @@ attributes:
     type: double
     stability: development
     brief: "The chance that a run flagged at this energy fails, if half of all runs do. 0 when healthy, and 1 for a spent budget. A stable step has none."
+    note: "If a share f of your runs fail, multiply its odds by f / (1 - f): 0.9 is an even chance where one run in ten fails."
     examples: [0.9]
   - key: steadyspan.turn
     type: int
@@ -104,7 +105,7 @@ attributes:
   - key: steadyspan.tokens.input
     type: int
     stability: development
-    brief: "Input tokens, as the spans report them."
+    brief: "Input tokens, cached ones included."
     examples: [16500]
   - key: steadyspan.tokens.output
     type: int

@@ -19,34 +19,49 @@ metrics:
     unit: "{request}"
     stability: development
     brief: Requests that were answered.
+    note: >-
+      The sender drops those whose outcome is `invalid`, `too_large`, `failed`, `unauthenticated`,
+      `unsupported` or `unimplemented`.
     attributes: [ref: steadyspan.gateway.signal, ref: steadyspan.gateway.outcome]
   - name: steadyspan.gateway.spans
     instrument: counter
     unit: "{span}"
     stability: development
     brief: Spans that came in.
+    note: >-
+      The outcome is `judged`, `other`, `repeated` or `unjudged`. The last is a fault of ours, which the log
+      names, and those spans pass without attributes.
     attributes: [ref: steadyspan.gateway.outcome]
   - name: steadyspan.gateway.traces.closed
     instrument: counter
     unit: "{trace}"
     stability: development
     brief: Verdicts that no span carries, because a trace expired, was evicted, or had spans or content after its root.
+    note: >-
+      The outcome is `expired`, `evicted` (raise a limit) or `late` (batches are out of order, or logs follow
+      spans).
     attributes: [ref: steadyspan.gateway.outcome]
   - name: steadyspan.gateway.step_logs.dropped
     instrument: counter
     unit: "{log}"
     stability: development
     brief: Traces whose steps were dropped for lack of room, after a `partial` report.
+    note: >-
+      Raise `--max-memory-mib`.
   - name: steadyspan.gateway.records.dropped
     instrument: counter
     unit: "{record}"
     stability: development
     brief: Log records of its own that could not be exported.
+    note: >-
+      The backend takes no logs, rejects some, or was down while over 20,000 waited.
   - name: steadyspan.gateway.content.dropped
     instrument: counter
     unit: "{record}"
     stability: development
     brief: Content from log records that was given up for lack of room, before its span came.
+    note: >-
+      Raise `--max-memory-mib`.
   - name: steadyspan.gateway.alarms.dropped
     instrument: counter
     unit: "{alarm}"

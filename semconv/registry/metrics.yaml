@@ -15,6 +15,8 @@ attributes:
     type: string
     stability: development
     brief: A random id of the process that counts. It keeps replicas apart, and no series ever restarts from zero.
+    note: >-
+      Sum over it, and do not drop it.
     examples: [3fa85f64c2d1]
 
 attribute_groups:
@@ -46,6 +48,10 @@ metrics:
     unit: "{run}"
     stability: development
     brief: Runs that ended or expired.
+    note: >-
+      A run that may yet go on is counted once it is `unstable` or has been quiet for a while: 10 minutes for
+      a conversation over several traces, 60 seconds for its first trace if a step failed, and 20 seconds in
+      the gateway if spans or content may still come.
     attributes: [ref_group: steadyspan.metric.run]
   - name: steadyspan.tokens.input
     instrument: counter
@@ -94,6 +100,8 @@ metrics:
     unit: "{call}"
     stability: development
     brief: Tool calls within runs, failed ones included.
+    note: >-
+      They are added with their run, so a long run's calls show when it ends.
     attributes: [ref_group: steadyspan.metric.call]
   - name: steadyspan.calls.failed
     instrument: counter
