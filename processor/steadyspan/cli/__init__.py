@@ -65,4 +65,13 @@ class _Commands(click.Group):
     help="Show the version and the kernels' vector path.",
 )
 def main() -> None:
-    """Say when an LLM agent is stuck, and why, from its OpenTelemetry spans."""
+    """Say when an LLM agent is stuck, and why, from its OpenTelemetry spans.
+
+    Files of traces may be in any format that steadyspan reads, and inside gzip or zstd. Folders are searched
+    to any depth, except for hidden files and links to folders. A run's spans may be in any order, in any of
+    the files, and repeated. A record that cannot be read is named on standard error, the rest is processed,
+    and the exit status is 1.
+
+    An output replaces an existing file only once it is complete. No command writes over a file that it reads,
+    except that enrich may replace its traces and calibrate its settings.
+    """

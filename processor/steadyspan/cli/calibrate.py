@@ -41,7 +41,12 @@ def command(
 ) -> None:
     """Fit the thresholds, and any caps that help, to your own runs, and write a settings file.
 
-    Use the file with --config or STEADYSPAN_CONFIG.
+    Use the file with --config or STEADYSPAN_CONFIG. It keeps every other setting that is not at its default.
+
+    Only solved runs set the thresholds. A target of 5% takes 59 of them, 1% takes 299, and 0.1% takes 2,995.
+    With fewer, a threshold may rise but not fall. A turn_budget or token_budget is added if it catches more
+    failed runs within the same false alarms. The fit holds for the runs as a whole, so calibrate unlike
+    agents apart.
     """
     from steadyspan.analysis.evaluation.calibrate import calibrate
     from steadyspan.analysis.evaluation.labelled import Labelled, find_labels

@@ -55,7 +55,18 @@ def command(
 ) -> None:
     """Say whether a change helped.
 
-    A holds the runs from before the change and B those from after it. Each is an OTLP file or a folder.
+    A holds the runs from before the change and B those from after it. Each is a file or a folder. It compares
+    the success rate, the share of unstable runs and of each pattern, and tokens and wasted tokens a run.
+
+    A measure is `better` or `worse` if the difference is real, and `may be worse` if B is worse by too much
+    to dismiss but it takes more tasks to rule out chance. Otherwise it is `within noise` if reruns of one
+    system differ as much, `too few tasks` if no change at all could be found, or else `no clear change`.
+
+    A task's trials are averaged, and every task weighs the same. If at least half of the runs are of tasks
+    that both sides ran, the comparison is paired on those tasks.
+
+    The 50 commonest problems are tested too, and are `new`, `gone`, `better` or `worse`. They do not affect
+    the exit status. The same input always gives the same answer.
     """
     from steadyspan.analysis.report.compare import compare, read_side
     from steadyspan.analysis.report.comparison_text import write_comparison

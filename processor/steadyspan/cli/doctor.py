@@ -10,7 +10,11 @@ from steadyspan.settings import Settings
 @options.files
 @options.settings
 def command(files: tuple[Path, ...], settings: Settings) -> None:
-    """Say what your spans lack, and which setting supplies it."""
+    """Say what your spans lack, and which setting supplies it.
+
+    It names the dialect of each instrumentation scope, and the patterns that each gap hides. It prints no
+    content.
+    """
     from steadyspan.analysis.doctor import Checkup
 
     with options.reading(files) as inputs:

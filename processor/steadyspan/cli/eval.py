@@ -53,6 +53,19 @@ def command(
 
     With outcomes, it shows false alarms, failures caught and tokens saved, beside a turn cap and a token cap.
     With a column `label` that says stuck or working, it shows precision and recall.
+
+    A false alarm is a solved run in which any step raised the alarm. "Saved" is the share of all failed runs'
+    tokens that were spent after the first alarm. Each cap is fitted to these very runs, to flag no more
+    solved ones than steadyspan does. Intervals are 95%, and resample whole tasks. The runs are also judged
+    with fewer kernels, to show what each adds.
+
+    Labels may have more columns. With `label`, the columns `kind` (a pattern) and `tool` score whether the
+    trouble was named right. For failed runs, `agent`, `span_ids` (split by spaces, of which any is a hit) and
+    `error_type` score the suspects. In --predictions, several rows for one trace are its guesses, best first.
+
+    In JSON, `all` and each of `sets` has `levels.unstable` and `levels.warning`, each with a `score`, a
+    `turn_cap` and a `token_cap`. A share is `{value, low, high, part, whole}`. `stuck` has `precision`,
+    `recall`, `named`, `false_alarms` and `missed`.
     """
     from steadyspan.analysis.evaluation.blame import BlameScores, wanted
     from steadyspan.analysis.evaluation.evaluate import evaluate

@@ -34,7 +34,13 @@ def command(
 ) -> None:
     """Show one run's verdict and fix, then what the agent did.
 
-    FILE is an OTLP file, a folder of them, or - for standard input.
+    FILE is a file of traces, a folder of them, or - for standard input.
+
+    Each agent counts its own turns. Repeats are folded, and dull stretches are summed up. A call that begins
+    with an ellipsis opens as many others do, such as with a `cd`.
+
+    JSON has the run's entry as in a report, its `suspects`, and a `turn_table` with each turn's tokens,
+    growth ratio, energy, tools and state.
     """
     from steadyspan.analysis.findings import Findings
     from steadyspan.analysis.report.explain import explain

@@ -44,9 +44,13 @@ def command(
 ) -> None:
     """Plant faults in successful runs, to test attribution.
 
-    Each case replays a run up to one turn and plants one fault there. With --agent, your agent takes it
-    from there, and the case is kept only if it fails with the fault and succeeds without. Otherwise the fault
-    is carried through the recorded turns, and the case is marked as unverified. Cases hold the runs' text.
+    Each case replays a run up to one turn and plants one fault there. With --agent, your agent takes it from
+    there, and the case is kept only if it fails with the fault and succeeds without. Otherwise the fault is
+    carried through the recorded turns, and the case is marked as unverified. Cases hold the runs' text.
+
+    The runs must have content. Nothing in a case's spans marks the fault. Its labels have `agent`, `span_ids`
+    and `error_type` for `steadyspan eval`, and also `verified` and `source`. A type that does not fit one run
+    waits for a later one. The function that --agent names takes a `steadyspan.analysis.inject.Session`.
     """
     from steadyspan.analysis.inject import cases
     from steadyspan.analysis.inject.live import load_agent

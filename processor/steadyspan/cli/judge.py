@@ -92,6 +92,17 @@ def command(
 
     This is the only command that calls a model. It sends a shortened copy of each run's content, after saying
     where to and at what likely cost. The key is read from OPENAI_API_KEY.
+
+    Images are not sent, nor the middle of a text over 20,000 characters. Where an answer names no real step,
+    the rules' suspects stand.
+
+    A request is sent only if the cap would hold with every request under way at its largest. That relies on
+    the server honouring max_completion_tokens. Run the same command again to resume, with the whole cap anew.
+    Ctrl-C waits for the requests under way. A second one gives them up, and they may be billed twice. The
+    exit status is 1 if the job stopped early, and what was found is still written.
+
+    With batch files no cap applies. Give both commands the same files and labels. For a second pass, write
+    requests with --second-pass and the first responses, and then read both files of responses.
     """
     from steadyspan.analysis.figures import indented_json, plural, short
     from steadyspan.analysis.findings_text import print_output, summary

@@ -50,7 +50,14 @@ def command(
 ) -> None:
     """Sum up many runs, and rank what to fix.
 
-    FILE is an OTLP file, a folder of them, or - for standard input.
+    FILE is a file of traces, a folder of them, or - for standard input.
+
+    Problems are ranked by tokens x runs / (runs + 2), so one bad run counts for a third. Below them, each run
+    counts once, under the pattern of its worst state. Tokens are "wasted" in unstable runs, and "in doubt" in
+    runs that only warned. A failed run is "unexplained" if no instability was seen.
+
+    The HTML page holds up to 25 MB of runs and 5 MB of their text, and says what it left out. Its totals
+    always count every run.
     """
     from steadyspan.analysis.findings import Findings
     from steadyspan.analysis.report.formats import write_report

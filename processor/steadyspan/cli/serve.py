@@ -144,6 +144,18 @@ def command(
 
     A request is answered once it is in the file and the backend has accepted it. The HTTP port also has
     /healthz, /readyz and /metrics.
+
+    The token is needed for all but the two health checks. The --output file can be read, moved or removed at
+    any time.
+
+    Export flags win over the OTEL_EXPORTER_OTLP_ variables, such as ENDPOINT, PROTOCOL, HEADERS, COMPRESSION,
+    TIMEOUT, CERTIFICATE, CLIENT_CERTIFICATE and CLIENT_KEY, and their forms for one signal, such as
+    OTEL_EXPORTER_OTLP_LOGS_ENDPOINT. Proxy variables are not read. An address without a scheme uses TLS,
+    unless it is this machine or INSECURE is true. TIMEOUT is in milliseconds or has a unit, but a bare number
+    under 100 is taken as seconds, as the Python SDK takes it. Metrics are sent every
+    OTEL_METRIC_EXPORT_INTERVAL.
+
+    Give a webhook by its variable, as other users can see flags in `ps`.
     """
     from steadyspan.gateway.receivers import Tls
     from steadyspan.gateway.service import Options, serve
