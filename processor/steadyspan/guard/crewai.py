@@ -46,6 +46,9 @@ def guarded(
     One that trips raises `Tripped` in place of its next model call, unless `on_trip` is given. With `nudge`,
     an agent that is not stable is told so. With `history_budget`, its messages are decimated before each
     call. The block's value has the `verdict`. Other keywords are those of `Settings`.
+
+    An agent goes by its role. Each crew and each `async_execution` task is judged apart, and all share the
+    budgets.
     """
     hooks = _Hooks(settings_from(settings, keywords), on_trip, on_warning, nudge, history_budget)
     scope = {point: get_scoped_hooks(point) for point in InterceptionPoint}

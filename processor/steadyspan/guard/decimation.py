@@ -31,10 +31,17 @@ def decimate(
 ) -> list[_Message]:
     """The messages that are most worth keeping within `token_budget`, in their order.
 
-    The system prompt, the task, the latest compaction and the latest turn always stay, and a tool call stays
-    or goes with its result. They are the same objects, except for copies without the signed thinking that
-    Claude would now refuse. `count_tokens` gives one message's tokens; without it they are estimated.
-    Raises `BudgetTooSmall`.
+    System messages, the task, the latest compaction and the latest turn always stay. If they do not fit, it
+    raises `BudgetTooSmall`: no message is cut, so trim very large results first. The latest user message and
+    reply stay if they fit. A tool call stays or goes with its result, the items of one response stay
+    together, and sides that took turns still do. `count_tokens` gives one message's tokens; without it they
+    are estimated, so leave a margin.
+
+    The messages are the same objects, except for copies without the signed thinking that Claude would now
+    refuse. If you decimate the whole history for each request, never raise the budget, or thinking that was
+    signed for a short history is sent after a long one. Pass Claude's replies as content blocks: with plain
+    strings the provider is unknown, and its rule on the place of system messages is kept only if there is
+    room.
     """
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise TypeError(f"messages must be a list of messages, not {type(messages).__name__}")
@@ -67,5 +74,8 @@ def decimate(
 
 
 def estimate_tokens(message: Any) -> int:
-    """The count that `decimate` uses for a message when it is given no counter."""
+    """The count that `decimate` uses for a message when it is given no counter.
+
+    It is a token for four bytes, plus 4 for a message, 8 for a tool call and 1,000 for an image or the like.
+    """
     return History([message]).costs[0]

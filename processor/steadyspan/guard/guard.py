@@ -106,8 +106,17 @@ class Guard:
     """Judges one run from inside its loop, with no tracing. Keywords are those of `Settings`.
 
     Every step that leaves an agent unstable raises `Tripped`. With `on_trip`, nothing is raised, and
-    `on_trip(verdict)` is called as the agent becomes unstable. `on_warning` is called likewise.
-    Threads may share a guard.
+    `on_trip(verdict)` is called as the agent becomes unstable. `on_warning` is called likewise. Threads may
+    share a guard, and listeners run on the thread that recorded the step, with no lock held. A forked process
+    goes on with its own copy.
+
+    Budgets cover all of a guard's agents and branches. A `cost_budget` needs `model` on every turn, and a
+    turn that cannot be priced raises `SettingsError`.
+
+    Each `agent` has its own history, and by default a step is that of the last agent to take one. Give
+    instances of one agent that work side by side a `fork()` each.
+
+    `with` and `async with` make a guard `Guard.current()`. As a decorator, it gives each call a new guard.
     """
 
     __slots__ = ("_run", "_tree", "_unread")
@@ -152,9 +161,13 @@ class Guard:
     ) -> State:
         """Record a model call, and return the agent's state after it.
 
-        `text` is the reply. `messages` is the prompt, from which new user messages and tool results are
-        taken, in place of `record_user` and `record_tool`. `at` is when the call ended, `duration` seconds
-        after it began.
+        `text` is the reply: "" if it has only tool calls, and None if it is unknown. `messages` is the
+        prompt, from which new user messages and tool results are taken, in place of `record_user` and
+        `record_tool`. `at` is when the call ended, `duration` seconds after it began. Times tell polling from
+        a loop, and `at` is `time.time()` by default.
+
+        `model`, `provider` and the cached tokens give the cost. `finish_reason` shows a reply that was cut at
+        the length limit, and `compacted` a history that was compacted for this call.
         """
         agent, end_ns = _who_and_when(agent, at)
         start_ns = _began(end_ns, duration)
@@ -196,8 +209,9 @@ class Guard:
     ) -> State:
         """Record a tool call, and return the agent's state after it.
 
-        `error` is True, a message or the exception. `at` is when the call ended, `duration` seconds after
-        it began.
+        Arguments and results may be text, JSON, dicts, lists or content blocks. `error` is True, a message or
+        the exception, and a result that itself says that it failed needs none. `at` is when the call ended,
+        `duration` seconds after it began.
         """
         agent, end_ns = _who_and_when(agent, at)
         step = steps.tool_step(self._tree.reader, name, arguments, result, error)
@@ -207,11 +221,18 @@ class Guard:
         return self._tree.tell(*outcome)
 
     def new_invocation(self) -> None:
-        """Say that the next turn begins a new invocation, which on a new task gets a fresh history."""
+        """Say that the next turn begins a new invocation, which on a new task gets a fresh history.
+
+        Call it before each item, when one agent handles item after item.
+        """
         self._run.new_invocation()
 
     def nudge(self, agent: str | None = None) -> str | None:
-        """A sentence for the model of `agent`, or of the last to take a step. None if it is stable."""
+        """A sentence for the model of `agent`, or of the last to take a step. None if it is stable.
+
+        Send it unchanged, so that the guard does not take it for news from the user. With Claude's thinking
+        on, leave it in the history, as the reply is signed against it.
+        """
         with self._tree.lock:
             found = self._sequence_of(short_name(agent))
             return self._tree.issue(diagnose(found)) if found and found.readings.state else None

@@ -25,7 +25,12 @@ _STOP_KEYS: Final = ("reason", "finish_reason", "stop_reason", "stopReason", "do
 
 
 def guarded(graph: _Graph, settings: Settings | None = None, **keywords: Any) -> _Graph:
-    """A copy of a compiled graph that raises `Tripped` when it is stuck. Keywords are `GuardCallback`'s."""
+    """A copy of a compiled graph that raises `Tripped` when it is stuck. Keywords are `GuardCallback`'s.
+
+    It works with `invoke`, `stream` and their async forms. When streaming, have the model report its tokens
+    (`stream_usage=True` for OpenAI). An agent goes by its `create_agent` name, or else by its node's path.
+    Tasks that `Send` starts together are judged apart, and share the budgets.
+    """
     if not hasattr(graph, "with_config"):
         raise TypeError(
             f"guarded() takes a compiled graph, not {type(graph).__name__}: call .compile() first"
@@ -35,7 +40,10 @@ def guarded(graph: _Graph, settings: Settings | None = None, **keywords: Any) ->
 
 
 def steer(messages: Iterable[Any], *, nudge: bool = True, history_budget: int | None = None) -> list[Any]:
-    """The prompt for a model call in a node: decimated to `history_budget`, then with any nudge added."""
+    """The prompt for a model call in a node: decimated to `history_budget`, then with any nudge added.
+
+    If the messages that must stay exceed the budget, just those are sent.
+    """
     prompt = shortened(_with_past_nudges(messages), history_budget)
     if nudge and (advice := _current_scope().nudge()):
         prompt.append(HumanMessage(advice, response_metadata={_NUDGE: advice}))
@@ -51,7 +59,10 @@ def _with_past_nudges(messages: Iterable[Any]) -> Iterator[Any]:
 
 
 class Steering(AgentMiddleware):  # type: ignore[misc]
-    """Middleware for `create_agent` that applies `steer` to each prompt. The graph's state stays whole."""
+    """Middleware for `create_agent` that applies `steer` to each prompt. The graph's state stays whole.
+
+    `history_budget` leaves out the system prompt and the tools' schemas.
+    """
 
     def __init__(self, *, nudge: bool = True, history_budget: int | None = None) -> None:
         super().__init__()

@@ -32,8 +32,11 @@ def install(provider: trace.TracerProvider | None = None, **keywords: Any) -> St
     """Annotate the spans of `provider`: by default, of the global one and of MLflow's if that is imported.
 
     Keywords are those of `StabilityProcessor`. A provider keeps one processor: a later call returns it, and
-    adds its keywords to the earlier ones. If the provider cannot be used, a warning says what to do.
-    Content in log records is read too, from the global logger provider and from `logger_provider`.
+    adds its keywords to the earlier ones. If the provider cannot be used, a warning says what to do. Content
+    in log records is read too, from the global logger provider and from `logger_provider`.
+
+    With no provider yet, it takes the global one when that is set. A run that is under way keeps its
+    thresholds and budget when a later call changes them.
     """
     providers: list[object] = [provider or trace.get_tracer_provider()]
     setters: list[tuple[object, str]] = []  # Where providers that do not exist yet will be set.

@@ -35,8 +35,11 @@ class StabilityProcessor(SpanProcessor):
     It is safe across threads and forks, and its faults never reach the application: it counts them in
     `errors`, and logs the first few. The application's own timeouts do. Keywords are those of `Settings`.
 
-    `on_verdict(verdict, span_context)` is called, on the thread that ends the step, whenever an agent
-    becomes `warning` or `unstable`.
+    `on_verdict(verdict, span_context)` is called, on the thread that ends the step, whenever an agent becomes
+    `warning` or `unstable`.
+
+    Metrics and evaluation events go to `meter_provider` and `logger_provider`, or else to the global ones.
+    Idle runs expire as other runs begin, and all at once on `force_flush` and `shutdown`.
     """
 
     def __init__(
@@ -131,6 +134,7 @@ class StabilityProcessor(SpanProcessor):
 
     @property
     def runs_in_flight(self) -> int:
+        """How many runs it holds now."""
         return len(self._hooks.engine.runs)
 
     @property

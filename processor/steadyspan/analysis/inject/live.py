@@ -20,7 +20,17 @@ class Abandoned(BaseException):
 
 
 class Session:
-    """One trial. The agent asks it before each model and tool call, and records those that it makes."""
+    """One trial of `steadyspan inject --agent`. The agent asks it before each model and tool call.
+
+    The agent is a function that takes a session, runs `session.task` from the start, and returns whether the
+    outcome is right. `session.trace_id` names the recorded run. The agent makes a call only if the session
+    gives None, and then records it. In a team, give each live `Turn` its `agent`, and in `heard` any message
+    that is new to it. examples/inject_langgraph.py does all this as middleware.
+
+    Live tools really run, with faulty arguments too, so use a sandbox. Served tools do not, so run them as
+    well if later steps need their effects. A case is dropped if the agent raises an exception or calls a tool
+    that no turn asked for. One trial each way does not rule out luck with an agent that samples.
+    """
 
     def __init__(self, run: Transcript, index: int, fault: Fault | None) -> None:
         self.trace_id = f"{run.trace_id:032x}"
