@@ -1,1 +1,1 @@
-"""Finds what is worth fixing across many runs. docs/reports.md defines each kind of problem."""
+"""Finds what is worth fixing across many runs. `Kind`, in problem.py, lists the kinds of problem."""

@@ -1,4 +1,8 @@
-"""Runs that pile up at one number of turns, as they do when a limit cuts them off."""
+"""Runs that pile up at one number of turns, as they do when a limit cuts them off.
+
+A fixed workflow piles up too. So the shorter runs must have three lengths or more, and the pile must fail at
+least half as often as the agent does.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,12 @@
-"""Finds the problems of one run. Each model call is charged to the first kind that claims it."""
+"""Finds the problems of one run. Each model call is charged to the first kind that claims it.
+
+A test is often meant to fail, so a `check_failed` error is free the first time in each run. A call can time
+out after doing its work, so a `timeout` is free if a full result came back and the agent did not soon retry.
+
+Cache misses and large results are claimed only while an agent's input keeps growing, on one model, as fast as
+its results would make it. Otherwise the agent is taken to drop old results. A result's size is its share, by
+words, of that growth. A miss needs some call of the agent to report cached tokens.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence

@@ -6,7 +6,13 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct
 
-Kind: TypeAlias = Literal["error", "stuck", "cache_miss", "large_result", "turn_cap"]
+Kind: TypeAlias = Literal[
+    "stuck",  # Unstable runs with one pattern, tool and error. It is charged their wasted tokens.
+    "error",  # One fingerprint, seen twice or more. It is charged the model calls that made the failed calls.
+    "cache_miss",  # One model's input that the cache should have held, where over 2,048 tokens were missed.
+    "large_result",  # One tool's results of over 2,500 tokens, charged for each call that reads them again.
+    "turn_cap",  # Five runs or more that pile up at one number of turns. It is charged their other tokens.
+]
 # An error may have no message that could tell it from another, or be the answer to a model's reply.
 Form: TypeAlias = Literal["plain", "vague", "refusal"]
 
@@ -48,12 +54,12 @@ class Problem:
 
     kind: Kind
     title: str  # It holds names, and no text from a call.
-    runs: int
-    calls: int | None  # That failed, missed the cache, or gave a large result.
-    tokens: int  # No other problem is charged these.
+    runs: int  # How many runs have it.
+    calls: int | None  # Calls that failed, missed the cache, or gave a large result.
+    tokens: int  # What it is charged. No other problem is charged these.
     cost_usd: float | None  # On the models that have a price.
     unpriced_tokens: int  # Those of `tokens` that `cost_usd` leaves out.
-    suggestion: str
+    suggestion: str  # What to do about it.
     pattern: str | None
     tool: str | None
     cause: str | None
@@ -62,19 +68,18 @@ class Problem:
     model: str | None
     service: str | None
     agent: str | None
-    turns: int | None  # The cap.
-    recovered_runs: int | None  # In which the agent got past it.
-    retried_runs: int | None  # In which the very call that failed was made again,
-    retry_worked_runs: int | None  # and in which that worked.
-    stuck_runs: int | None  # That got stuck on this error. Their waste is charged to a `stuck` problem.
+    turns: int | None  # The number of turns of a `turn_cap`.
+    recovered_runs: int | None  # Runs in which the agent got past it.
+    retried_runs: int | None  # Runs in which the very call that failed was made again.
+    retry_worked_runs: int | None  # Those of them in which that worked.
+    stuck_runs: int | None  # Runs that got stuck on this error. Their waste goes to a `stuck` problem.
     first_seen: datetime
     last_seen: datetime
-    # The share of runs that failed, with and without the problem, and a 95% interval for the difference.
-    failure_rate: float | None
-    failure_rate_without: float | None
-    failure_gap_low: float | None
-    failure_gap_high: float | None
-    example_trace_id: str
+    failure_rate: float | None  # The share of runs with it that failed. It need not be the cause.
+    failure_rate_without: float | None  # The share of the other runs that failed.
+    failure_gap_low: float | None  # Of a 95% interval (Newcombe's) for the difference.
+    failure_gap_high: float | None  # Its other end.
+    example_trace_id: str  # The example is in the run that was charged most.
     example_span_id: str
     example_agent: str | None
     example_turn: int

@@ -27,13 +27,13 @@ _OTHERS = "(others)"
 class Run:
     """One entry of a report. It is a flat dataclass, as pandas and Polars take a list of those."""
 
-    trace_id: str
-    root_span_id: str | None
-    service: str | None
-    agent: str | None
-    start: datetime
-    seconds: float
-    failed: bool
+    trace_id: str  # In hex. A run that lies in several traces has the ids of the last.
+    root_span_id: str | None  # Unknown if the root never came.
+    service: str | None  # The resource's `service.name`.
+    agent: str | None  # The first to take a step.
+    start: datetime  # In UTC.
+    seconds: float  # How long it took.
+    failed: bool  # By its label, or else by its root's status or `failure_attribute`.
     state: State
     pattern: str
     confidence: float
@@ -41,9 +41,9 @@ class Run:
     turns: int
     input_tokens: int
     output_tokens: int
-    wasted_tokens: int
-    cost_usd: float | None
-    wasted_usd: float | None
+    wasted_tokens: int  # From the onset of trouble until progress resumed.
+    cost_usd: float | None  # On the models that have a price.
+    wasted_usd: float | None  # The same share of that as of its tokens.
     signals: list[str]
     evidence: str | None
     suggestion: str | None
@@ -52,8 +52,8 @@ class Run:
     suspect_turn: int | None = None
     suspect_span_id: str | None = None
     suspect_error_type: str | None = None
-    cause: str | None
-    fingerprint: str | None
+    cause: str | None  # Of the error that the agent kept meeting, if any.
+    fingerprint: str | None  # Of that error.
     suspect_source: str | None = None
 
     @property
@@ -107,14 +107,14 @@ class Totals(Struct, kw_only=True):
     runs: int = 0
     unstable_runs: int = 0
     failed_runs: int = 0
-    priced_runs: int = 0
+    priced_runs: int = 0  # Those that the costs cover.
     turns: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
-    wasted_tokens: int = 0
+    wasted_tokens: int = 0  # In unstable runs, and in those that only warned.
     cost_usd: float | None = None
     wasted_usd: float | None = None
-    # A warning is often no trouble at all, so only the waste of unstable runs is claimed or ranked first.
+    # Only this waste is claimed or ranked first, as a warning is often no trouble at all.
     unstable_wasted_tokens: int = 0
     unstable_wasted_usd: float | None = None
     warning_wasted_tokens: int = 0
@@ -275,6 +275,12 @@ class Summary:
         return notes
 
     def to_dict(self) -> dict[str, Any]:
+        """The totals of all runs, and the same totals by name in `patterns`, `agents` and `tools`.
+
+        `states`, `unexplained_failed_runs` and `partial_runs` count runs. `problems` has the first 1,000 of
+        `problem_count`. `fixes` groups the runs that were not stable by pattern and by tool or agent, each
+        with an `example`. With `--findings`, `findings` groups the model's suspects.
+        """
         return {
             **msgspec.structs.asdict(self.total),
             "unexplained_failed_runs": self.unexplained_failures,
