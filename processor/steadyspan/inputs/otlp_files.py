@@ -1,4 +1,7 @@
-"""Cuts the files that the Collector and the SDKs write into OTLP export requests."""
+"""OTLP export requests, in JSON or protobuf, as the Collector's file exporter and the SDKs write them.
+
+A file may be read while it is written: its last request gets two seconds to be finished.
+"""
 
 import re
 from collections.abc import Iterator

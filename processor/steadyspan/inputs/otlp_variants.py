@@ -1,7 +1,8 @@
-"""Reads JSON that is nearly OTLP, by respelling it as OTLP.
+"""JSON that is nearly OTLP, such as Tempo's `/api/traces/ID`, Grafana's download or Jaeger's `/api/v3`.
 
 Tempo, Grafana, Phoenix and Jaeger's newer API wrap the requests or give their parts older names. protobuf's
-own JSON has ids in base64, enums by name and, if asked, field names with underscores.
+own JSON has ids in base64, enums by name and, if asked, field names with underscores. All are respelt as
+OTLP.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""Reads what tracing backends export. Each has a file here, and `export.py` has what they share."""
+"""Reads what tracing backends export. Each has a file here, and `export.py` has what they share.
+
+An id that fits in OTLP's keeps its value, and any other is hashed. A time without a zone is in UTC, and a
+span that has not ended ends with its last child.
+"""
 
 from steadyspan.inputs.exports import console, jaeger, langfuse, langsmith, mlflow, parquet, phoenix, zipkin
 from steadyspan.inputs.format import Format

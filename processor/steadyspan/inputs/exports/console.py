@@ -1,4 +1,7 @@
-"""What the Python SDK's `ConsoleSpanExporter` prints, and anything else made with `span.to_json()`."""
+"""What the Python SDK's `ConsoleSpanExporter` prints, and anything else made with `span.to_json()`.
+
+The program's other output may lie between the spans.
+"""
 
 import re
 from collections.abc import Iterator

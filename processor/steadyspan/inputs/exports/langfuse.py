@@ -1,6 +1,6 @@
 """Langfuse's observations, from its API, its page's download button or its exports to storage.
 
-They become the spans that its SDK would have sent.
+They become the spans that its SDK would have sent. The API's list of traces holds no observations.
 """
 
 import re

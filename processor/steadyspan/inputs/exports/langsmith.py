@@ -1,4 +1,7 @@
-"""LangSmith's runs, from its client, its API or its bulk export. semconv/dialects/langsmith.yaml reads on."""
+"""LangSmith's runs, from `list_runs()` as JSON, its API or its bulk export.
+
+Export whole traces, not just their root runs. semconv/dialects/langsmith.yaml reads the resulting spans.
+"""
 
 from collections.abc import Iterator
 from typing import Any

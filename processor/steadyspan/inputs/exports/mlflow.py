@@ -1,4 +1,8 @@
-"""MLflow's traces, from `Trace.to_json()`, `search_traces()` or its command line, in versions 2 and 3."""
+"""MLflow's traces, in versions 2 and 3.
+
+Save them with `Trace.to_json()`, `mlflow traces search --output json`, or `search_traces()` and then
+`to_json(orient="records")`.
+"""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,7 @@
-"""Phoenix's spans, from its API or as the rows of its client's dataframe."""
+"""Phoenix's spans, from its API, `get_spans()`, or `get_spans_dataframe()` as JSON or Parquet.
+
+Give `to_json` the arguments `date_format="iso", date_unit="us"`, as pandas rounds to milliseconds.
+"""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,7 @@
-"""Zipkin's JSON, version 2: what exporters post, and what its API and its page give back."""
+"""Zipkin's JSON, version 2: what exporters post, and what its API and its page give back.
+
+Python's exporter cuts tags to 128 characters unless you raise `max_tag_value_length`.
+"""
 
 import re
 from typing import Any

@@ -1,4 +1,9 @@
-"""Reads the session files of coding agents, and other records of a conversation that hold no spans."""
+"""Reads the session files of coding agents, and other records of a conversation that hold no spans.
+
+Each request that the model took up is a run, which has failed if its last model call has. Reminders, local
+commands, compaction summaries and what is typed while the agent works begin no run. What a resumed or forked
+session repeats counts once, and a last line that is still being written is passed over.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path

@@ -2,6 +2,9 @@
 
 A conversation is an array, or an object with `messages`. A file has one, an array of them, or one on each
 line. Or else it is one conversation, with a message on each line.
+
+Each user message begins a run, unless it opens as a tool's result does, such as with `Observation:`. Tokens
+come from a reply's `usage`, if it has one.
 """
 
 from collections.abc import Iterator
