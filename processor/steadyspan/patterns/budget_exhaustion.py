@@ -29,6 +29,7 @@ def _explain(stretch: Stretch, history: History) -> Words:
     )
 
 
+# A turn takes the run or the agent past its budget.
 SPENT: Final = Rule(NAME, _explain, is_limit=True)
 
 

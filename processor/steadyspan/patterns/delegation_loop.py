@@ -39,8 +39,11 @@ def _nested(stretch: Stretch, history: History) -> Words:
     )
 
 
+# An agent is given its own task, within a call that it is waiting for.
 OWN_TASK: Final = Rule(NAME, _nested, attempts=4, turns=4, costs=Costs(0.25, 0.25, 0.25, 0))
+# Agents only thank or agree with one another.
 THANKS: Final = Rule(NAME, _only_thanks, attempts=6, turns=2, costs=Costs(9, 9, 9, 0, 0), ends_after=1)
+# The work comes back from another agent, and neither has brought anything new.
 SAME_WORK: Final = Rule(NAME, _explain, attempts=4, turns=4, costs=Costs(2, 2, 2, 2, 1))
 
 

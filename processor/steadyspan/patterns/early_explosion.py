@@ -25,6 +25,7 @@ def _explain(stretch: Stretch, history: History) -> Words:
     )
 
 
+# The context grows fivefold within the first three turns, to 40,000 tokens or more.
 EXPLODED: Final = Rule(NAME, _explain, costs=UNMOVED, lasts=1)
 
 

@@ -24,6 +24,7 @@ def _explain(stretch: Stretch, history: History) -> Words:
     )
 
 
+# The share of new words in a turn has been far below its best for 18 turns, or has fallen in 27 of 32.
 DECLINE: Final = Rule(NAME, _explain, costs=UNMOVED, lasts=1)
 
 

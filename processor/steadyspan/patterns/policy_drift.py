@@ -24,6 +24,7 @@ def _explain(stretch: Stretch, history: History) -> Words:
     )
 
 
+# The last six turns share almost no terms with the task and the work before them, or with any policy.
 OFF_TOPIC: Final = Rule(NAME, _explain, costs=UNMOVED, lasts=1)
 
 

@@ -126,8 +126,10 @@ def _is_corrected(stretch: Stretch, step: Step, signals: int) -> bool:
     )
 
 
-# An error that comes with each new item is friction, so each step of progress cancels an attempt.
+# A tool or the model fails with the same fingerprint. An error that comes with each new item is friction, so
+# each step of progress cancels an attempt.
 SAME_ERROR: Final = Rule(NAME, _explain, attempts=4, turns=6, is_ended_by=_is_corrected)
+# A validator or a harness answers the reply with an error.
 REFUSED_REPLY: Final = Rule(NAME, _refused, attempts=6, turns=6, costs=Costs(3, 3, 3, 3), ends_after=1)
 
 

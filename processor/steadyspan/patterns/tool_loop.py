@@ -63,11 +63,15 @@ def _long_wait(stretch: Stretch, history: History) -> Words:
     )
 
 
-# The first call is no repeat, so three repeats are four attempts.
+# A call is repeated, and gives the same result. The first call is no repeat, so three repeats are four
+# attempts.
 SAME_CALL: Final = Rule(NAME, _same_call, attempts=3, turns=5)
+# Any calls bring only what was seen before, or searches for guesses find nothing.
 NOTHING_NEW: Final = Rule(NAME, _nothing_new, attempts=6, turns=6)
+# Without content, the token counts repeat exactly, in an agent whose counts have varied.
 SAME_SIZE: Final = Rule(NAME, _same_sizes, attempts=4, turns=4, ends_after=1, lasts=1)
 WAIT: Final = Rule(NAME, _long_wait, attempts=1, turns=1)
+# A wait has taken twenty polls, and longer than `patience_seconds`.
 LONG_WAIT: Final = Rule(NAME, _long_wait, ends_after=1)
 
 
