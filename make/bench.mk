@@ -1,4 +1,4 @@
-# Speed and accuracy beside the peers. DATA names a folder of labelled runs: see docs/accuracy.md.
+# Speed and accuracy beside the peers. DATA names a folder of labelled runs: see CONTRIBUTING.md.
 .PHONY: bench accuracy
 
 bench: .venv/peers otelcol

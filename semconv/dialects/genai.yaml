@@ -93,7 +93,7 @@ advice:
     from OpenAI, pass stream_options={"include_usage": True}.
   content: >-
     Set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY. To keep them off spans, set EVENT_ONLY
-    and give steadyspan the log records too (docs/logs.md).
+    and give steadyspan the log records too.
   tools: >-
     If the agent has tools, set OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY, or give each
     call a span with gen_ai.operation.name=execute_tool and gen_ai.tool.name.

@@ -1,4 +1,4 @@
-# The OpenTelemetry GenAI conventions. docs/logs.md describes each field.
+# The OpenTelemetry GenAI conventions. docs/reference/dialects.md describes each field.
 - name: gen_ai.client.inference.operation.details
   joins: span
   conversation: [gen_ai.conversation.id]

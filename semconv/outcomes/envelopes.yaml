@@ -1,4 +1,4 @@
-# What tools put around their output. docs/outcomes.md describes each list.
+# What tools put around their output. docs/reference/outcomes.md describes each list.
 
 # Whole lines before or after the output. A look-ahead at the start only makes a miss quicker.
 envelopes:

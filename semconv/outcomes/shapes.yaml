@@ -1,4 +1,4 @@
-# Shapes of text that tell an outcome. docs/outcomes.md describes each list.
+# Shapes of text that tell an outcome. docs/reference/outcomes.md describes each list.
 
 # At the start of the output.
 openings:

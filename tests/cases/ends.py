@@ -45,7 +45,7 @@ def files(script):
 
 
 def guard(script):
-    """As docs/guard.md says: a guard for each run, `new_invocation` before each of an agent's items, and a
+    """As `Guard` asks: a guard for each run, `new_invocation` before each of an agent's items, and a
     fork for an instance whose agent is already at work. Steps get their state, and roots their verdict."""
     roots, found = script.root_ids(), {}
     trunks = defaultdict(lambda: Guard(on_trip=lambda verdict: None, **script.settings))

@@ -1,6 +1,6 @@
 """How to run each coding agent offline: in an empty home, against a model and a gateway on loopback.
 
-The settings under `telemetry` are those that docs/coding-agents.md gives.
+The settings under `telemetry` are those that docs/reference/frameworks.md gives.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""Counts problems afresh from enriched OTLP/JSON, by the rules in docs/reports.md, for runs of one agent.
+"""Counts problems afresh from enriched OTLP/JSON, by the rules in charges.py, for runs of one agent.
 
 It shares no code with the report. From steadyspan it takes only the attributes: what happened to each call,
 and each run's verdict.

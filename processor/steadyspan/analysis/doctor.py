@@ -155,7 +155,7 @@ class Service:
                 fix = table.advice.get(words.advice, f"The table `{table.name}` has no advice on this.")
                 yield f"{count:,} of {total:,} {words.among} spans {words.problem}.", words.hides, fix
         if not self._totals["model"]:
-            fix = "Add an instrumentor for the model's client (docs/frameworks.md)."
+            fix = "Add an instrumentor for the model's client (docs/reference/frameworks.md)."
             yield "There are no model spans.", "turns, tokens and most patterns", fix
 
     def model_spans(self) -> Iterator[_Key]:
@@ -233,11 +233,11 @@ class Checkup:
                 yield "  Nothing is missing: every pattern can be seen."
         if keys := self._keys_without_dialect():
             yield from ("", f"No dialect reads the spans with these keys: {', '.join(keys)}")
-            yield "  fix: Write a table for them (docs/dialects.md), and name it in STEADYSPAN_DIALECTS."
+            yield "  fix: Write a table for them (docs/tuning.md), and name it in STEADYSPAN_DIALECTS."
         elif not self._parents:
-            yield "  fix: Name the files of spans too. Log records only complete spans (docs/logs.md)."
+            yield "  fix: Name the files of spans too. Log records only complete spans."
         elif not self.services:
-            yield "  fix: Turn on your framework's tracing or add its instrumentor (docs/frameworks.md)."
+            yield "  fix: Turn on your framework's tracing or instrumentor (docs/reference/frameworks.md)."
 
     def _orphans(self) -> set[_Key]:
         """The spans that are under no root."""

@@ -1,4 +1,10 @@
-"""Keeps runs in flight across a clean restart. The format is described in docs/gateway.md."""
+"""Keeps runs in flight across a clean restart.
+
+The file is a MessagePack map, `_Envelope`, whose `format` is `steadyspan-state` and whose `crc32` is that of
+the bytes of its `body`, a `_Body`. Each `Record` is an array of its fields, and packed.py packs the reports.
+Version 1 has no `counted` or `roots`. Every release reads all earlier versions. A name that ends in `.gz` or
+`.zst` compresses the file.
+"""
 
 import os
 import time

@@ -1,4 +1,4 @@
-"""Scores verdicts against known outcomes. docs/evaluation.md defines each figure."""
+"""Scores verdicts against known outcomes. The help text in cli/eval.py defines each figure."""
 
 from bisect import bisect_right
 from collections import defaultdict
