@@ -1,6 +1,9 @@
 """Fits the attributor's weights, and scores it by cross-validation on real and on planted failures.
 
 It also times the attributor's share of a step.
+
+The folds are five, split by task, and figures for real failures are the mean of five splits. The attributor
+and the injector share no code and no marker, but they have one author.
 """
 
 import math

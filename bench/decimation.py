@@ -1,4 +1,11 @@
-"""decimate(): its speed, and the identifiers that it loses from recorded histories cut to half."""
+"""decimate(): its speed, and the identifiers that it loses from recorded histories cut to half.
+
+Each agent's history is rebuilt at 30%, 50% and 70% of its turns. An identifier is a path, a dotted,
+snake_case or camelCase name, or a word with a digit, which one of the next five tool calls takes from the
+history. Histories are left out if the messages that must stay exceed half. state-harness has no token budget,
+so it is given the system prompt and the task, and its best-scoring messages fill the rest. The weights were
+chosen on the runs with even trace ids.
+"""
 
 import re
 from collections import Counter, defaultdict

@@ -3,6 +3,9 @@
     bench/judge.py DATA [RESPONSES.jsonl...]
 
 Several files are read together, as for a first and a second pass. Counting tokens needs `bpe-openai`.
+
+Only the labels of runs whose trace id ends in 0 to 7 were in view while the method was designed. That a step
+is shown does not say that the model sees the mistake itself, or the result that reveals it.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""How often `compare` claims a difference between random halves of the runs, and finds a planted one."""
+"""How often `compare` claims a difference between random halves of the runs, and finds a planted one.
+
+Each row is 200 splits, so a rate near 5% is uncertain by about 3 points. The planted difference turns a tenth
+of B's runs into retry storms. A pair is two random runs that are treated as one task.
+"""
 
 import random
 from collections import defaultdict

@@ -4,6 +4,7 @@
 #   BACKEND_ENDPOINT=HOST:4317 otelcol --config hop.yaml
 #
 # Both legs queue on disk and retry without end, so an acknowledged span outlives a crash of any part.
+# The queues, in QUEUE_DIRECTORY, hold whole spans, prompts included.
 
 receivers:
   otlp:

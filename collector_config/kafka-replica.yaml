@@ -3,7 +3,8 @@
 #   KAFKA_BROKER=HOST:9092 BACKEND_ENDPOINT=HOST:4317 otelcol --config hop.yaml --config kafka-replica.yaml
 #
 # Nothing is queued here. A message is marked done only once the backend has it, so a replica can be lost,
-# disk and all, and the others take over its partitions.
+# disk and all, and the others take over its partitions. If only its steadyspan dies, they wait for it.
+# A partition is worked through one message at a time, so more partitions give more throughput.
 
 receivers:
   kafka:

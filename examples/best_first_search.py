@@ -1,7 +1,9 @@
 """A simulation: best-first search over an agent's continuations, with and without pruning by the guard.
 
-No model is called. Each node replays three generated turns, healthy or stuck. The search's value
-estimate is noisy and cannot tell the two apart, so it follows stuck branches as eagerly as healthy ones.
+No model is called. Each node replays three generated turns, healthy or stuck. The search's value estimate is
+noisy and cannot tell the two apart, so it follows stuck branches as eagerly as healthy ones.
+
+The figures show the mechanism, and predict nothing about a real search.
 """
 
 import heapq

@@ -1,4 +1,8 @@
-"""Differences between two samples on several measures at once, with one error rate for them all."""
+"""Differences between two samples on several measures at once, with one error rate for them all.
+
+The intervals are widened to hold together (max-T). A measure may be worse if the permutation test passes in
+the worse direction alone, or if about three tasks or more got worse and none got better.
+"""
 
 import math
 from collections.abc import Callable
