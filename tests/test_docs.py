@@ -1,40 +1,212 @@
-"""The docs' examples run, their links lead somewhere, and the registry agrees with the code."""
+"""The manual's examples run and print what it shows, its links lead somewhere, and its reference is fresh.
 
+A page's examples run in order, in a folder with stand-ins for the reader's files. Output stands under the
+commands of a `console` block, or in a `text` block right after a Python one. `...` stands for what is left
+out. A comment above a block says what else there is to know:
+
+    data: NAME=PATH ...   It reads these recorded runs, under these names.
+    needs: frameworks     It runs among the real frameworks, whose packages are installed already.
+    status: N             Its command exits with this status.
+    file: NAME            It is a file that later examples read.
+    from: PATH            Its lines are from this example, which another suite runs.
+    run by: PATH          It needs a server or an installation, and that test does the same with one.
+"""
+
+import json
+import os
 import re
-import runpy
+import shlex
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
+import click
 import pytest
 import yaml
+from click.testing import CliRunner
 
-from steadyspan import Settings
+from files.traces import bare_requests, spans_of
+from steadyspan.cli import main
 from steadyspan.patterns.diagnose import PATTERNS
 from steadyspan.verdict import OUR_KEYS, STATES
+from transcripts.writers import ClaudeCode
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    str(page.relative_to(ROOT)): page.read_text() for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    str(page.relative_to(ROOT)): page.read_text()
+    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 }
-EXAMPLE = re.compile(r"(?ms)(?<!<!-- not run -->\n)^```python\n(.*?)^```")
+MAX_WORDS = 14_000
+GENERATED = "<!-- Made by `make docs`."
+BLOCK = re.compile(
+    r"(?ms)^(?:<!-- ([a-z ]+): ([^\n]+) -->\n)?```(\w*)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?"
+)
 
 
-@pytest.mark.parametrize("page", sorted(page for page, text in PAGES.items() if EXAMPLE.search(text)))
-def test_a_pages_examples_run(page, tmp_path):
-    program = "\n".join(EXAMPLE.findall(PAGES[page]))
-    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+class Block(NamedTuple):
+    page: str
+    note: str
+    value: str
+    language: str
+    text: str
+    output: str
+
+    def commands(self):
+        """Each as its words, without variables, comments or `&`."""
+        lines = {"sh": self.text.splitlines(), "console": re.findall(r"(?m)^\$ (.*)", self.text)}
+        split = (shlex.split(line, comments=True) for line in lines.get(self.language, ()))
+        return [[word for word in words if not re.match("[A-Z_]+=|&$", word)] for words in split if words]
+
+    def shown(self):
+        return re.sub(r"(?m)^\$ .*\n", "", self.text) if self.language == "console" else self.output
 
 
-@pytest.mark.parametrize("page", sorted(PAGES))
-def test_a_pages_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", PAGES[page])
-    assert [target for target in targets if not (ROOT / page).parent.joinpath(target).exists()] == []
+BLOCKS = [Block(page, *found) for page, text in PAGES.items() for found in BLOCK.findall(text)]
 
 
-def test_the_attribute_reference_is_up_to_date():
-    assert PAGES["docs/attributes.md"] == runpy.run_path(ROOT / "docs/generate.py")["reference"]()
+def noted(*notes):
+    return [pytest.param(block, id=block.page) for block in BLOCKS if block.note in notes]
+
+
+def assert_shows(printed, shown):
+    parts = (".*".join(map(re.escape, line.split("..."))) + " *\n" for line in shown.splitlines())
+    pattern = "".join("(?:.*\n)*?" if part == ".* *\n" else part for part in parts)
+    assert re.search(f"(?m)^{pattern}", printed), f"The page shows:\n{shown}\nIt printed:\n{printed}"
+
+
+def run_commands(block):
+    """In this process, as starting Python for each would take many seconds in all."""
+    printed = ""
+    for program, *arguments in block.commands():
+        assert program == "steadyspan"
+        done = CliRunner().invoke(main, list(map(os.path.expanduser, arguments)), catch_exceptions=False)
+        assert done.exit_code == (int(block.value) if block.note == "status" else 0), done.output
+        printed += done.output
+    assert_shows(printed, block.shown())
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("COLUMNS", raising=False)
+    return tmp_path
+
+
+def write(name, text):
+    path = Path(name).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+@pytest.fixture
+def readers_files(home):
+    requests, session = bare_requests(), ClaudeCode().storm()
+    traces = sorted({span["traceId"] for span in spans_of(requests)})
+    outcomes = (f"{trace},{'failure' if index % 2 else 'success'}\n" for index, trace in enumerate(traces))
+    write("export.json", json.dumps(requests))
+    write("traces/runs.json", json.dumps(requests))
+    write("labels.csv", "trace_id,outcome\n" + "".join(outcomes))
+    write("~/.claude/projects/app/session.jsonl", "".join(json.dumps(row) + "\n" for row in session.rows))
+
+
+RUN_HERE = [block for block in BLOCKS if block.note in ("", "status", "file")]
+
+
+@pytest.mark.parametrize("page", sorted({b.page for b in RUN_HERE if b.commands() or b.language == "python"}))
+def test_a_pages_examples_run_and_print_what_it_shows(page, readers_files):
+    blocks = [block for block in RUN_HERE if block.page == page]
+    for block in blocks:
+        if block.note == "file":
+            write(block.value, block.text)
+        elif block.commands():
+            run_commands(block)
+    if python := [block for block in blocks if block.language == "python"]:
+        program = "\n".join(block.text for block in python)
+        done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        for block in python:
+            assert_shows(done.stdout, block.shown())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("block", noted("data"))
+def test_an_example_on_recorded_runs_prints_what_is_shown(block, data, home):
+    for name, path in (pair.split("=") for pair in block.value.split()):
+        recorded, place = (ROOT / data / path).resolve(), Path(name).expanduser()
+        if name.endswith("/") and recorded.is_file():
+            place /= recorded.name
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.symlink_to(recorded)
+    run_commands(block)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("block", noted("needs"))
+def test_an_example_with_a_real_framework_prints_what_is_shown(block):
+    if "STEADYSPAN_TEST_CACHE" not in os.environ:
+        pytest.skip("the packages are installed by `make test-docs`")
+    python = Path(os.environ["STEADYSPAN_TEST_CACHE"], f"venv-{block.value}/bin/python")
+    (_, _, *packages), (_, *arguments) = block.commands()
+    installed = f"from importlib.metadata import version; list(map(version, {packages}))"
+    subprocess.run([python, "-c", installed], check=True)
+    assert_shows(subprocess.check_output([python, *arguments], cwd=ROOT, text=True), block.shown())
+
+
+@pytest.mark.parametrize("block", noted("from"))
+def test_an_excerpt_is_from_its_example(block):
+    lines = {line.strip() for line in (ROOT / block.value).read_text().splitlines()}
+    assert {line.strip() for line in block.text.splitlines()} <= lines
+
+
+@pytest.mark.parametrize("block", noted("run by"))
+def test_a_command_that_another_test_runs_has_real_options(block, readers_files):
+    assert (ROOT / block.value).exists()
+    write("traces.jsonl", "")
+    write("findings.json", "")
+    for program, *arguments in block.commands():
+        if program == "steadyspan":
+            main.get_command(click.Context(main), arguments[0]).make_context(arguments[0], arguments[1:])
+
+
+def test_every_note_on_an_example_is_known():
+    assert {block.note for block in BLOCKS} <= {"", "data", "needs", "status", "file", "from", "run by"}
+
+
+def anchors(text):
+    headings = re.findall(r"(?m)^#+ (.*)", BLOCK.sub("", text))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_links_lead_to_files_and_headings(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", PAGES[page]):
+        target = (ROOT / page).parent / file if file else ROOT / page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target.read_text()), f"{file}#{anchor}"
+
+
+def test_the_make_targets_that_are_named_exist():
+    makefiles = "".join(file.read_text() for file in [ROOT / "Makefile", *ROOT.glob("make/*.mk")])
+    named = set(re.findall(r"`make ([\w-]+)", "".join(PAGES.values())))
+    assert named <= set(re.findall(r"(?m)^([\w-]+):", makefiles))
+
+
+def test_the_generated_pages_are_fresh(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs")
+    from generate import pages
+
+    generated = {Path(page).name: text for page, text in PAGES.items() if GENERATED in text}
+    assert generated == pages(), "run `make docs`"
+
+
+def test_the_hand_written_pages_are_short():
+    assert sum(len(text.split()) for text in PAGES.values() if GENERATED not in text) < MAX_WORDS
+
+
+def test_every_setting_is_described():
+    assert not re.search(r"(?m)^\| `\w+` \| [^|]+ \|  \|", PAGES["docs/reference/settings.md"])
 
 
 def test_the_registry_names_what_the_code_writes():
@@ -47,7 +219,3 @@ def test_the_registry_names_what_the_code_writes():
     assert {key for key in types if not key.startswith("steadyspan.tree.")} == OUR_KEYS
     assert values("steadyspan.pattern") == [*PATTERNS, "healthy"]
     assert values("steadyspan.state") == list(STATES)
-
-
-def test_every_setting_is_described():
-    assert [name for name in Settings.__struct_fields__ if f"`{name}`" not in PAGES["docs/settings.md"]] == []

@@ -51,7 +51,7 @@ metrics:
     note: >-
       A run that may yet go on is counted once it is `unstable` or has been quiet for a while: 10 minutes for
       a conversation over several traces, 60 seconds for its first trace if a step failed, and 20 seconds in
-      the gateway if spans or content may still come.
+      the gateway if spans or content may still come. Its agent is the suspect, or else the first to speak.
     attributes: [ref_group: steadyspan.metric.run]
   - name: steadyspan.tokens.input
     instrument: counter

@@ -67,13 +67,29 @@ def test_fail_on_gates_on_the_worst_state_and_still_writes_the_report(requests, 
     assert "no agent runs" in run("report", "--fail-on", "unstable", stdin=b"", status=1).stderr
 
 
-@pytest.mark.parametrize(("change", "status"), [("range(1)", 0), ("range(12)", 1)])
-def test_the_pytest_recipe_passes_and_catches_a_loop(change, status, tmp_path):
+AGENT = """
+from opentelemetry import trace
+
+
+def test_the_agent_finds_the_runbook(no_stuck_agent):
+    span = trace.get_tracer("agent").start_as_current_span
+    with span("invoke_agent support", attributes={"gen_ai.operation.name": "invoke_agent"}):
+        for _ in range(SEARCHES):
+            with span("chat", attributes={"gen_ai.operation.name": "chat"}):
+                pass
+            with span("execute_tool search", attributes={"gen_ai.operation.name": "execute_tool"}) as call:
+                call.set_attribute("gen_ai.tool.name", "search")
+                call.set_attribute("gen_ai.tool.call.arguments", '{"query": "runbook"}')
+                call.set_attribute("gen_ai.tool.call.result", "Three pages mention the runbook.")
+"""
+
+
+@pytest.mark.parametrize(("searches", "status"), [("1", 0), ("12", 1)])
+def test_the_pytest_recipe_passes_and_catches_a_loop(searches, status, tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "ci.md").read_text()
-    recipe, agent = re.findall(r"(?ms)^```python\n(.*?)^```", page.partition("## In pytest")[2])[:2]
-    assert "range(1)" in agent
+    recipe = re.findall(r"(?ms)^```python\n(.*?)^```", page.partition("## In pytest")[2])[0]
     (tmp_path / "conftest.py").write_text(recipe)
-    (tmp_path / "test_agent.py").write_text(agent.replace("range(1)", change))
+    (tmp_path / "test_agent.py").write_text(AGENT.replace("SEARCHES", searches))
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True
     )

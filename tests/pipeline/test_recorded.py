@@ -185,7 +185,7 @@ def test_jaeger_finds_exactly_the_traces_that_each_documented_filter_promises(pi
         "Unstable runs that did not recover": lambda run: run["state"] == "unstable" and not run["recovered"],
         "Runs let down by a tool": lambda run: blames(run, error_type="environment.tool_failure"),
     }
-    section = (CONFIG.parent / "docs/dashboards.md").read_text().split("### Jaeger")[1].split("###")[0]
+    section = (CONFIG.parent / "docs/application.md").read_text().split("In Jaeger")[1].split("##")[0]
     filters = dict(re.findall(r"^\| (.+) \| `(.+)` \|$", section, re.MULTILINE))
     assert filters.keys() == promised.keys()
     for name, tags in filters.items():

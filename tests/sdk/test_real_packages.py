@@ -1,4 +1,4 @@
-"""The recipes in docs/record.md, with the real file exporter and the real OpenAI instrumentor."""
+"""The recipes for recording from Python, with the real file exporter and the real OpenAI instrumentor."""
 
 import json
 import os
@@ -14,7 +14,7 @@ from steadyspan.cli import main
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
-RECIPE = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs/record.md").read_text())
+RECIPE = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs/reference/frameworks.md").read_text())
 AGENT = "import runpy; runpy.run_module('trace_openai', run_name='__main__')"
 
 

@@ -29,9 +29,8 @@ def _explain(stretch: Stretch, history: History) -> Words:
 # A check fails in the same way, with accepted changes in between. Reading between edits is part of the same
 # effort, so it cancels little.
 SAME_FAILURE: Final = Rule(NAME, _explain, attempts=4, turns=6, costs=Costs(0.1, 0, 0), ends_after=4)
-# A check prints the same output again, and tells of neither success nor failure. A check that does not fail
-# may be right not to move, unless the agent keeps rewriting the same text. Its first result is no repeat, so
-# three repeats are four attempts.
+# A check that does not fail repeats its output, while the agent keeps rewriting the same text. Without such
+# rewrites it may be right not to move. Its first result is no repeat, so three repeats are four attempts.
 SAME_OUTPUT: Final = Rule(NAME, _explain, attempts=3, turns=5, costs=Costs(0.15, 0.25, 0), ends_after=4)
 
 

@@ -60,7 +60,7 @@ class Problem:
     cost_usd: float | None  # On the models that have a price.
     unpriced_tokens: int  # Those of `tokens` that `cost_usd` leaves out.
     suggestion: str  # What to do about it.
-    pattern: str | None
+    pattern: str | None  # Of a `stuck` problem.
     tool: str | None
     cause: str | None
     fingerprint: str | None

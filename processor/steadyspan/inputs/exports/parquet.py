@@ -1,4 +1,4 @@
-"""Reads an export's rows from Parquet, which needs the `parquet` extra."""
+"""An export's rows in Parquet, which needs the `parquet` extra."""
 
 import io
 from collections.abc import Iterator
