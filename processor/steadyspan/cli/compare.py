@@ -66,7 +66,8 @@ def command(
     that both sides ran, the comparison is paired on those tasks.
 
     The 50 commonest problems are tested too, and are `new`, `gone`, `better` or `worse`. They do not affect
-    the exit status. The same input always gives the same answer.
+    the exit status, and JSON has all 50, with `runs_a` and `runs_b`. The same input always gives the same
+    answer.
     """
     from steadyspan.analysis.report.compare import compare, read_side
     from steadyspan.analysis.report.comparison_text import write_comparison

@@ -59,9 +59,10 @@ def command(
     solved ones than steadyspan does. Intervals are 95%, and resample whole tasks. The runs are also judged
     with fewer kernels, to show what each adds.
 
-    Labels may have more columns. With `label`, the columns `kind` (a pattern) and `tool` score whether the
-    trouble was named right. For failed runs, `agent`, `span_ids` (split by spaces, of which any is a hit) and
-    `error_type` score the suspects. In --predictions, several rows for one trace are its guesses, best first.
+    Labels may have more columns. With `label`, the columns `kind` (a pattern, or `failing`, `repeating` or
+    `talking`) and `tool` score whether the trouble was named right. For failed runs, `agent`, `span_ids`
+    (split by spaces, of which any is a hit) and `error_type` score the suspects. In --predictions, several
+    rows for one trace are its guesses, best first.
 
     In JSON, `all` and each of `sets` has `levels.unstable` and `levels.warning`, each with a `score`, a
     `turn_cap` and a `token_cap`. A share is `{value, low, high, part, whole}`. `stuck` has `precision`,

@@ -40,7 +40,7 @@ def command(
     with an ellipsis opens as many others do, such as with a `cd`.
 
     JSON has the run's entry as in a report, its `suspects`, and a `turn_table` with each turn's tokens,
-    growth ratio, energy, tools and state.
+    growth ratio, energy, tools and state. With --findings, the model's answer is in `judgement`.
     """
     from steadyspan.analysis.findings import Findings
     from steadyspan.analysis.report.explain import explain

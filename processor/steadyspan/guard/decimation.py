@@ -37,7 +37,11 @@ def decimate(
     together, and sides that took turns still do. `count_tokens` gives one message's tokens; without it they
     are estimated, so leave a margin.
 
-    The messages are the same objects, except for copies without the signed thinking that Claude would now
+    Messages may be dicts or the SDKs' own objects: OpenAI's (with Responses items), Anthropic's (`tool_use`,
+    `tool_result`), Gemini's, Bedrock's, LangChain's, or the GenAI conventions' (`tool_call`,
+    `tool_call_response`). One that cannot be read raises `TypeError`.
+
+    The result has the same objects, except for copies without the signed thinking that Claude would now
     refuse. If you decimate the whole history for each request, never raise the budget, or thinking that was
     signed for a short history is sent after a long one. Pass Claude's replies as content blocks: with plain
     strings the provider is unknown, and its rule on the place of system messages is kept only if there is

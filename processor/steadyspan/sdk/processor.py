@@ -36,7 +36,7 @@ class StabilityProcessor(SpanProcessor):
     `errors`, and logs the first few. The application's own timeouts do. Keywords are those of `Settings`.
 
     `on_verdict(verdict, span_context)` is called, on the thread that ends the step, whenever an agent becomes
-    `warning` or `unstable`.
+    `warning` or `unstable`. Its errors are counted too, but `SystemExit` and `KeyboardInterrupt` pass.
 
     Metrics and evaluation events go to `meter_provider` and `logger_provider`, or else to the global ones.
     Idle runs expire as other runs begin, and all at once on `force_flush` and `shutdown`.
