@@ -3,6 +3,7 @@
 import ast
 import inspect
 import json
+import re
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import groupby
@@ -16,6 +17,7 @@ from sources import ROOT, Source, source
 import steadyspan
 from steadyspan import cli, settings
 from steadyspan.dialects.envelopes import UNWRAPPERS
+from steadyspan.dialects.logs import events
 from steadyspan.dialects.outcome_table import load_outcomes
 from steadyspan.dialects.table import built_in
 from steadyspan.inputs.format import MAX_RECORD_BYTES
@@ -123,6 +125,21 @@ def labels(registry: dict[str, Any], entry: dict[str, Any]) -> str:
     )
 
 
+def collector() -> Blocks:
+    yield "# Collector configurations"
+    yield "These are in `collector_config/`. [The Collector page](../collector.md) says which to use."
+    for file in sorted((ROOT / "collector_config").glob("*.*")):
+        text = file.read_text()
+        if file.suffix in (".yaml", ".cfg") and (opening := re.match(r"(?:#.*\n)+", text)):
+            prose = re.sub(r"(?m)^# ?", "", opening[0])
+            yield from (f"## {file.name}", re.sub(r"(?m)^  ", "    ", prose).strip())
+            if variables := dict(re.findall(r"\$\{env:(\w+)(?::-(.*?))?\}", text)):
+                rows = (
+                    (code(name), code(value) if value else "required") for name, value in variables.items()
+                )
+                yield table("Variable, Default", rows)
+
+
 def commands() -> Blocks:
     context = click.Context(cli.main)
     every = {name: cli.main.get_command(context, name) for name in cli.main.list_commands(context)}
@@ -189,7 +206,7 @@ def described(module: str, thing: Source) -> Blocks:
 def report() -> Blocks:
     summary, problem = source("analysis/report/summary.py"), source("analysis/problems/problem.py")
     yield "# Report fields"
-    yield "JSON is an object with `summary` and `runs`, and CSV has a row for each run."
+    yield "JSON is an object with `summary` and `runs`, and CSV has a row for each run. Unknown is `null`."
     yield "In JSON, the `suspect_*` and `example_*` fields are gathered into `suspect` and `example`."
     yield from ("## A run", "Fields with no note are as in the root span's [attributes](attributes.md).")
     yield fields(summary["Run"])
@@ -199,7 +216,8 @@ def report() -> Blocks:
 
 def formats() -> Blocks:
     yield "# Formats"
-    yield f"The format is told from the content. One record may have up to {MAX_RECORD_BYTES >> 20} MiB."
+    yield "The format is told from the content, and not from an ending such as `.json` or `.ndjson`."
+    yield f"One record, such as a request, may have up to {MAX_RECORD_BYTES >> 20} MiB."
     docs: dict[str, dict[str, None]] = {}
     for one in FORMATS:
         export = getattr(one.read, "__self__", None)  # Its own file has its `span`.
@@ -267,6 +285,10 @@ def dialects() -> Blocks:
     unwrappers = ((code(name), function.__doc__) for name, function in UNWRAPPERS.items())
     yield from ("## Unwrappers", table("Name, Takes off", unwrappers))
     yield from classes(source("dialects/logs.py"), Event="A log record in `semconv/logs/`")
+    records = sorted(
+        (code(name), one.scope, code(one.joins)) for name, kinds in events().items() for one in kinds
+    )
+    yield from ("These records are read:", table("Event, Scope, Joins", records))
     shipped = sorted((code(one.name), one.extends or "", code(*one.scopes)) for one in built_in())
     yield from ("## The shipped tables", table("Name, Extends, Instrumentation scopes", shipped))
 
@@ -276,6 +298,7 @@ def pages() -> dict[str, str]:
     makers = (
         attributes,
         metrics,
+        collector,
         commands,
         settings_page,
         python,
