@@ -112,7 +112,7 @@ class Service:
                 fix = advice.get(words.advice, f"The table `{name}` has no advice on this.")
                 yield f"{count:,} of {total:,} {words.among} spans {words.problem}.", words.hides, fix
         if not self.totals["model"]:
-            fix = "Add an instrumentor for the model's client (docs/frameworks.md)."
+            fix = "Add an instrumentor for the model's client (docs/reference/frameworks.md)."
             yield "There are no model spans.", "turns, tokens and most patterns", fix
 
     def _matters(self, gap: str, count: int) -> bool:
@@ -224,11 +224,11 @@ class Checkup:
                 yield "  Nothing is missing: every pattern can be seen."
         if keys := [key for key, _ in self._unread.most_common(_LISTED)]:
             yield from ("", f"No dialect reads the spans with these keys: {', '.join(keys)}")
-            yield "  fix: Write a table for them (docs/dialects.md), and name it in STEADYSPAN_DIALECTS."
+            yield "  fix: Write a table for them (docs/tuning.md), and name it in STEADYSPAN_DIALECTS."
         elif not self._spans:
-            yield "  fix: Name the files of spans too. Log records only complete spans (docs/logs.md)."
+            yield "  fix: Name the files of spans too. Log records only complete spans."
         elif not self.services:
-            yield "  fix: Turn on your framework's tracing or add its instrumentor (docs/frameworks.md)."
+            yield "  fix: Turn on your framework's tracing or instrumentor (docs/reference/frameworks.md)."
 
 
 def _key(span: RawSpan, span_id: int) -> int:
