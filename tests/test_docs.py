@@ -187,6 +187,14 @@ def test_a_pages_links_lead_to_files_and_headings(page):
         assert not anchor or anchor in anchors(target.read_text()), f"{file}#{anchor}"
 
 
+def test_the_pages_that_the_code_names_exist():
+    folders = "processor", "ckernels", "semconv", "collector_config", "make", "bench", "examples"
+    kinds = {".py", ".c", ".h", ".yaml", ".mk"}
+    files = (file for folder in folders for file in (ROOT / folder).rglob("*") if file.suffix in kinds)
+    named = {page for file in files for page in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert named <= PAGES.keys()
+
+
 def test_the_make_targets_that_are_named_exist():
     makefiles = "".join(file.read_text() for file in [ROOT / "Makefile", *ROOT.glob("make/*.mk")])
     named = set(re.findall(r"`make ([\w-]+)", "".join(PAGES.values())))

@@ -1,5 +1,5 @@
 /* Keeps the turns of a run that are likeliest to explain its failure: the candidates.
-   features.h fills them in. See docs/attribution.md. */
+   features.h fills them in. attribution/features.py weighs them. */
 #pragma once
 #include "text/text.h"
 

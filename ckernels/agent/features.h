@@ -1,4 +1,4 @@
-/* Reads the steps of a run, and sets the attribution features of its candidates. See docs/attribution.md. */
+/* Reads the steps of a run, and sets the attribution features of its candidates. */
 #pragma once
 #include "agent/candidates.h"
 

@@ -1,4 +1,4 @@
-/* The decimation kernel's choice of which turns of a history to keep. See docs/decimation.md. */
+/* The decimation kernel's choice of which turns of a history to keep. See docs/kernels.md. */
 #pragma once
 #include "text/words.h"
 

@@ -33,15 +33,15 @@ class Event(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str
     scope: str = ""  # What the name of its instrumentation scope starts with.
     unless: dict[str, str] = {}  # A record with one of these attributes' values adds nothing.
-    joins: Join
-    call_id: str = ""  # These name attributes of the record.
-    conversation: tuple[str, ...] = ()
-    success: str = ""
-    text: str = ""
+    joins: Join  # To its span: by span id, by call id, or by time to the next or last model call.
+    call_id: str = ""  # The record's attribute with the call's id.
+    conversation: tuple[str, ...] = ()  # Those that place a record which has no trace id.
+    success: str = ""  # The one that is `false` if the call failed.
+    text: str = ""  # The one with a prompt or a reply as plain text.
     attributes: dict[str, str] = {}  # By the standard attribute of a span that each stands for.
     role: Literal["system", "user", "assistant", "tool", "choice"] | None = None  # If it is one message.
     reply_role: str = ""  # Its word for "assistant", in messages that are compact JSON.
-    withheld: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()  # Values that stand for text that was left out.
 
 
 class Content(Struct, gc=False, array_like=True):

@@ -1,4 +1,4 @@
-"""Decides what happened to a call. docs/outcomes.md gives the order of the evidence."""
+"""Decides what happened to a call. docs/reference/verdicts.md gives the order of the evidence."""
 
 import re
 from copy import copy

@@ -1,4 +1,4 @@
-"""The format of an outcome table, and its loading. docs/outcomes.md describes each field."""
+"""The format of an outcome table, and its loading. `make docs` makes the reference from its comments."""
 
 import re
 from collections.abc import Iterable
@@ -61,6 +61,7 @@ class Rule(Pattern, frozen=True, kw_only=True):
     needs: tuple[LowerCase, ...] = ()  # Words, without any of which the search is skipped.
     within: int | None = None  # It shows a failure only if at most this many lines follow it.
     certain: bool = False  # It holds even after exit code 0, and in what a reading tool returns.
+    # For `lines`: `match` keeps the message unmasked, `exception` marks one, and `details` uses that list.
     message: Literal["line", "match", "exception", "details"] = "line"
 
     def __post_init__(self) -> None:
@@ -79,35 +80,40 @@ class CauseRule(Pattern, frozen=True, kw_only=True):
 class Mask(Pattern, frozen=True, kw_only=True):
     """A part of a message that varies."""
 
-    name: str
+    name: str  # The part becomes `<name>`.
     is_value: bool = False  # It is kept where it tells how a check failed.
 
 
 class OutcomeTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """Within each list, the first entry that matches wins."""
+    """Within each list, the first entry that matches wins, and the user's come before the shipped ones.
 
+    The expressions run inside the application, so keep them free of nested repeats.
+    """
+
+    # Whole lines around the output. A group named `code` is the exit code.
     envelopes: tuple[Envelope, ...] = ()
+    # The start of the output. One that says `ok` or `pending` outranks all else.
     openings: tuple[Rule, ...] = ()
-    lines: tuple[Rule, ...] = ()
-    details: tuple[Pattern, ...] = ()
-    complaints: tuple[Rule, ...] = ()
-    causes: tuple[CauseRule, ...] = ()
-    masks: tuple[Mask, ...] = ()
-    generic: tuple[Pattern, ...] = ()
-    command_tools: tuple[Pattern, ...] = ()
-    reading_tools: tuple[Pattern, ...] = ()
-    waiting_tools: tuple[Pattern, ...] = ()
-    reading_programs: tuple[str, ...] = ()
-    searching_programs: tuple[str, ...] = ()
-    running_programs: tuple[str, ...] = ()
-    utility_programs: tuple[str, ...] = ()
-    exit_code_keys: tuple[str, ...] = ()
-    status_keys: tuple[str, ...] = ()
-    success_keys: tuple[str, ...] = ()
-    timeout_keys: tuple[str, ...] = ()
-    message_keys: tuple[str, ...] = ()
-    failed_statuses: tuple[LowerCase, ...] = ()
-    pending_statuses: tuple[LowerCase, ...] = ()
+    lines: tuple[Rule, ...] = ()  # Lines anywhere in a command's output. A group holds the message.
+    details: tuple[Pattern, ...] = ()  # The lines of a failed check that go into its fingerprint.
+    complaints: tuple[Rule, ...] = ()  # The start of a user message that a validator or a harness wrote.
+    causes: tuple[CauseRule, ...] = ()  # What a failure's message says of its cause.
+    masks: tuple[Mask, ...] = ()  # The parts of a message that vary.
+    generic: tuple[Pattern, ...] = ()  # Whole messages that say only that something failed.
+    command_tools: tuple[Pattern, ...] = ()  # Tools that run commands. Names are in lower case, with spaces.
+    reading_tools: tuple[Pattern, ...] = ()  # Tools that return fetched text.
+    waiting_tools: tuple[Pattern, ...] = ()  # Tools that wait.
+    reading_programs: tuple[str, ...] = ()  # Their output is what they read, so it may mention errors.
+    searching_programs: tuple[str, ...] = ()  # The same, and exit code 1 says that they found nothing.
+    running_programs: tuple[str, ...] = ()  # They run the agent's own code.
+    utility_programs: tuple[str, ...] = ()  # Their failure is never a failed check.
+    exit_code_keys: tuple[str, ...] = ()  # JSON fields that hold an exit code.
+    status_keys: tuple[str, ...] = ()  # Those that hold a status.
+    success_keys: tuple[str, ...] = ()  # Those that say whether it worked.
+    timeout_keys: tuple[str, ...] = ()  # Those that say whether it timed out.
+    message_keys: tuple[str, ...] = ()  # Those that hold the message.
+    failed_statuses: tuple[LowerCase, ...] = ()  # Statuses of a failure.
+    pending_statuses: tuple[LowerCase, ...] = ()  # Statuses of work that goes on.
 
 
 def load_outcomes(paths: Iterable[str]) -> OutcomeTable:

@@ -1,4 +1,4 @@
-"""The format of a dialect table, and its loading. docs/dialects.md describes each field."""
+"""The format of a dialect table, and its loading. `make docs` makes the reference from the comments here."""
 
 import re
 from collections.abc import Iterable
@@ -16,10 +16,26 @@ from steadyspan.settings import SettingsError
 
 Kind = Literal["model", "tool", "agent", "other"]
 Field = Literal[
-    "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "model", "response_id",
-    "finish_reason", "compacted", "input", "output", "agent", "tool", "delegate", "arguments", "result",
-    "status", "error_type", "mcp", "node", "parent_node", "total_tokens", "provider", "server",
-    "conversation", "exit_code", "instructions", "error_message", "cut", "request",
+    "input_tokens", "output_tokens",  # Zero, negative counts and those over 100 million are unknown.
+    "cache_read_tokens", "cache_write_tokens",  # They count as input.
+    "total_tokens",  # Used only to tell whether the input holds the cached tokens.
+    "model", "provider", "server",  # They choose the price. Of a server's URL, only the host is kept.
+    "input", "output",  # A model call's messages. Their shape is recognised, so a table does not name it.
+    "instructions",  # The system prompt, where it is not among the messages.
+    "response_id",  # Tells two spans of one call from two calls. On a tool span, its id in log records.
+    "finish_reason",  # One reason, a list, or a list as JSON.
+    "compacted",  # True if the history was compacted for this call.
+    "node", "parent_node",  # The step's place in a search tree.
+    "tool", "arguments", "result",  # Of a tool call. The tool's name defaults to the span's.
+    "exit_code",  # Of a tool's command.
+    "delegate",  # An agent that works under this tool span, and has no span of its own.
+    "mcp",  # Present on a protocol span, which may repeat the tool span above it.
+    "agent",  # The agent's name.
+    "conversation",  # An id by which a later trace can continue the run.
+    "request",  # With `trace_per_call`: the id of the user's request that the call serves.
+    "status", "error_type",  # It failed if it has an error type, or a status of `error` or `failure`.
+    "error_message",  # Why it failed, where that is not the status message.
+    "cut",  # True if the instrumentation cut the content short.
 ]  # fmt: skip
 Gap = Literal[
     "tokens", "content", "tools", "tool_content", "limit", "cut", "errors", "root", "overwritten", "orphans"
@@ -31,15 +47,17 @@ _T = TypeVar("_T")
 
 
 class Source(Struct, frozen=True, forbid_unknown_fields=True):
-    """One place where a field may be found."""
+    """One place where a field may be found. In a table, a plain string stands for its `key`."""
 
-    key: str = ""
+    key: str = ""  # The attribute.
     event: str | None = None  # Look in the last event of this name, not in the span's attributes.
-    path: str = ""  # Dotted steps into a JSON value.
+    path: str = ""  # Dotted steps into a JSON value, as in `choices.0.message`.
     quoted: bool = False  # The value is a JSON string, quotes included.
     plus: tuple[str, ...] = ()  # Counts to add to this one: more paths if it has a path, or else more keys.
     needs: str | None = None  # Trust the source only if the span has this key too.
-    layout: Literal["json", "text", "flattened", "events"] = "json"  # How messages are stored.
+    # How messages are stored: as a list, as one message's text, under numbered keys with `*` for the number,
+    # or in one `gen_ai.ROLE.message` event each.
+    layout: Literal["json", "text", "flattened", "events"] = "json"
 
     def __post_init__(self) -> None:
         if not self.key and self.layout != "events":
@@ -62,13 +80,18 @@ class Source(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Rule(Struct, frozen=True, forbid_unknown_fields=True):
-    """An exception to what the kind key says. Groups named `agent` and `tool` in `span` give names."""
+    """An exception to what the kind key says. The first rule whose conditions all hold sets the kind.
 
+    A `failure` span says how the tool call above it failed. An `overwritten` span holds only the last of
+    several model calls, so its run is `partial`.
+    """
+
+    # The kind that `kinds` gave, or `unknown` for a value that it lacks.
     when: Kind | Literal["unmarked", "unknown"]
-    kind: Kind | Literal["failure", "overwritten"]
-    span: str | None = None
-    has: str | None = None
-    lacks: str | None = None
+    kind: Kind | Literal["failure", "overwritten"]  # The kind to give it.
+    span: str | None = None  # An expression for the span's name. Groups named `agent` and `tool` give names.
+    has: str | None = None  # This attribute is present.
+    lacks: str | None = None  # This one is absent.
     open: bool = False  # It holds only until the span ends.
     parent: str | None = None  # The name of an open span's parent.
     equals: str | None = None  # The value of the attribute that it `has`, in lower case.
@@ -83,29 +106,35 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """One dialect. Its lists go before those of the table that it extends."""
+    """One dialect. Its lists go before those of the table that it extends.
 
-    name: str
-    extends: str | None = None
-    scopes: tuple[str, ...] = ()
-    kind_keys: tuple[str, ...] = ()
-    kinds: dict[str, Kind] = {}
+    The user's tables are tried first, last listed first; then shipped ones that name the span's scope; then
+    the rest. The first with one of its `kind_keys` on the span reads it, or else the first with one of its
+    `markers`. Regular expressions must match the whole text, except those for `noise`.
+    """
+
+    name: str  # Shown by `doctor`, and used by `extends`.
+    extends: str | None = None  # A shipped table, or one listed earlier. All but `scopes` is inherited.
+    scopes: tuple[str, ...] = ()  # Instrumentation scopes to read. `acme` also matches `acme.llm`.
+    kind_keys: tuple[str, ...] = ()  # Attributes that say what a span is. The first one present counts.
+    kinds: dict[str, Kind] = {}  # Their values, each mapped to `model`, `tool`, `agent` or `other`.
+    # Attributes that show this dialect on an `unmarked` span, with no kind key.
     markers: tuple[str, ...] = ()
-    rules: tuple[Rule, ...] = ()
-    fields: dict[Field, tuple[str | Source, ...]] = {}
-    input_excludes_cache: bool = False
-    queued_agents: bool = False
-    untimed_turns: bool = False
-    trace_per_call: bool = False
-    request_ids: tuple[str, ...] = ()
-    noise: tuple[str, ...] = ()
-    unwrap: tuple[str, ...] = ()
-    placeholders: tuple[str, ...] = ()
-    handoffs: tuple[str, ...] = ()
-    other_models: tuple[str, ...] = ()
-    control_flow: tuple[str, ...] = ()
-    length_limits: tuple[str, ...] = ()
-    advice: dict[Gap, str] = {}
+    rules: tuple[Rule, ...] = ()  # Exceptions to `kinds`.
+    fields: dict[Field, tuple[str | Source, ...]] = {}  # For each field, its sources, best first.
+    input_excludes_cache: bool = False  # `input_tokens` never holds the cached tokens.
+    queued_agents: bool = False  # An agent span outlives its parent, which waits for it.
+    untimed_turns: bool = False  # A model span does not cover its call's time.
+    trace_per_call: bool = False  # Each call starts a new trace, and one request makes a run.
+    request_ids: tuple[str, ...] = ()  # Expressions for the values of `request` that count.
+    noise: tuple[str, ...] = ()  # Expressions for what changes at every call, at a result's start or end.
+    unwrap: tuple[str, ...] = ()  # The unwrappers for tools' arguments and results.
+    placeholders: tuple[str, ...] = ()  # Expressions for text that stands in for withheld content.
+    handoffs: tuple[str, ...] = ()  # Expressions for the names of tools that pass the work on.
+    other_models: tuple[str, ...] = ()  # Expressions for lower-case names of models that take no turns.
+    control_flow: tuple[str, ...] = ()  # Exception classes that mean a pause or a handoff, not a failure.
+    length_limits: tuple[str, ...] = ()  # Finish reasons, in lower case, that mean the length limit.
+    advice: dict[Gap, str] = {}  # The fix that `doctor` prints for each gap.
 
     def __post_init__(self) -> None:
         check_patterns(self.placeholders + self.handoffs + self.other_models + self.noise + self.request_ids)
