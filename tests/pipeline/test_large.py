@@ -1,4 +1,4 @@
-"""A span or log record that is too large for the backend arrives with its texts cut. All else arrives whole."""
+"""A span or log record that is too large for the backend arrives with its texts cut, and others whole."""
 
 import json
 import math

@@ -99,7 +99,11 @@ class Causes:
         first = len(rules := self._rules)
         for place, marks in self._patterns.hits(lower):
             for number, pattern in self._patterns.marked(marks):
-                if number < first and not (is_own_code and rules[number].vague) and pattern.match(lower, place):
+                if (
+                    number < first
+                    and not (is_own_code and rules[number].vague)
+                    and pattern.match(lower, place)
+                ):
                     first = number
         return rules[first].cause if first < len(rules) else None
 
@@ -122,7 +126,9 @@ class Explainer:
     def explain(self, tool: str, output: str, arguments: Any, is_command: bool, hint: str = "") -> Failure:
         """`hint` is what else may show the cause, such as the error's type or the exit code."""
         text = ends(output).lstrip()
-        stated = next(filter(None, [rule.cause for rule in self.openings.at_start(tool, text, len(text))]), None)
+        stated = next(
+            filter(None, [rule.cause for rule in self.openings.at_start(tool, text, len(text))]), None
+        )
         if not stated:
             if failure := self._reported(tool, text, arguments, is_command):
                 return failure
@@ -188,7 +194,9 @@ class Explainer:
         """Which checks failed and how, in no order, as tests may run side by side."""
         lines = [found[0] for _, matches in self._details.find(text) for found in matches]
         lines = lines or text.splitlines()[-5:]
-        masked = set(map(self._check_masks.apply, {line[:_MAX_MESSAGE] for line in lines[: 5 * _MAX_DETAILS]}))
+        masked = set(
+            map(self._check_masks.apply, {line[:_MAX_MESSAGE] for line in lines[: 5 * _MAX_DETAILS]})
+        )
         return "\n".join(sorted(masked - {""})[:_MAX_DETAILS])
 
     def _failure(self, cause: str, message: str) -> Failure:

@@ -143,7 +143,9 @@ def _users_table(path: str) -> OutcomeTable:
                     entry.check()
             except (ValueError, RecursionError) as error:
                 raise_if_interrupt(error)
-                raise SettingsError(f"cannot read outcome table {file}: {error} - at `{name}[{number}]`") from None
+                raise SettingsError(
+                    f"cannot read outcome table {file}: {error} - at `{name}[{number}]`"
+                ) from None
     return table
 
 

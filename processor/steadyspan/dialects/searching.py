@@ -48,11 +48,13 @@ class Patterns(Sieve):
 
 
 class Lines(Patterns):
-    """Groups of expressions that are tried at the start of each line. One without `^` may skip a part of it."""
+    """Groups of expressions that are tried on each line. One without `^` may skip the line's start."""
 
     def __init__(self, groups: Sequence[Sequence[str]]) -> None:
         self._groups = groups
-        super().__init__([either(f"^(?:{one})" if one[0] == "^" else one for one in group) for group in groups])
+        super().__init__(
+            [either(f"^(?:{one})" if one[0] == "^" else one for one in group) for group in groups]
+        )
 
     def _compiled(self, number: int) -> re.Pattern[str]:
         return compiled(one if one[0] == "^" else f".*?(?:{one})" for one in self._groups[number])

@@ -147,10 +147,9 @@ class _GrpcSender:
         self._target, method = target, f"/{signal.service}/Export"
         # This checks the certificates too. grpcio would find a bad one only when it connects.
         tls = target.tls() if target.url.scheme == "https" else None
-        self._link: Any = Http2(target.url, tls, _MAX_REPLY_BYTES) if target.gzip else _channel(target)
-        self._export = (
-            partial(grpc_gzip.call, self._link, method) if target.gzip else self._link.unary_unary(method)
-        )
+        link: Any = Http2(target.url, tls, _MAX_REPLY_BYTES) if target.gzip else _channel(target)
+        self._link = link
+        self._export: Any = partial(grpc_gzip.call, link, method) if target.gzip else link.unary_unary(method)
 
     async def send(self, request: bytes, headers: Mapping[str, str]) -> bytes:
         target = self._target

@@ -125,7 +125,7 @@ class Telemetry:
         )
 
     def add_verdict_span(self, report: RunReport) -> None:
-        """A root has left with too mild a verdict. Samplers and searches see only spans, so add one below it."""
+        """A root has left with too mild a verdict. Samplers and searches see only spans, so add one."""
         if _is_wanted(TRACES):
             span = RawSpan(
                 name="steadyspan.verdict",

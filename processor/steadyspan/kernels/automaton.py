@@ -150,7 +150,7 @@ def _range(first: int, last: int) -> int:
 
 def _in_any_case(symbols: int) -> int:
     letters = (symbols | symbols >> 32) & _range(ord("A"), ord("Z"))
-    shared = sum(1 << ord(letter) for letter in "IKS")  # These have forms outside ASCII, such as ſ.
+    shared = sum(1 << ord(letter) for letter in "IKS")  # These have forms outside ASCII, such as the long s.
     if symbols & _NOT_ASCII:
         letters |= shared
     return symbols | letters | letters << 32 | (_NOT_ASCII if letters & shared else 0)

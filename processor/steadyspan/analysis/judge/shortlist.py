@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from steadyspan.analysis.judge.texts import Text
-from steadyspan.kernels.selection import FROM_CALL, FROM_SPEAKER, FROM_TOOL, KEPT, select
+from steadyspan.kernels.selection import FROM_CALL, FROM_SPEAKER, FROM_TOOL, KEPT, Texts
 
 _SOURCES = {"call": FROM_CALL, "result": FROM_TOOL, "error": FROM_TOOL}
 
@@ -20,13 +20,13 @@ def shortlist(
         if number in steps and number not in kept and (len(kept) < 2 or left - costs[number] >= room // 4):
             kept.add(number)
             left -= costs[number]
-    texts, layout = list[bytes](), list[int]()
+    texts, layout = list[str](), list[int]()
     for place, own in enumerate(steps.values()):
         for text in own:
-            texts.append(text.text.encode())
-            layout += place, _SOURCES.get(text.kind, FROM_SPEAKER), len(texts[-1])
+            texts.append(text.text)
+            layout += place, _SOURCES.get(text.kind, FROM_SPEAKER)
     claims = bytearray(KEPT * (number in kept) for number in steps)
-    select(texts, layout, list(costs.values()), claims, max(left, 0))
+    Texts(texts).select(layout, list(costs.values()), claims, max(left, 0))
     return {number: steps[number] for number, claim in zip(steps, claims, strict=True) if claim == KEPT}
 
 
