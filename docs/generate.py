@@ -221,7 +221,8 @@ def formats() -> Blocks:
     docs: dict[str, dict[str, None]] = {}
     for one in FORMATS:
         export = getattr(one.read, "__self__", None)  # Its own file has its `span`.
-        docs.setdefault(one.name, {})[source_of(export.span if export else one.read).doc] = None
+        own = export.span if export else one.recognises if isinstance(one.read, partial) else one.read
+        docs.setdefault(one.name, {})[source_of(own).doc] = None
     for name in sorted(docs, key=str.lower):
         yield from (f"## {name[0].upper()}{name[1:]}", *docs[name])
     yield from ("## All exports", source("inputs/exports/__init__.py").doc.partition("\n\n")[2])
