@@ -5,7 +5,7 @@ import os
 import tempfile
 from typing import IO
 
-_MEMORY_BYTES = 16 * 2**20
+_MEMORY_BYTES = 2**18  # A small input needs no disk. For a large one, the page cache is as fast.
 
 
 class Shelf:
