@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from steadyspan.dialects.failure import Rules, cause_pattern
+from steadyspan.dialects.failure import Rules, cause_expressions
 from steadyspan.dialects.outcome_table import Pattern, load_outcomes
 
 TABLE = load_outcomes(())
@@ -15,7 +15,7 @@ def matches(section, entry, text):
     if section == "lines":
         return any(Rules([entry]).anywhere("", text))
     if section == "causes":
-        return bool(cause_pattern(entry).search(text.lower()))
+        return any(re.search(one, text.lower(), re.MULTILINE) for one in cause_expressions(entry))
     return any(WAYS.get(section, re.search)(pattern, text, re.MULTILINE) for pattern in entry.match)
 
 
@@ -29,6 +29,7 @@ ENTRIES = [
 
 @pytest.mark.parametrize(("section", "entry"), ENTRIES)
 def test_an_entry_matches_its_examples_and_not_its_counterexamples(section, entry):
+    entry.check()
     assert entry.examples and entry.counterexamples
     assert [text for text in entry.examples if not matches(section, entry, text)] == []
     assert [text for text in entry.counterexamples if matches(section, entry, text)] == []

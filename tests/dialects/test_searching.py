@@ -2,13 +2,12 @@
 
 import random
 import re
-import weakref
 
 import pytest
 
 from steadyspan.dialects.fingerprint import Masks
 from steadyspan.dialects.outcome_table import Mask, load_outcomes
-from steadyspan.dialects.searching import Lines, compiled, remembered
+from steadyspan.dialects.searching import Lines, compiled
 
 TABLE = load_outcomes(())
 
@@ -29,11 +28,12 @@ def examples(entries):
 )
 def test_lines_are_found_as_by_a_full_search(expressions):
     lines, pattern = (
-        Lines(expressions),
+        Lines([expressions]),
         compiled([f"^.*?(?:{one})" if one[0] != "^" else one for one in expressions]),
     )
     for text in mixtures(examples(TABLE.lines + TABLE.details)):
-        assert [m.span() for m in lines.find(text)] == [m.span() for m in pattern.finditer(text)]
+        found = [m.span() for _, matches in lines.find(text) for m in matches]
+        assert found == [m.span() for m in pattern.finditer(text)]
 
 
 @pytest.mark.parametrize("own", [[], [Mask(name="city", match=("Paris", "ord"))]])
@@ -43,21 +43,3 @@ def test_masks_apply_wherever_they_match(own):
     pattern = re.compile("|".join(f"(?P<{mask.name}>{'|'.join(mask.match)})" for mask in entries))
     for text in mixtures(["Paris", "12:3", *examples(entries)]):
         assert masks.apply(text).split() == pattern.sub(lambda m: f"<{m.lastgroup}>", text).split()
-
-
-def test_an_answer_is_remembered_for_a_while_and_its_text_is_not():
-    class Text(str):
-        pass
-
-    searched = []
-    search = remembered(lambda text: searched.append(len(text)))
-    text = Text("secret")
-    kept = weakref.ref(text)
-    search(text)
-    del text
-    search("secret")
-    assert kept() is None and searched == [6]
-    for number in range(1000):
-        search(str(number))
-    search("secret")
-    assert searched.count(6) == 2
