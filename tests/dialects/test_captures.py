@@ -62,9 +62,7 @@ def span_by_span(path):
 def faults(name, expected, runs):
     """How the verdicts on a capture's runs differ from what its script did."""
     runs = [{key.removeprefix("steadyspan."): value for key, value in run.items()} for run in runs]
-    if name.startswith(
-        "langgraph-openinference-plus-openai/"
-    ):  # Each call is repeated as a trace of its own.
+    if name.startswith("langgraph-openinference-plus-openai/"):  # Spans of strays can have verdicts.
         runs = [max(runs, key=lambda run: run["turns"])]
     if (turns := sum(run["turns"] for run in runs)) != expected["turns"]:
         yield f"{turns} turns, not {expected['turns']}"

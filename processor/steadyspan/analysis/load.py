@@ -20,6 +20,8 @@ from steadyspan.inputs.files import Bundle, InputError, Inputs, Report
 from steadyspan.inputs.raw import BadRequest, RawSpan
 from steadyspan.runs.replay import JudgedStep, Replay, replay
 from steadyspan.runs.report import RunReport
+from steadyspan.runs.sequence import CLOCK_SKEW_NS
+from steadyspan.runs.strays import MAX_ALIKE, is_stray, lone_call, size_of
 from steadyspan.settings import Settings
 
 _T = TypeVar("_T")
@@ -32,7 +34,10 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode_records = msgspec.msgpack.Decoder(list[Record]).decode
 _decode_names = msgspec.msgpack.Decoder(list[str]).decode
 _SCHEMA = """
-    CREATE TABLE parts (bundle, trace, has_steps, conversation, conversations, ended, start, size, spans);
+    CREATE TABLE parts (
+        bundle, trace, has_steps, conversation, conversations, ended, lone_call, start, size, spans
+    );
+    CREATE INDEX lone_calls ON parts (lone_call, ended) WHERE lone_call NOT NULL;
     CREATE INDEX by_trace ON parts (trace);
     CREATE TABLE bundles (key PRIMARY KEY, readable);
 """
@@ -42,6 +47,10 @@ _IN_ORDER = """
         SELECT trace, min(rowid) AS place, min(conversation) AS conversation, max(ended) AS ended
         FROM parts GROUP BY trace HAVING max(has_steps)
     ) ORDER BY min(place) OVER (PARTITION BY coalesce(conversation, trace)), ended, place
+"""
+_LONE_CALLS = f"""
+    SELECT rowid, start, size FROM parts WHERE lone_call = ? AND ended BETWEEN ? AND ?
+    ORDER BY ended DESC LIMIT {MAX_ALIKE}
 """
 _PARTS_IN_ORDER = """
     SELECT in_order.rowid, talk, trace, conversations, bundle, start, size, spans
@@ -90,9 +99,10 @@ class Traces:
         for bundle, parts, logs in read:
             row = database.execute("INSERT INTO bundles VALUES (?, ?)", bundle).lastrowid
             database.executemany(
-                "INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [(row, *part) for part in parts]
+                "INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [(row, *part) for part in parts]
             )
             self.logged.add(logs)
+        self._pass_over_strays()
         database.execute(_IN_ORDER)
         self.logged.finish()
         if not self.logged.is_empty:
@@ -125,10 +135,25 @@ class Traces:
             names = {record.step.conversation for record in records if record.step}
             talks = sorted(filter(None, names))
             ended = max([record.end_ns for record in records]) // 1000
-            about = bool(names), min(talks, default=None), _encode(talks), ended
+            lone = lone_call(records)
+            about = bool(names), min(talks, default=None), _encode(talks), ended, lone and size_of(lone)
             parts.append((trace_id, *about, start, size, len(records)))
             start += size
         return (bundle[0].key, _encode(readable)), parts, logs
+
+    def _pass_over_strays(self) -> None:
+        execute = self.database.execute
+        if not execute("SELECT 1 FROM parts WHERE lone_call NOT NULL").fetchone():
+            return
+        for place in execute("SELECT start, size FROM parts WHERE has_steps AND lone_call IS NULL"):
+            for call in self._part(*place):
+                if (size := size_of(call)) is None:
+                    continue
+                during = call.start_ns // 1000, (call.end_ns + CLOCK_SKEW_NS) // 1000
+                for row, *other in execute(_LONE_CALLS, (size, *during)).fetchall():
+                    if (lone := lone_call(self._part(*other))) and is_stray(lone, call):
+                        execute("UPDATE parts SET has_steps = 0, lone_call = NULL WHERE rowid = ?", (row,))
+                        break
 
     def _join_logs(self) -> None:
         """Shelve each trace again, with the content that log records add."""

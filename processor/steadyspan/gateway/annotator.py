@@ -23,6 +23,7 @@ from steadyspan.inputs.raw import RawSpan
 from steadyspan.runs.engine import Engine
 from steadyspan.runs.link import by_end
 from steadyspan.runs.report import RunReport, Update
+from steadyspan.runs.strays import strays_among
 from steadyspan.settings import Settings
 from steadyspan.verdict import OUR_KEYS, STATES, Attributes
 
@@ -145,11 +146,12 @@ class Annotator:
 
         attributes: dict[bytes, Attributes] = {}
         now, read = self.clock(), self._reader.record
+        records = {trace_id: sorted(map(read, own.values()), key=by_end) for trace_id, own in traces.items()}
+        strays = {trace_id for trace_id in strays_among(records) if not self._knows(trace_id)}
         for trace_id, own in traces.items():
             try:
-                records = sorted(map(read, own.values()), key=by_end)
                 self.spans["judged",] += len([span for span in own.values() if span.attributes])
-                found = self._take(trace_id, records, now)
+                found = {} if trace_id in strays else self._take(trace_id, records[trace_id], now)
             except Exception as error:  # The request's other traces need not suffer.
                 self._pass_over(len(own), error)
                 continue

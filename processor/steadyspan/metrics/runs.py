@@ -158,6 +158,12 @@ class RunMetrics:
             while self._waiting_bytes > self._max_waiting_bytes:
                 self._add(*self._stop_waiting(next(iter(self._waiting))))
 
+    def withdraw(self, report: RunReport) -> None:
+        """Leave out a report that has turned out to be of no run, if it is still waiting."""
+        with self.lock:
+            if id(report) in self._waiting:
+                self._stop_waiting(id(report))
+
     def emit(self, report: RunReport) -> None:
         """Send a run's evaluation event, if those are on."""
         if self._events:

@@ -18,6 +18,7 @@ from steadyspan.runs.join import join
 from steadyspan.runs.run import Invocation
 from steadyspan.runs.tree import Node
 from steadyspan.sdk.langfuse_filter import let_verdicts_through
+from steadyspan.sdk.lone_calls import LoneCalls
 from steadyspan.settings import Settings
 from steadyspan.verdict import STATES, Attributes, Verdict
 
@@ -37,6 +38,7 @@ class SharedEngine:
         self.reader, self.runs = Reader(settings), Engine(settings)
         self._metrics, self._on_verdict = metrics, on_verdict
         self.logs: dict[int, list[RawLog]] = {}  # Of open spans, by id. Single operations need no lock.
+        self._lone = LoneCalls()
         runs = weakref.ref(self.runs)
         metrics.watch_memory(lambda: alive.meter.bytes if (alive := runs()) is not None else 0)
         if hasattr(os, "register_at_fork"):
@@ -56,6 +58,11 @@ class SharedEngine:
                 into |= attributes
                 if self._on_verdict is not None:
                     news = _news(node, attributes)
+                if node.parent is None:
+                    if attributes.get("steadyspan.turns") == 1:
+                        self._lone.add(node, end_ns, runs.updates[-1][0])
+                elif self._lone and (stray := self._lone.take_stray(node, end_ns)):
+                    self._metrics.withdraw(stray)
         if runs.updates:
             self._report()
         if news is not None and self._on_verdict is not None:
