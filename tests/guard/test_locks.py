@@ -14,10 +14,9 @@ from steadyspan import Guard
 
 
 def usable_from_another_thread(guard):
-    thread = Thread(target=guard.nudge, daemon=True)
-    thread.start()
-    thread.join(10)
-    return not thread.is_alive()
+    returned = Event()
+    Thread(target=lambda: (guard.nudge(), returned.set()), daemon=True).start()
+    return returned.wait(10)
 
 
 def test_listeners_may_wait_for_a_thread_that_uses_the_guard():
@@ -61,6 +60,7 @@ def test_an_exception_from_a_signal_handler_gets_out_and_frees_the_lock():
                 for _ in range(100_000):
                     fail(guard)
                 pytest.fail("the exception was swallowed")
+            assert guard.nudge() or guard.state == "stable"
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)

@@ -90,7 +90,7 @@ def assess(history: History, step: Step, signals: int) -> int:
     for pattern in _woken_by(signals):
         pattern.observe(history, step, signals)
     readings, settings = history.readings, history.rules.settings
-    now, energy, worst, last, history.trouble = readings.round, 0.0, (0, 0, 0), history.trouble, None
+    now, energy, worst, last, trouble = readings.round, 0.0, (0, 0, 0), history.trouble, None
     if last and any(last.rule.costs) and last.has_lapsed(now):
         history.lapsed = last
     for stretch in history.stretches.values():
@@ -106,9 +106,10 @@ def assess(history: History, step: Step, signals: int) -> int:
         else:
             state = stretch.energy >= settings.warning_energy or not rule.attempts
         if state and (rank := (state, -PATTERNS[rule.pattern].PRECEDENCE, -stretch.first_round)) > worst:
-            worst, history.trouble = rank, stretch
+            worst, trouble = rank, stretch
     readings.energy = min(energy, max(MOST_ENERGY, 2 * settings.unstable_energy))
-    state = readings.state = int(worst[0])
+    state = int(worst[0])
+    history.trouble, readings.state = trouble, state  # With no call between, a timeout cannot part them.
     return state
 
 

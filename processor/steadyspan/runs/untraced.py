@@ -45,8 +45,8 @@ class UntracedRun(Run):
 
     def _switch(self, agent: str | None, step: Step, is_told: bool) -> tuple[Invocation, int]:
         """The invocation that takes over, and the flags for its step."""
-        now = self.end_ns
-        if (last := self.at_work) and last.sequence and last.sequence.awaits_tool():
+        now, last, self.at_work = self.end_ns, self.at_work, None  # A timeout must not leave a closed one.
+        if last and last.sequence and last.sequence.awaits_tool():
             self._waiting[last.agent] = last, now
         elif last:
             self.close(last, now)
