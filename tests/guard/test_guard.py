@@ -41,7 +41,7 @@ def test_a_retry_storm_raises_with_a_verdict_that_can_be_printed_and_stored():
     assert (verdict.suspect.agent, verdict.suspect.tool, verdict.suspect.turn) == ("analyst", "run_sql", 1)
     assert verdict.nudge == (
         f"run_sql has failed {verdict.turns} times with the same error (the service is unavailable); "
-        "try another way, or report that."
+        "try another way, or report that. (Automatic note from steadyspan.)"
     )
     assert str(stopped.value).startswith("unstable: retry_storm\n")
     assert json.loads(json.dumps(verdict.to_dict()))["pattern"] == "retry_storm"

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Final, TypeAlias, TypeVar
 
 from steadyspan.dialects.history import Message
+from steadyspan.dialects.nudges import is_nudge
 from steadyspan.dialects.payload import SEQUENCES, Payloads, media_of
 from steadyspan.kernels.text import Digest
 
@@ -136,7 +137,7 @@ class Tail:
                 for block_type, block in blocks[::-1]:
                     if block_type == "compaction":
                         self.compacted = True
-                    elif kind == USER:
+                    elif kind == USER and not is_nudge(text_of(block)):
                         texts[:0] = _texts(block_type, block, payloads)
                     elif kind == SYSTEM:
                         self.instructions.append(text_of(block))

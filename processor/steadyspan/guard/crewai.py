@@ -13,6 +13,7 @@ from crewai.events.types.llm_events import LLMCallCompletedEvent, LLMCallFailedE
 from crewai.hooks.dispatch import HookAborted, InterceptionPoint, get_scoped_hooks, scoped_hooks
 from crewai.types.usage_metrics import UsageMetrics
 
+from steadyspan.dialects.nudges import is_nudge
 from steadyspan.guard.guard import Guard, Listener, Tripped, checked_listener
 from steadyspan.guard.watch import Watch, shortened
 from steadyspan.locks import SafeLock
@@ -99,7 +100,6 @@ class _Hooks:
         self._nudge, self._history_budget = nudge, history_budget
         self._guards: dict[str | None, Guard] = {}  # By task id.
         self._asked_at: dict[str | None, float] = {}  # When each task's model call began.
-        self._nudges: set[str] = set()  # That may still be in a history.
         self._awaited = 0  # Model calls whose events have not been read.
         self._lock = SafeLock()
 
@@ -133,10 +133,9 @@ class _Hooks:
                 return  # A call outside an agent's loop, whose messages are not a history.
             if not context.iterations:
                 guard.new_invocation()
-            history = [message for message in context.messages if not self._is_nudge(message)]
+            history = [message for message in context.messages if not _is_nudge(message)]
             context.messages[:] = shortened(history, self._history_budget)
             if self._nudge and (advice := guard.nudge(_role(context))):
-                self._nudges.add(advice)
                 context.messages.append({"role": "user", "content": advice})
 
     def before_tool(self, context: Any) -> None:
@@ -147,10 +146,6 @@ class _Hooks:
         failed = isinstance(result, str) and result.lstrip().startswith(_TOOL_ERRORS)
         guard = self._guard(context)
         guard.record_tool(context.tool_name, context.tool_input, result, error=failed, agent=_role(context))
-
-    def _is_nudge(self, message: dict[str, Any]) -> bool:
-        text = message.get("content")
-        return message.get("role") == "user" and isinstance(text, str) and text in self._nudges
 
     def _deferred(self, name: str, listener: Listener | None) -> Listener | None:
         """Steps are recorded under the lock, and a listener must not run under it."""
@@ -195,6 +190,10 @@ class _Hooks:
             messages=[event.messages] if isinstance(event.messages, str) else event.messages,
             duration=duration,
         )
+
+
+def _is_nudge(message: dict[str, Any]) -> bool:
+    return message.get("role") == "user" and is_nudge(message.get("content"))
 
 
 def _task_id(context: Any) -> str | None:

@@ -3,7 +3,6 @@
 import inspect
 import os
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from functools import wraps
@@ -36,7 +35,6 @@ _Result = TypeVar("_Result")
 
 _UNSTABLE: Final = 2
 _MAX_UNREAD: Final = 64
-_MAX_NUDGES: Final = 256
 _entered: ContextVar[_Entered] = ContextVar("steadyspan.guard", default=None)
 _trees: "WeakSet[_Tree]" = WeakSet()
 
@@ -62,16 +60,10 @@ class _Tree:
         self.dollars = 0.0
         self.lock = SafeLock()
         _trees.add(self)
-        self.nudges: deque[str] = deque(maxlen=_MAX_NUDGES)
         # No step may import: a child that is forked meanwhile would hang on the module's lock.
         self.reader = steps.standard(settings.outcomes)
         if self.prices:
             self.prices.of("loads the price list", Usage(input_tokens=1))
-
-    def issue(self, finding: Finding) -> str:
-        """Remember a nudge, which may come back in a prompt and must not pass for news from the user."""
-        self.nudges.append(finding.words.nudge)
-        return finding.words.nudge
 
     def pay(self, prices: Prices, step: Step) -> bool:
         """Count a turn against the cost budget, and return whether it could be priced."""
@@ -246,12 +238,12 @@ class Guard:
     def nudge(self, agent: str | None = None) -> str | None:
         """A sentence for the model of `agent`, or of the last to take a step. None if it is stable.
 
-        Send it unchanged, so that the guard does not take it for news from the user. With Claude's thinking
-        on, leave it in the history, as the reply is signed against it.
+        Send it unchanged, as a message of its own: its ending shows that it is no news from the user. With
+        Claude's thinking on, leave it in the history, as the reply is signed against it.
         """
         with self._tree.lock:
             found = self._sequence_of(short_name(agent))
-            return self._tree.issue(diagnose(found)) if found and found.readings.state else None
+            return diagnose(found).words.nudge if found and found.readings.state else None
 
     def fork(self) -> Self:
         """A branch with this guard's history, callbacks and budgets. Only the budgets stay shared."""
@@ -288,17 +280,14 @@ class Guard:
         return at_work.sequence if at_work and agent is None else self._run.sequence_of(agent)
 
     def _heard(self, agent: str | None, prompt: list[Message]) -> tuple[list[Message], _Unread]:
-        """A prompt with the user's messages for this turn and without our nudges, and what is left unread."""
+        """A prompt with the user's messages for this turn, and what is left unread."""
         readers = None, agent or (self._run.at_work and self._run.at_work.agent)
         prompt += [message for reader, message in self._unread if reader in readers]
-        if nudges := self._tree.nudges:
-            prompt = [message for message in prompt if message.get("content") not in nudges]
         return prompt, tuple([item for item in self._unread if item[0] not in readers])
 
     def _news(self, finding: Finding) -> Verdict | None:
         """The verdict to raise or to give a listener after a step, if any."""
         tree, is_unstable = self._tree, finding.state == _UNSTABLE
-        tree.issue(finding)
         has_listener = tree.on_trip if is_unstable else tree.on_warning
         is_news = finding.state > self._run.state_before if has_listener else is_unstable
         return tree.explained(self._run.verdict(now=finding)) if is_news else None

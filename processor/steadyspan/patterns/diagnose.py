@@ -6,6 +6,7 @@ from typing import Final, Protocol
 
 from msgspec import Struct
 
+from steadyspan.dialects.nudges import NUDGE_ENDING
 from steadyspan.dialects.step import Step
 from steadyspan.patterns import (
     budget_exhaustion,
@@ -126,6 +127,7 @@ def diagnose(history: History, is_capped: bool = False) -> Finding:
     stretch = history.trouble
     assert stretch is not None
     words, span_id = stretch.rule.explain(stretch, history), stretch.span_id
+    words = words._replace(nudge=words.nudge + NUDGE_ENDING)
     suspect = Suspect(
         history.agent, stretch.tool, stretch.turn, f"{span_id:016x}" if span_id else None, words.error_type
     )
