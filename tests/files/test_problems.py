@@ -349,7 +349,7 @@ def test_a_message_is_shown_only_with_content(form, save, run):
     command = "report", save(javac_runs()[0].otlp()), "--format", form
     bare, full = run(*command).stdout, run(*command, "--content").stdout
     assert "javac" not in bare and '"message"' not in bare and "javac: command not found" in full
-    assert form == "json" or ("--content" in bare and "--content" not in full)
+    assert form == "json" or ("--content` would" in bare and "--content` would" not in full)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ import csv
 import dataclasses
 import io
 import re
+import shlex
 
 import msgspec
 import pytest
@@ -49,6 +50,21 @@ def test_text_leads_with_the_aggregate_and_the_costliest_fix(requests, save, run
         r"1\. +83.3% .* Stuck in retry_storm on run_sql: the service is unav", text.splitlines()[4]
     )
     assert "backoff to run_sql" in text
+
+
+@pytest.mark.parametrize("options", [[], ["--content"]])
+def test_the_suggested_command_shows_text_only_if_the_report_does(options, requests, save, run):
+    text = run("report", save(requests[1:2]), *options).stdout
+    command = shlex.split(re.search("steadyspan (explain .*)", text)[1], comments=True)
+    assert ("connection refused" in run(*command).stdout) == bool(options)
+
+
+def test_token_counts_that_the_spans_lack_are_not_given_as_zero(requests, save, run):
+    def totals(key):
+        return run("report", save(rewritten(requests[:1], key, "unread"))).stdout.splitlines()[1]
+
+    assert re.match(r"\d+ turns, [\d,]+ input tokens", totals("gen_ai.usage.output_tokens"))
+    assert re.fullmatch(r"\d+ turns, with no token counts", totals("gen_ai.usage"))
 
 
 def test_storms_with_different_causes_get_their_own_advice(requests, save, report):

@@ -102,7 +102,7 @@ def course(problem: Problem) -> str:
     """How the runs went on, and when. Failure rates are given only if they differ by more than chance."""
     parts = []
     if problem.kind == "turn_cap":
-        parts.append("It is charged the rest of what these runs spent, but for runs labelled as passed.")
+        parts.append("That is all that these runs spent, less other problems and runs labelled as passed.")
     if retried := problem.retried_runs:
         worked = f"{problem.retry_worked_runs:,}" if problem.retry_worked_runs else "none"
         parts.append(f"The same call was made again in {plural(retried, 'run')}, and worked in {worked}.")

@@ -230,7 +230,9 @@ class Summary:
 
     def spending(self) -> str:
         total = self.total
-        spent = f"{total.input_tokens:,} input and {total.output_tokens:,} output tokens"
+        counts = {"input": total.input_tokens, "output": total.output_tokens}
+        known = " and ".join(f"{count:,} {side}" for side, count in counts.items() if count)
+        spent = f"{known} tokens" if known else "with no token counts"
         cost = "" if total.cost_usd is None else f", {dollars(total.cost_usd)}"
         cost += "+" if cost and total.priced_runs < total.runs else ""
         return f"{plural(total.turns, 'turn')}, {spent}{cost}"

@@ -58,6 +58,7 @@ def _print_problems(summary: Summary, sources: Sequence[Path], out: TextIO) -> N
         console.print(f"   {words.weight(problem, total.runs, total.tokens)}.", soft_wrap=True)
         console.print(f"   {words.course(problem)}", soft_wrap=True)
         command = f"steadyspan explain {files} --trace {problem.example_trace_id}"
+        command += " --content" * summary.has_content
         console.print(printable(f"   {command}  # {words.place(problem)}"), style="dim", soft_wrap=True)
     console.print()
 
