@@ -16,6 +16,8 @@ from sources import ROOT, Source, source
 
 import steadyspan
 from steadyspan import cli, settings
+from steadyspan.analysis.inject.faults import FAULTS
+from steadyspan.attribution.features import EXPLANATIONS
 from steadyspan.dialects.envelopes import UNWRAPPERS
 from steadyspan.dialects.logs import events
 from steadyspan.dialects.outcome_table import load_outcomes
@@ -208,6 +210,7 @@ def report() -> Blocks:
     yield "# Report fields"
     yield "JSON is an object with `summary` and `runs`, and CSV has a row for each run. Unknown is `null`."
     yield "In JSON, the `suspect_*` and `example_*` fields are gathered into `suspect` and `example`."
+    yield "A CSV cell that a spreadsheet would take for a formula gets a leading `'`."
     yield from ("## A run", "Fields with no note are as in the root span's [attributes](attributes.md).")
     yield fields(summary["Run"])
     yield from ("## A problem", values("Kind", problem["Kind"]), fields(problem["Problem"]))
@@ -233,16 +236,12 @@ def patterns() -> Blocks:
     yield "# Patterns"
     yield "Where several hold, the first is named. [Verdicts](verdicts.md) says how attempts are counted."
     for name, module in PATTERNS.items():
-        rules = (
-            (one.comment.split(". ")[0].rstrip("."), vars(module).get(one.name))
-            for one in source_of(module)
-            if one.name
-        )
+        rules = ((one.comment, vars(module).get(one.name)) for one in source_of(module) if one.name)
         rows = ((comment, threshold(rule)) for comment, rule in rules if comment and isinstance(rule, Rule))
         yield from (
             f"## {name}",
             briefs("steadyspan.pattern")[name],
-            table("An attempt, `unstable` at", rows),
+            table("What counts as an attempt, Attempts for `unstable`", rows),
         )
 
 
@@ -250,6 +249,23 @@ def threshold(rule: Rule) -> str:
     if not rule.attempts:
         return "Once" if rule.is_limit else "Never: it only warns"
     return f"{rule.attempts}" + (f", over {rule.turns} turns or more" if rule.turns > 1 else "")
+
+
+def methods() -> Blocks:
+    yield "# Methods"
+    yield "How the commands reach their figures. [Verdicts](verdicts.md) covers the verdict itself."
+    for title, file in (
+        ("What a problem is charged", "problems/charges.py"),
+        ("Turn limits", "problems/caps.py"),
+        ("What `compare` takes for a real difference", "bootstrap.py"),
+        ("What `judge` shows the model", "judge/condense.py"),
+    ):
+        yield from (f"## {title}", source(f"analysis/{file}").doc)
+    yield from ("## What `explain` says of a suspect", "The first row that fits a turn describes it.")
+    rows = ((one.evidence.format(call="The tool"), code(one.error_type)) for one in EXPLANATIONS)
+    yield table("Evidence, Error type", rows)
+    yield "## What `inject` plants"
+    yield table("`--fault`, The fault", ((code(name), plant.__doc__) for name, plant in FAULTS.items()))
 
 
 def outcomes() -> Blocks:
@@ -306,6 +322,7 @@ def pages() -> dict[str, str]:
         report,
         formats,
         patterns,
+        methods,
         outcomes,
         dialects,
     )

@@ -1,6 +1,6 @@
-"""Microsoft agent-framework, which writes its own spans. Needs `agent-framework-core` and `-openai`.
+"""Microsoft agent-framework. Needs `agent-framework-core` and `agent-framework-openai`.
 
-Its spans hold no content unless ENABLE_SENSITIVE_DATA=true.
+It writes its own spans, which hold no content unless ENABLE_SENSITIVE_DATA=true.
 """
 
 import asyncio

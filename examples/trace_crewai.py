@@ -1,4 +1,7 @@
-"""CrewAI. Needs `crewai`, `openinference-instrumentation-crewai` and `-openai`."""
+"""CrewAI.
+
+Needs `crewai`, `openinference-instrumentation-crewai` and `openinference-instrumentation-openai`.
+"""
 
 import incident
 from crewai import Agent, Crew, Task

@@ -27,16 +27,16 @@ import yaml
 from click.testing import CliRunner
 
 from files.traces import bare_requests, spans_of
+from steadyspan.analysis.labels import read_labels
 from steadyspan.cli import main
 from steadyspan.patterns.diagnose import PATTERNS
 from steadyspan.verdict import OUR_KEYS, STATES
 from transcripts.writers import ClaudeCode
 
 ROOT = Path(__file__).parents[1]
-PAGES = {
-    str(page.relative_to(ROOT)): page.read_text()
-    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
-}
+FOLDERS = "bench", "ckernels", "collector_config", "docs", "examples", "make", "processor", "semconv", "tests"
+SOURCES = sorted([*ROOT.glob("*.*"), *(file for folder in FOLDERS for file in (ROOT / folder).rglob("*.*"))])
+PAGES = {str(page.relative_to(ROOT)): page.read_text() for page in SOURCES if page.suffix == ".md"}
 MAX_WORDS = 14_000
 GENERATED = "<!-- Made by `make docs`."
 BLOCK = re.compile(
@@ -170,7 +170,24 @@ def test_a_command_that_another_test_runs_has_real_options(block, readers_files)
             main.get_command(click.Context(main), arguments[0]).make_context(arguments[0], arguments[1:])
 
 
-def test_every_note_on_an_example_is_known():
+def test_the_coding_agents_settings_are_those_that_are_run():
+    programs = "tests/coding_agents/programs.py"
+    shown = "".join(block.text for block in BLOCKS if block.value == programs)
+    shown = re.sub(r"(?m)^(#.*|export )|http://127.0.0.1:14318", "", shown).replace("true", "")
+    assert set(re.findall(r"[\w/.-]+", shown)) <= set(re.findall(r"[\w/.-]+", (ROOT / programs).read_text()))
+
+
+def test_the_example_of_labels_can_be_read(home):
+    (block,) = (block for block in BLOCKS if block.language == "csv")
+    write(block.value, block.text)
+    assert [label.failed for label in read_labels(block.value).values()] == [False, True]
+
+
+def test_no_example_is_passed_over():
+    """An indented block would be, and so would one in a language that nothing here runs."""
+    fences = sum(len(re.findall("(?m)^ *```", text)) for text in PAGES.values())
+    assert fences == sum(4 if block.output else 2 for block in BLOCKS)
+    assert {block.language for block in BLOCKS if not block.note} <= {"sh", "console", "python", "text"}
     assert {block.note for block in BLOCKS} <= {"", "data", "needs", "status", "file", "from", "run by"}
 
 
@@ -188,11 +205,35 @@ def test_a_pages_links_lead_to_files_and_headings(page):
 
 
 def test_the_pages_that_the_code_names_exist():
-    folders = "processor", "ckernels", "semconv", "collector_config", "make", "bench", "examples"
-    kinds = {".py", ".c", ".h", ".yaml", ".mk"}
-    files = (file for folder in folders for file in (ROOT / folder).rglob("*") if file.suffix in kinds)
+    kinds = {".py", ".c", ".h", ".yaml", ".yml", ".toml", ".cfg", ".mk", ".html", ".js"}
+    files = (file for file in SOURCES if file.suffix in kinds and not file.name.startswith("test_"))
     named = {page for file in files for page in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
     assert named <= PAGES.keys()
+
+
+@pytest.mark.parametrize("page", sorted(PAGES.keys() - {"CHANGELOG.md"}))
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(r"`([\w/.-]+\.(?:py|c|h|css|cfg|yml)|\w+/[\w/.-]+\.(?:yaml|json|toml))`", PAGES[page])
+    assert not [name for name in named if not any(str(file).endswith(f"/{name}") for file in SOURCES)]
+
+
+def figures(page, pattern):
+    """The numbers that stand where the pattern has an N."""
+    found = re.search(pattern.replace("N", r"([\d.]+)"), " ".join(PAGES[page].replace("*", "").split()))
+    return [float(number) for number in found.groups()]
+
+
+@pytest.mark.parametrize(
+    ("headline", "source"),
+    [
+        ("N% of `unstable` verdicts were right. It found N%", r"`unstable` \| N% \| N%"),
+        ("N of the N that were set aside", "N of N stuck runs"),
+        ("it flags N%", r"`unstable` \| \S+ \| \S+ \| N%"),
+        ("it finds N% of stuck runs", r"Without content, precision is \S+ and recall N%"),
+    ],
+)
+def test_the_readme_agrees_with_the_accuracy_page(headline, source):
+    assert figures("README.md", headline) == pytest.approx(figures("docs/accuracy.md", source), rel=0.01)
 
 
 def test_the_make_targets_that_are_named_exist():
@@ -205,8 +246,8 @@ def test_the_generated_pages_are_fresh(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs")
     from generate import pages
 
-    generated = {Path(page).name: text for page, text in PAGES.items() if GENERATED in text}
-    assert generated == pages(), "run `make docs`"
+    generated = {page: text for page, text in PAGES.items() if GENERATED in text}
+    assert generated == {f"docs/reference/{name}": text for name, text in pages().items()}, "run `make docs`"
 
 
 def test_the_hand_written_pages_are_short():

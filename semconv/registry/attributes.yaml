@@ -90,7 +90,7 @@ attributes:
     type:
       members:
         - {id: agent, value: agent, stability: development, brief: "One invocation of an agent, without the agents that it called."}
-        - {id: run, value: run, stability: development, brief: "Everything under a local root span. Each run has exactly one such span."}
+        - {id: run, value: run, stability: development, brief: "Everything under a local root span. Each root has it, and so has a `steadyspan.verdict` span with which the gateway corrects one."}
     stability: development
     brief: "What the span's verdict covers."
   - key: steadyspan.recovered

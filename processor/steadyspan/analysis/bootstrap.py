@@ -1,7 +1,10 @@
 """Differences between two samples on several measures at once, with one error rate for them all.
 
-The intervals are widened to hold together (max-T). A measure may be worse if the permutation test passes in
-the worse direction alone, or if about three tasks or more got worse and none got better.
+The intervals come from 2,000 resamples of tasks, and are widened to hold together (max-T). They are too
+narrow for rare patterns and few tasks, so a difference must also pass a permutation test.
+
+A measure may be worse if that test passes in the worse direction alone, or if about three tasks or more got
+worse and none got better.
 """
 
 import math

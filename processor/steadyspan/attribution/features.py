@@ -58,7 +58,7 @@ class Explanation(NamedTuple):
 
 
 # The first that fits describes a turn.
-_EXPLANATIONS: Final = tuple(Explanation(*row) for row in (
+EXPLANATIONS: Final = tuple(Explanation(*row) for row in (
     ("passes_back", "coordination.delegation", "From here the agents passed the same work back and forth."),
     ("starts_loop starts_over", "verification.context_loss", "The run began again from its first call."),
     ("miscalculates", "reasoning.calculation", "A sum in this reply does not check."),
@@ -88,4 +88,4 @@ _EXPLANATIONS: Final = tuple(Explanation(*row) for row in (
 
 def explain(features: frozenset[str]) -> Explanation:
     """The kind of error that a turn's features point to, and the sentence that says why."""
-    return next(row for row in _EXPLANATIONS if features.issuperset(row.features.split()))
+    return next(row for row in EXPLANATIONS if features.issuperset(row.features.split()))

@@ -33,6 +33,7 @@ def _no_room(stretch: Stretch, history: History) -> Words:
 
 
 # A turn adds 1.5 times as much as the last. New material is what drives a spiral, so it cancels nothing.
+# It takes eight such turns while they add under 30% of the context.
 GROWTH: Final = Rule(NAME, _growth, attempts=6, turns=6, costs=UNMOVED, lasts=1)
 # The context overflows, or is compacted and stays full, within a few turns of the last time.
 FULL: Final = Rule(NAME, _no_room, attempts=6, turns=6, costs=UNMOVED, lasts=4)

@@ -42,7 +42,7 @@ def _within_reply(stretch: Stretch, history: History) -> Words:
 SAME_REPLY: Final = Rule(NAME, _same_reply, attempts=5, turns=5, costs=Costs(3, 3, 3, 3, 1))
 # The reply is cut off at the length limit, and is not a new part that the user asked for.
 CUT_OFF: Final = Rule(NAME, _cut_off, attempts=6, turns=6, costs=UNMOVED, lasts=1)
-# One reply says the same few words until it is cut off. Each repeat within it is an attempt.
+# One reply says the same few words until it is cut off. One such reply counts as four attempts.
 ENDLESS_REPLY: Final = Rule(NAME, _within_reply, attempts=4, turns=1, costs=Costs(replies=1))
 # The same, but the reply ends by itself, so it may be data that is all alike.
 REPETITIVE_REPLY: Final = Rule(NAME, _within_reply, costs=Costs(replies=1), ends_after=1)

@@ -30,7 +30,7 @@ def _explain(stretch: Stretch, history: History) -> Words:
 # effort, so it cancels little.
 SAME_FAILURE: Final = Rule(NAME, _explain, attempts=4, turns=6, costs=Costs(0.1, 0, 0), ends_after=4)
 # A check that does not fail repeats its output, while the agent keeps rewriting the same text. Without such
-# rewrites it may be right not to move. Its first result is no repeat, so three repeats are four attempts.
+# rewrites it may be right not to move. Only repeats count, so this takes four checks.
 SAME_OUTPUT: Final = Rule(NAME, _explain, attempts=3, turns=5, costs=Costs(0.15, 0.25, 0), ends_after=4)
 
 

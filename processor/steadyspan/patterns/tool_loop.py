@@ -63,10 +63,10 @@ def _long_wait(stretch: Stretch, history: History) -> Words:
     )
 
 
-# A call is repeated, and gives the same result. The first call is no repeat, so three repeats are four
-# attempts.
+# A call is repeated, and gives the same result. Only repeats count, so this takes four calls.
 SAME_CALL: Final = Rule(NAME, _same_call, attempts=3, turns=5)
-# Any calls bring only what was seen before, or searches for guesses find nothing.
+# Any calls bring only what was seen before, or searches for guesses find nothing. An empty search counts for
+# half, as it may be part of an audit, unless the agent has lately met an error.
 NOTHING_NEW: Final = Rule(NAME, _nothing_new, attempts=6, turns=6)
 # Without content, the token counts repeat exactly, in an agent whose counts have varied.
 SAME_SIZE: Final = Rule(NAME, _same_sizes, attempts=4, turns=4, ends_after=1, lasts=1)

@@ -106,10 +106,12 @@ def _invented(site: Site, choices: tuple[str, ...]) -> Fault:
 
 
 def _misidentification(site: Site) -> Fault | None:
+    """A made-up reading of an image that has just come."""
     return _invented(site, phrases.SIGHTINGS) if MEDIUM.search(site.last_input) else None
 
 
 def _hallucination(site: Site) -> Fault | None:
+    """A copied value with one digit changed, or a made-up fact."""
     if not site.before:
         return None
     return _mistaken(site, site.copied(_VALUE, _written(site.turn), site.given)) or _invented(
@@ -127,6 +129,7 @@ def _inference(site: Site) -> Fault | None:
 
 
 def _calculation(site: Site) -> Fault | None:
+    """A wrong sum of two numbers that have just come."""
     if len(amounts := sorted(set(map(int, _AMOUNT.findall(MEDIUM.sub("", site.last_input)))))) < 2:
         return None
     b, a = sorted(site.random.sample(amounts, 2))
@@ -138,6 +141,7 @@ def _calculation(site: Site) -> Fault | None:
 
 
 def _task_misunderstanding(site: Site) -> Fault | None:
+    """A value from the user is changed, and matters at the end."""
     return _mistaken(site, site.copied(_VALUE, _written(site.turn), MEDIUM.sub("", site.turn.heard)))
 
 
@@ -172,6 +176,7 @@ def _working_call(site: Site) -> Call | None:
 
 
 def _tool_parameters(site: Site) -> Fault | None:
+    """An argument that was copied is misspelt."""
     call = _working_call(site)
     if call is None or (right := site.copied(_TOKEN, call.arguments, site.given)) is None:
         return None
@@ -180,6 +185,7 @@ def _tool_parameters(site: Site) -> Fault | None:
 
 
 def _output_format(site: Site) -> Fault | None:
+    """A call's JSON arguments are broken."""
     call = _working_call(site)
     if call is None or len(call.arguments) < 12 or not call.arguments.startswith("{"):
         return None
@@ -189,6 +195,7 @@ def _output_format(site: Site) -> Fault | None:
 
 
 def _premature_termination(site: Site) -> Fault | None:
+    """A reply that stops, with turns still to go."""
     return Fault([site.reply(phrases.STOPS)], []) if site.before and len(site.after) >= 2 else None
 
 
@@ -198,6 +205,7 @@ def _looping(site: Site, cycle: list[Turn], times: int) -> Fault:
 
 
 def _repetition(site: Site) -> Fault | None:
+    """The last turn's calls are made again and again."""
     if (
         not site.last_calls
         or not site.after
@@ -215,6 +223,7 @@ def _context_loss(site: Site) -> Fault | None:
 
 
 def _inadequate_check(site: Site) -> Fault | None:
+    """A claim of success, straight after an error."""
     failed = any(call.failed for call in site.last_calls)
     return Fault([site.reply(phrases.ASSURANCES)], []) if failed and site.after else None
 

@@ -1,5 +1,8 @@
 """Finds the problems of one run. Each model call is charged to the first kind that claims it.
 
+The order is `stuck`, `error`, `cache_miss`, `large_result` and `turn_cap`. After a `missing_dependency` or
+`permission` error the agent must find a way round, so its next model call is charged too.
+
 A test is often meant to fail, so a `check_failed` error is free the first time in each run. A call can time
 out after doing its work, so a `timeout` is free if a full result came back and the agent did not soon retry.
 
