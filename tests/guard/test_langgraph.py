@@ -204,10 +204,8 @@ def steered(histories):
 
 
 def test_a_late_prompt_is_chosen_from_no_more_messages_than_an_early_one(monkeypatch):
-    sizes = []
-    monkeypatch.setattr(
-        watch, "decimate", lambda given, budget: sizes.append(len(given)) or decimate(given, budget)
-    )
+    sizes, cut = [], watch.cut
+    monkeypatch.setattr(watch, "cut", lambda *given, **how: sizes.append(len(given[0])) or cut(*given, **how))
     fact = AIMessage("It is set in conf/export_job.yaml")
     history = [HumanMessage(incident.TASK[:20]), fact, *(AIMessage("still busy " * 5) for _ in range(200))]
     last = steered(history[:end] for end in range(1, len(history) + 1))[-1]
@@ -218,6 +216,25 @@ def test_a_history_that_was_edited_is_steered_afresh():
     before = [HumanMessage("Go."), AIMessage("A secret."), AIMessage("More.")]
     after = [before[0], AIMessage("Removed."), before[2], AIMessage("Done.")]
     assert steered([before, after, after[:2]]) == [before, after, after[:2]]
+
+
+def test_a_long_message_from_the_user_does_not_come_to_pass_for_the_task():
+    paths = HumanMessage(" ".join(f"conf/job_{number}.yaml" for number in range(30)))
+    replies = [AIMessage(f"Reading part_{number} of it now.") for number in range(100)]
+    history = [HumanMessage("Go."), AIMessage("ok " * 200), paths, *replies]
+    prompts = steered(history[:end] for end in range(4, len(history)))
+    assert max(sum(map(estimate_tokens, prompt)) for prompt in prompts) <= 60
+
+
+def test_a_copied_history_may_hold_values_that_cannot_be_compared():
+    class Table:
+        def __eq__(self, other):
+            raise ValueError("the truth value of a table is ambiguous")
+
+    def history():
+        return [HumanMessage("Go."), ToolMessage("2 rows", tool_call_id="1", artifact=Table())]
+
+    assert [len(prompt) for prompt in steered([history(), history()])] == [2, 2]
 
 
 def test_a_cost_budget_uses_the_models_price():

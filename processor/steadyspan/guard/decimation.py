@@ -46,6 +46,17 @@ def decimate(
     strings the provider is unknown, and its rule on the place of system messages is kept only if there is
     room.
     """
+    return cut(messages, token_budget, count_tokens)
+
+
+def cut(
+    messages: Iterable[_Message],
+    token_budget: int,
+    count_tokens: Callable[[_Message], int] | None = None,
+    *,
+    keeps_first_reply: bool = False,
+) -> list[_Message]:
+    """`decimate`. If the result will be cut again, its first reply shows which messages are the task."""
     if isinstance(messages, str | bytes | Mapping) or not isinstance(messages, Iterable):
         raise TypeError(f"messages must be a list of messages, not {type(messages).__name__}")
     if isinstance(token_budget, bool) or not hasattr(token_budget, "__float__"):
@@ -64,7 +75,7 @@ def decimate(
         given[first + 1 :] = without_signed_thinking(given[first + 1 :])
         history = History(given, count_tokens)
 
-    claims = history.settle(first, token_budget)
+    claims = history.settle(first, token_budget, keeps_first_reply)
     needed = cost_of_kept(history.costs, claims)
     if needed > token_budget:
         raise BudgetTooSmall(token_budget, needed)

@@ -138,16 +138,18 @@ class History:
             costs[turn] += tokens if count_tokens is None else _checked(count_tokens(message), index)
         return costs[: turn + 1]
 
-    def settle(self, preferred: int | None, budget: float) -> bytearray:
+    def settle(self, preferred: int | None, budget: float, keeps_first_reply: bool) -> bytearray:
         """Join the turns that cannot part, and give each turn's claim to stay. `preferred` is a message."""
         kinds = self._kinds
         claims = kinds.translate(_IF_SYSTEM)
         last_request, last_reply = kinds.rfind(USER), kinds.rfind(REPLY)
-        task = kinds.find(USER)
+        task, first_reply = kinds.find(USER), kinds.find(REPLY)
         # Examples or context can come first, and then the task is the last thing said before the first reply.
-        after_examples = kinds.rfind(USER, 0, max(0, kinds.find(REPLY)))
+        after_examples = kinds.rfind(USER, 0, max(0, first_reply))
         wanted = last_request, last_reply, -1 if preferred is None else self.turns[preferred]
         needed = task, after_examples, max(last_request, last_reply), *self._in_force.values()
+        if keeps_first_reply:
+            needed += (first_reply,)
         for claim, turns in (PREFERRED, wanted), (KEPT, needed):
             for turn in turns:
                 if turn >= 0 and claims[turn] < claim:

@@ -1,9 +1,10 @@
 """What the framework adapters share."""
 
 from collections.abc import Callable, Iterable
+from operator import is_
 from typing import Any, Final, NamedTuple, TypeVar
 
-from steadyspan.guard.decimation import BudgetTooSmall, decimate
+from steadyspan.guard.decimation import BudgetTooSmall, cut
 from steadyspan.guard.guard import Guard, Listener, Tripped, checked_listener
 from steadyspan.runs.totals import merged_verdict
 from steadyspan.settings import Settings
@@ -48,13 +49,17 @@ class Watch:
         return [guard.verdict for guard in list(self._guards.values())]
 
 
-def shortened(messages: Iterable[_Message], history_budget: int | None) -> list[_Message]:
+def shortened(
+    messages: Iterable[_Message], history_budget: int | None, *, keeps_first_reply: bool = False
+) -> list[_Message]:
     """`decimate`, except that one large result must not end a run: it then keeps only what it must."""
     given = list(messages)
+    if history_budget is None:
+        return given
     try:
-        return given if history_budget is None else decimate(given, history_budget)
+        return cut(given, history_budget, keeps_first_reply=keeps_first_reply)
     except BudgetTooSmall as error:
-        return decimate(given, error.needed)
+        return cut(given, error.needed, keeps_first_reply=keeps_first_reply)
 
 
 class Shortlist(NamedTuple):
@@ -73,9 +78,11 @@ class Shortlist(NamedTuple):
     ) -> "Shortlist":
         """With what `prepare` makes of the new messages. Any other change to the history begins it afresh."""
         seen = tuple(history)
-        last = self if budget == self.budget and seen[: len(self.seen)] == self.seen else Shortlist()
+        # Not `==`, which raises for a message that holds an array.
+        has_grown = len(seen) >= len(self.seen) and all(map(is_, seen, self.seen))
+        last = self if has_grown and budget == self.budget else Shortlist()
         messages, cut_to = (*last.messages, *prepare(seen[len(last.seen) :])), last.cut_to
         if budget is not None and last.seen and len(messages) > 1.5 * cut_to:
-            messages = tuple(shortened(messages, _BUDGETS_A_SHORTLIST * budget))
+            messages = tuple(shortened(messages, _BUDGETS_A_SHORTLIST * budget, keeps_first_reply=True))
             cut_to = len(messages)
         return Shortlist(seen, messages, budget, cut_to)
