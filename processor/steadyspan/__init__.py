@@ -24,6 +24,8 @@ else:
 
     def __getattr__(name):
         """Each part is loaded on first use: the guard needs no SDK, and the processor no guard or report."""
+        if name == "guard":  # It has public names of its own.
+            return import_module("steadyspan.guard")
         for module, names in _NAMES_IN.items():
             if name in names:
                 value = globals()[name] = getattr(import_module(f"steadyspan.{module}"), name)

@@ -1,5 +1,7 @@
 import copy
 import json
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -184,3 +186,8 @@ def test_more_distinct_terms_than_the_index_holds():
 def test_mistakes_get_clear_errors(arguments, error, message):
     with pytest.raises(error, match=message):
         decimate(**{"messages": OPENING, "token_budget": 100, **arguments})
+
+
+def test_the_estimate_is_reached_from_a_bare_import():
+    program = "import steadyspan; print(steadyspan.guard.estimate_tokens('four'))"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "5\n"
