@@ -4,8 +4,8 @@ import gzip
 import io
 import os
 import secrets
-import shutil
 import signal
+import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, TextIO
 from steadyspan.inputs.files import STDIN, InputError, zstd
 
 _BUFFER = 2**18
+_OPEN_FILES = Path("/proc/self/fd")
 _COMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
     ".gz": lambda file: gzip.GzipFile("", "wb", 6, file, mtime=0),
     ".zst": lambda file: zstd.ZstdFile(file, "wb"),
@@ -50,7 +51,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     try:
         with _created(draft, path) as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                os.fchmod(file.fileno(), stat.S_IMODE(target.stat().st_mode))
             if compress := _COMPRESSORS.get(path.suffix):
                 with io.BufferedWriter(compress(file), _BUFFER) as packed:
                     yield packed
@@ -58,6 +59,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 yield file
             file.flush()
             os.fsync(file.fileno())
+            if not draft.exists():  # Only with a `src_dir_fd` does Python follow the link in /proc.
+                os.link(_OPEN_FILES / str(file.fileno()), draft, src_dir_fd=file.fileno())
         if _stops:  # Python drops an exception that is raised in a finalizer, and so may a library.
             sys.exit(_stops[0])
         draft.replace(target)
@@ -67,6 +70,10 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
 
 def _created(draft: Path, path: Path) -> BinaryIO:
+    """Where it can be, the file is without a name until it is whole, so not even `kill -9` leaves it."""
+    if hasattr(os, "O_TMPFILE") and _OPEN_FILES.is_dir():
+        with suppress(OSError):  # Not every file system has such files.
+            return os.fdopen(os.open(draft.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb", _BUFFER)
     try:
         return draft.open("xb", _BUFFER)
     except OSError as error:

@@ -3,6 +3,8 @@
 import re
 import subprocess
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
@@ -12,6 +14,7 @@ import pytest
 
 import steadyspan
 from scripted import Script
+from steadyspan.analysis.demo import SCRIPTS, play
 
 
 def test_it_has_the_json_reports_fields_and_values(requests, save, report, run):
@@ -95,3 +98,15 @@ def test_the_pytest_recipe_passes_and_catches_a_loop(searches, status, tmp_path)
     )
     assert done.returncode == status, done.stdout
     assert ("Stuck in tool_loop on search" in done.stdout) == bool(status)
+
+
+def test_the_sdks_spans_are_never_written_to_disk(requests, save, tmp_path, monkeypatch):
+    spans, path = play(SCRIPTS[1:2], steadyspan.Settings()), save(requests[:1])
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    assert [run.pattern for run in steadyspan.analyze(spans, path).runs] == ["healthy", "retry_storm"]
+
+
+def test_threads_may_analyze_at_once(requests, save):
+    with ThreadPoolExecutor(4) as threads:
+        found = list(threads.map(steadyspan.analyze, [path := save(requests)] * 4))
+    assert found == [steadyspan.analyze(path)] * 4

@@ -393,3 +393,27 @@ def test_a_type_that_the_backend_does_not_have_is_reported_and_its_span_kept(bac
     spans, (problem,) = read(save(records))
     assert f":3: it counts as no step, as its {field} is none of " in problem
     assert len(spans) == len(storm)
+
+
+@each_backend
+def test_a_trace_in_two_formats_counts_once(backend, requests, save, report, run):
+    otlp, other = save(requests), save(saved(backend, raw_spans(requests)), "other")
+    assert verdicts(report(otlp, other)) == verdicts(report(other, otlp)) == verdicts(report(otlp))
+    assert verdicts(report(save(run("enrich", otlp, other).stdout_bytes, "both"))) == verdicts(report(otlp))
+
+
+def test_an_export_from_before_a_run_was_over_changes_nothing(storm, save, report):
+    records = sorted(map(langsmith, storm), key=lambda record: record["start_time"])[:7]
+    for record in records[0], records[-1]:
+        record.update(end_time=None, outputs=None, error=None)
+    earlier, whole = save(records, "earlier"), save(saved("langsmith", storm))
+    assert report(whole, earlier) == report(earlier, whole) == report(whole)
+
+
+@pytest.mark.parametrize(("later_ns", "runs"), [(0, 1), (5 * 10**6, 2)])
+def test_roots_of_one_trace_are_copies_only_if_their_times_agree(later_ns, runs, storm, save, report):
+    first = save(saved("zipkin", storm))
+    for span in storm:
+        span.span_id, span.parent_id = span.span_id ^ 1, span.parent_id and span.parent_id ^ 1
+        span.end_ns += later_ns
+    assert len(report(first, save(saved("zipkin", storm), "second"))["runs"]) == runs

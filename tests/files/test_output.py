@@ -1,16 +1,19 @@
 """Writing a result never costs an input, and leaves nothing half-written behind."""
 
 import gzip
+import os
 import resource
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from files.traces import spans_of
 from gateway.servers import until
+from steadyspan.output import replacing
 
 COMMAND = [sys.executable, "-c", "from steadyspan.cli import main; main()"]
 
@@ -80,7 +83,14 @@ def test_an_earlier_result_and_calibrates_own_settings_may_be_replaced(contents,
 def writing(command, output):
     """A command that has begun its output, and waits for input."""
     process = subprocess.Popen([*command, "-o", output], stdin=subprocess.PIPE)
-    until(lambda: process.poll() is not None or len(list(output.parent.iterdir())) > 1)
+
+    def has_begun():
+        with suppress(FileNotFoundError):  # A file was closed meanwhile.
+            return output.parent in (
+                file.readlink().parent for file in Path(f"/proc/{process.pid}/fd").iterdir()
+            )
+
+    until(lambda: process.poll() is not None or has_begun())
     return process
 
 
@@ -92,6 +102,28 @@ def test_a_stopped_command_leaves_only_the_old_output(command, stop, save, tmp_p
         process.send_signal(stop)
     assert process.returncode == 128 + stop
     assert (list(tmp_path.iterdir()), output.read_bytes()) == ([output], b"old")
+
+
+def test_a_killed_command_leaves_no_file(save, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    with writing([*COMMAND, "enrich"], output := save(b"old")) as process:
+        process.stdin.write(bytes(2**20))  # More than a pipe holds, so some has been copied.
+        process.stdin.flush()
+        process.kill()
+    assert (list(tmp_path.iterdir()), output.read_bytes()) == ([output], b"old")
+
+
+@pytest.mark.parametrize("flag", [os.O_TMPFILE, os.O_DIRECTORY], ids=["unnamed", "refused"])
+def test_an_output_is_whole_and_keeps_its_mode_on_any_file_system(flag, save, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "O_TMPFILE", flag)
+    (output := save(b"old")).chmod(0o640)
+    with pytest.raises(ZeroDivisionError), replacing(output) as stream:
+        stream.write(b"half" * (1 // 0))
+    assert output.read_bytes() == b"old"
+    with replacing(output) as stream:
+        stream.write(b"new")
+    assert (list(tmp_path.iterdir()), output.read_bytes()) == ([output], b"new")
+    assert output.stat().st_mode & 0o777 == 0o640
 
 
 def test_a_stop_that_comes_inside_a_finalizer_still_keeps_the_old_output(save):

@@ -37,3 +37,11 @@ def test_lines_keep_their_numbers_and_otlp_among_them_is_reported(save):
     list(Inputs([path], problems.append).spans())
     (problem,) = problems
     assert problem.startswith(f"{path}:{len(joined) + 1}: not a row of a Claude Code session, but OTLP")
+
+
+@pytest.mark.parametrize("kind", [ClaudeCode, Codex, CopilotCli, GeminiCli])
+def test_an_earlier_copy_of_a_session_changes_nothing(kind, save):
+    whole = save(content := kind().storm().content())
+    for size in range(len(content) // 2, len(content) // 2 + 4):
+        earlier = save(content[:size], "earlier.jsonl")
+        assert analyze(whole, earlier) == analyze(earlier, whole) == analyze(whole)

@@ -1,6 +1,8 @@
+import re
+
 import pytest
 
-from transcripts.writers import ERROR, Anthropic, OpenAiChat
+from transcripts.writers import ERROR, Anthropic, ClaudeCode, OpenAiChat
 
 STORM = OpenAiChat().storm().rows
 
@@ -66,3 +68,26 @@ def test_a_role_is_read_in_any_case_and_an_unknown_one_is_reported(save, run, co
     assert counts(save([STORM[0], {"role": "Assistant", "content": "Hello."}], "a.json")) == [(1, 0, 0)]
     result = run("report", save([*STORM, {"role": "bot", "content": "Hello."}], "a.json"), status=1)
     assert "its role is none of" in result.stderr
+
+
+def test_steps_without_times_have_no_date(save, report, run):
+    found = report(path := save(STORM, "a.json"))
+    assert [(one["start"], one["seconds"]) for one in found["runs"]] == [(None, None)]
+    assert {(one["first_seen"], one["last_seen"]) for one in found["summary"]["problems"]} == {(None, None)}
+    for form in "text", "markdown", "csv", "html":
+        assert not re.search(r"1970-01|Jan 1970|Seen \.", run("report", path, "--format", form).stdout)
+
+
+def test_a_problem_is_dated_by_the_runs_that_have_times(save, report):
+    rows = ClaudeCode().storm().content()
+    timed, untimed = save(rows), save([row["message"] for row in rows if "message" in row], "a.json")
+    for paths in (timed, untimed), (untimed, timed):
+        (shared,) = (one for one in report(*paths)["summary"]["problems"] if one["kind"] == "error")
+        assert shared["runs"] == 2 and "2000" < shared["first_seen"] <= shared["last_seen"]
+
+
+def test_a_conversation_that_two_exports_have_counts_once(save, counts):
+    healthy = OpenAiChat().healthy().rows
+    assert counts(save([healthy, STORM], "a.jsonl"), save([STORM], "b.jsonl")) == counts(
+        save([healthy, STORM])
+    )

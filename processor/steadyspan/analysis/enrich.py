@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 from typing import TypeAlias
 
@@ -71,10 +70,9 @@ def _judge(traces: Traces, settings: Settings, findings: Findings) -> None:
         judged: Replay, parts: list[list[Part]]
     ) -> Iterator[tuple[list[Judgement | None], list[_Row]]]:
         judgements, rows = findings.annotate(judged), []
-        for (trace_id, records), own in zip(judged.traces, parts, strict=True):
-            by_span, rest = judged.attributes[trace_id], iter(records)
+        for (trace_id, by_span), own in zip(judged.attributes.items(), parts, strict=True):
             for part in own:
-                ids = (record.span_id for record in islice(rest, part.spans))
+                ids = (record.span_id for record in traces.part(part.start, part.size))
                 found = {span: encode_attributes(by_span[span]) for span in ids if span in by_span}
                 rows.append((part.bundle, f"{trace_id:032x}", msgspec.msgpack.encode(found)))
         yield judgements, rows

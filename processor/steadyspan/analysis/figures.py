@@ -29,8 +29,9 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def moment(nanoseconds: int) -> datetime:
-    return datetime.fromtimestamp(nanoseconds // 10**9, UTC)
+def moment(seconds: int | None) -> datetime | None:
+    """Steps without a time lie in the first second of 1970, which is no date to show."""
+    return datetime.fromtimestamp(seconds, UTC) if seconds else None
 
 
 def indented_json(value: object) -> str:

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import msgspec
 
+from steadyspan.analysis.copies import without_copies
 from steadyspan.analysis.labels import Label
 from steadyspan.analysis.logged import Logged, Rows
 from steadyspan.analysis.shelf import Shelf
@@ -35,7 +36,7 @@ _decode_records = msgspec.msgpack.Decoder(list[Record]).decode
 _decode_names = msgspec.msgpack.Decoder(list[str]).decode
 _SCHEMA = """
     CREATE TABLE parts (
-        bundle, trace, has_steps, conversation, conversations, ended, lone_call, start, size, spans
+        bundle, trace, has_steps, conversation, conversations, ended, lone_call, start, size
     );
     CREATE INDEX lone_calls ON parts (lone_call, ended) WHERE lone_call NOT NULL;
     CREATE INDEX by_trace ON parts (trace);
@@ -53,7 +54,7 @@ _LONE_CALLS = f"""
     ORDER BY ended DESC LIMIT {MAX_ALIKE}
 """
 _PARTS_IN_ORDER = """
-    SELECT in_order.rowid, talk, trace, conversations, bundle, start, size, spans
+    SELECT in_order.rowid, talk, trace, conversations, bundle, start, size
     FROM in_order CROSS JOIN parts USING (trace) ORDER BY in_order.rowid, parts.rowid
 """
 
@@ -64,7 +65,6 @@ class Part(NamedTuple):
     bundle: int  # Its row.
     start: int  # On the shelf.
     size: int
-    spans: int
 
 
 class _Shelved(NamedTuple):
@@ -93,13 +93,21 @@ class Traces:
         self.database = database = sqlite3.connect("")
         database.executescript(f"PRAGMA cache_size = -{_MEMORY_KIB}; PRAGMA journal_mode = OFF; {_SCHEMA}")
         self.logged = Logged(database, reader)
-        read = inputs.bundles(
+        try:
+            self._read(alone, meanwhile)
+        except BaseException:  # A notebook keeps the traceback, which would keep the temporary files.
+            self.close()
+            raise
+
+    def _read(self, alone: bool, meanwhile: Callable[[], object]) -> None:
+        database = self.database
+        read = self.inputs.bundles(
             self._shelve, alone=alone, before_forking=self._shelf.share, meanwhile=meanwhile
         )
         for bundle, parts, logs in read:
             row = database.execute("INSERT INTO bundles VALUES (?, ?)", bundle).lastrowid
             database.executemany(
-                "INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", [(row, *part) for part in parts]
+                "INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [(row, *part) for part in parts]
             )
             self.logged.add(logs)
         self._pass_over_strays()
@@ -137,7 +145,7 @@ class Traces:
             ended = max([record.end_ns for record in records]) // 1000
             lone = lone_call(records)
             about = bool(names), min(talks, default=None), _encode(talks), ended, lone and size_of(lone)
-            parts.append((trace_id, *about, start, size, len(records)))
+            parts.append((trace_id, *about, start, size))
             start += size
         return (bundle[0].key, _encode(readable)), parts, logs
 
@@ -146,12 +154,12 @@ class Traces:
         if not execute("SELECT 1 FROM parts WHERE lone_call NOT NULL").fetchone():
             return
         for place in execute("SELECT start, size FROM parts WHERE has_steps AND lone_call IS NULL"):
-            for call in self._part(*place):
+            for call in self.part(*place):
                 if (size := size_of(call)) is None:
                     continue
                 during = call.start_ns // 1000, (call.end_ns + CLOCK_SKEW_NS) // 1000
                 for row, *other in execute(_LONE_CALLS, (size, *during)).fetchall():
-                    if (lone := lone_call(self._part(*other))) and is_stray(lone, call):
+                    if (lone := lone_call(self.part(*other))) and is_stray(lone, call):
                         execute("UPDATE parts SET has_steps = 0, lone_call = NULL WHERE rowid = ?", (row,))
                         break
 
@@ -160,7 +168,7 @@ class Traces:
         execute = self.database.execute
         for (trace,) in execute("SELECT trace FROM in_order"):
             rows = execute("SELECT rowid, start, size FROM parts WHERE trace = ? ORDER BY rowid", (trace,))
-            parts = {row: self._part(start, size) for row, start, size in rows}
+            parts = {row: self.part(start, size) for row, start, size in rows}
             self.logged.join(trace, [record for records in parts.values() for record in records])
             for row, records in parts.items():
                 data = _encode(records)
@@ -169,7 +177,7 @@ class Traces:
                     (self._shelf.put(data), len(data), row),
                 )
 
-    def _part(self, start: int, size: int) -> list[Record]:
+    def part(self, start: int, size: int) -> list[Record]:
         return _decode_records(self._shelf.get(start, size))
 
     def bundle(self, key: bytes) -> tuple[int, list[int]]:
@@ -180,7 +188,7 @@ class Traces:
     def records(self, trace_id: int) -> list[Record]:
         query = "SELECT start, size FROM parts WHERE trace = ? ORDER BY rowid"
         places = self.database.execute(query, (trace_id.to_bytes(16),))
-        return [record for place in places for record in self._part(*place)]
+        return [record for place in places for record in self.part(*place)]
 
     def replays(self, settings: Settings, wanted: Wanted = lambda trace_id: True) -> Iterator[Replay]:
         """The wanted traces that have a GenAI span, judged. A run comes whole if any of it is wanted."""
@@ -200,7 +208,7 @@ class Traces:
         """
 
         def records(trace: _Shelved) -> list[Record]:
-            return list(chain.from_iterable(self._part(part.start, part.size) for part in trace.parts))
+            return without_copies(chain.from_iterable(self.part(one.start, one.size) for one in trace.parts))
 
         def work(task: list[_Shelved]) -> Iterator[tuple[float, list[_T]]]:
             shelved = iter(task)

@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import accumulate, islice
 from pathlib import Path
@@ -35,6 +35,7 @@ _Task = TypeVar("_Task")
 Bundle: TypeAlias = list[Batch]
 Report: TypeAlias = Callable[[str], None]
 
+_IN_MEMORY = Path("the given spans")
 _BUNDLE_BYTES = 2**18
 _BUNDLES_A_TASK = 4
 _COMPRESSION = {".gz": 8, ".zst": 12}  # How many times larger such a file usually is inside.
@@ -62,6 +63,7 @@ class Inputs:
     `on_problem` hears of each part that cannot be read, in the first reading, which goes on if it returns.
     `on_progress` hears what is being done, and which share of it is done.
     With several `cores`, it forks workers. That is for a command, and not for a part of another's program.
+    `requests` of OTLP/JSON are read from memory, after the files.
     """
 
     def __init__(
@@ -70,6 +72,7 @@ class Inputs:
         on_problem: Report = _refuse,
         on_progress: Callable[[str, float], None] = lambda stage, share: None,
         cores: int = 1,
+        requests: Sequence[bytes] = (),
     ) -> None:
         self.on_problem = on_problem
         self.on_progress = on_progress
@@ -78,7 +81,7 @@ class Inputs:
         self._locked: list[OSError] = []  # From folders that could not be searched.
         files = look_at([path for path in self.named if path == STDIN or not path.is_dir()], self.cores)
         found = without_included(pair for path in self.named for pair in self._find(path, files).items())
-        self.files = list(found)
+        self.files, self._requests = [*found, _IN_MEMORY] if requests else list(found), requests
         self._formats = {file: one.format for file, one in found.items()}
         self._copies: dict[Path, int] = {}
         self._has_listed_formats = self._must_be_readable = False
@@ -201,6 +204,9 @@ class Inputs:
 
     def _parts(self, file: Path) -> Iterator[tuple[float, Batch | _Problem]]:
         """Each with the share of the file that has been read."""
+        if file is _IN_MEMORY:
+            yield from ((1, Batch(file, at, at + 1, data)) for at, data in enumerate(self._requests))
+            return
         last: Batch | None = None
         try:
             read = self._format(file).read
@@ -263,6 +269,8 @@ class Inputs:
         return found
 
     def _size(self, file: Path) -> int:
+        if file is _IN_MEMORY:
+            return sum(map(len, self._requests))
         try:
             return os.stat(self._source(file)).st_size  # noqa: PTH116  Or a descriptor.
         except FileNotFoundError:  # Agents and the Collector delete old files. Reading it will say so.

@@ -73,8 +73,8 @@ class Problem:
     retried_runs: int | None  # Runs in which the very call that failed was made again.
     retry_worked_runs: int | None  # Those of them in which that worked.
     stuck_runs: int | None  # Runs that got stuck on this error. Their waste goes to a `stuck` problem.
-    first_seen: datetime
-    last_seen: datetime
+    first_seen: datetime | None
+    last_seen: datetime | None
     failure_rate: float | None  # The share of runs with it that failed. It need not be the cause.
     failure_rate_without: float | None  # The share of the other runs that failed.
     failure_gap_low: float | None  # Of a 95% interval (Newcombe's) for the difference.

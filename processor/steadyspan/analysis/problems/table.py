@@ -42,7 +42,9 @@ _ADD: Final = """
         retry_worked = retry_worked + excluded.retry_worked,
         known = known + excluded.known,
         failed = failed + excluded.failed,
-        first_seconds = min(first_seconds, excluded.first_seconds),
+        first_seconds = coalesce(
+            min(first_seconds, excluded.first_seconds), first_seconds, excluded.first_seconds
+        ),
         last_seconds = max(last_seconds, excluded.last_seconds),
         example = CASE WHEN excluded.worst > worst THEN excluded.example ELSE example END,
         worst = max(worst, excluded.worst)
@@ -102,8 +104,8 @@ class ProblemTable:
             retried_runs=row["retried"] if key.kind == "error" else None,
             retry_worked_runs=row["retry_worked"] if key.kind == "error" else None,
             stuck_runs=row["stuck"] if key.kind == "error" else None,
-            first_seen=moment(row["first_seconds"] * 10**9),
-            last_seen=moment(row["last_seconds"] * 10**9),
+            first_seen=moment(row["first_seconds"]),
+            last_seen=moment(row["last_seconds"]),
             example_trace_id=trace_id,
             example_span_id=span_id,
             example_agent=agent,
@@ -152,7 +154,7 @@ def _row(key: Key, charge: Charge, failed: bool | None) -> Row:
         *(_encode(key), int(is_length), int(is_listed), 1),
         *(charge.calls, charge.tokens, charge.usd, charge.unpriced_tokens),
         *map(int, (*flags, failed is not None, bool(failed))),
-        *(span.record.end_ns // 10**9, charge.last.record.end_ns // 10**9),
+        *(span.record.end_ns // 10**9 or None, charge.last.record.end_ns // 10**9),
         *(charge.tokens, _encode((*place, charge.suggestion, charge.form))),
     )
 

@@ -117,5 +117,6 @@ def course(problem: Problem) -> str:
     if (problem.failure_gap_low or 0) > 0 or (problem.failure_gap_high or 0) < 0:
         rate, without = problem.failure_rate, problem.failure_rate_without
         parts.append(f"{rate:.0%} of runs with it failed, and {without:.0%} of the others.")
-    days = dict.fromkeys(f"{moment:%Y-%m-%d}" for moment in (problem.first_seen, problem.last_seen))
-    return " ".join([*parts, f"Seen {' to '.join(days)}."])
+    if days := dict.fromkeys(f"{seen:%Y-%m-%d}" for seen in (problem.first_seen, problem.last_seen) if seen):
+        parts.append(f"Seen {' to '.join(days)}.")
+    return " ".join(parts)

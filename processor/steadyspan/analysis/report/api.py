@@ -2,9 +2,7 @@
 
 import io
 import os
-import tempfile
 from collections.abc import Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -22,6 +20,8 @@ from steadyspan.settings import Settings, settings_from
 __all__ = ["Problem", "Report", "Run", "analyze"]
 
 _Path: TypeAlias = str | os.PathLike[str]
+
+_SPANS_A_REQUEST = 128
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,18 +59,13 @@ def analyze(
     items = [item for one in sources for item in ([one] if isinstance(one, str | os.PathLike) else one)]
     paths = [Path(item) for item in items if not isinstance(item, ReadableSpan)]
     spans = [item for item in items if isinstance(item, ReadableSpan)]
-    with ExitStack() as stack:
-        saved = [_save(spans, Path(stack.enter_context(tempfile.TemporaryDirectory())))] if spans else []
-        inputs = stack.enter_context(Inputs(paths + saved))
+    with Inputs(paths, requests=_requests(spans) if spans else ()) as inputs:
         survey = Survey(inputs, settings, read_labels(labels) if labels else {}, content=content)
         runs = list(survey)
     return Report(runs, survey.summary.problems, survey.summary, [] if spans else paths)
 
 
-def _save(spans: list[ReadableSpan], folder: Path) -> Path:
-    """A request for each span, so that none is over the limit of size."""
+def _requests(spans: list[ReadableSpan]) -> list[bytes]:
     from steadyspan.analysis.demo import to_otlp
 
-    with (path := folder / "spans.jsonl").open("wb") as file:
-        file.writelines(to_otlp([span]) for span in spans)
-    return path
+    return [to_otlp(spans[at : at + _SPANS_A_REQUEST]) for at in range(0, len(spans), _SPANS_A_REQUEST)]

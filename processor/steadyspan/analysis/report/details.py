@@ -58,7 +58,7 @@ def detail(run: Run, report: RunReport, steps: Sequence[JudgedStep], settings: S
         run.recovered,
         str(run.suspect) if run.suspect else None,
         run.signals,
-        round(run.seconds),
+        round(run.seconds or 0),
         run.wasted_usd and round(run.wasted_usd, 4),
         run.root_span_id,
         (own.warning_energy, own.unstable_energy),

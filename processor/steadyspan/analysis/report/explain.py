@@ -168,7 +168,7 @@ def _place(run: Run, traces: int) -> str:
     parts = [
         run.trace_id + (f" (the last of {traces:,})" if traces > 1 else ""),
         run.service,
-        f"{run.start:%Y-%m-%d %H:%M:%S} UTC" if run.start.timestamp() else None,
+        f"{run.start:%Y-%m-%d %H:%M:%S} UTC" if run.start else None,
         None if run.root_span_id else "root span missing",
     ]
     return ", ".join(filter(None, parts))

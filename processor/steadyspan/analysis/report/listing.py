@@ -77,7 +77,7 @@ class Listing:
         names = run.service, run.suspect_agent or run.agent, run.suspect_tool
         kind = *names, run.state, run.pattern, run.failed, self._is_partly_priced(run, report)
         cost = run.cost_usd and float(f"{run.cost_usd:.6g}")
-        figures = " ".join(traces), int(run.start.timestamp()), run.turns, tokens, run.wasted_tokens, cost
+        figures = " ".join(traces), report.start_ns // 10**9, run.turns, tokens, run.wasted_tokens, cost
         # Hashes do here, as only this process and its forks compare them.
         problems = list(map(hash, keys))
         rank = run.failed or run.state == "unstable", state, run.failed, run.wasted_tokens, tokens

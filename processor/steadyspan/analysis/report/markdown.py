@@ -27,7 +27,9 @@ def _blocks(summary: Summary) -> Iterator[str]:
             yield "\n   - ".join(
                 [
                     f"{rank}. **{_text(problem.title)}**" + (f" {_code(error)}" if error else ""),
-                    _ours(f"{words.weight(problem, total.runs, total.tokens)}. {words.course(problem)}"),
+                    _ours(
+                        f"{words.weight(problem, total.runs, total.tokens)}. {words.course(problem)}".strip()
+                    ),
                     f"Fix: {_text(problem.suggestion)}",
                     f"Example: trace `{problem.example_trace_id}`, {words.place(problem)}",
                 ]

@@ -32,7 +32,8 @@ def write_page(
     summary, timeline = survey.summary, Timeline()
     with closing(Listing(settings)) as listing:
         for run, entry in survey.with_more(listing.entry):
-            timeline.add(run.start, run.pattern)
+            if run.start:
+                timeline.add(run.start, run.pattern)
             listing.add(entry)
         problems = summary.problems[:_PROBLEMS]
         listing.put_first([problem.example_trace_id for problem in problems])

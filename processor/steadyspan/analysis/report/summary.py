@@ -33,8 +33,8 @@ class Run:
     root_span_id: str | None  # Unknown if the root never came.
     service: str | None  # The resource's `service.name`.
     agent: str | None  # The first to take a step.
-    start: datetime  # In UTC.
-    seconds: float  # How long it took.
+    start: datetime | None  # In UTC. Unknown if its steps have no times.
+    seconds: float | None  # How long it took.
     failed: bool  # By its label, or else by its root's status or `failure_attribute`.
     state: State
     pattern: str
@@ -76,14 +76,14 @@ class Run:
     @classmethod
     def of(cls, report: RunReport, prices: Prices) -> "Run":
         cost, wasted = prices.of_run(report) or (None, None)
-        suspect = report.verdict.suspect
+        suspect, start = report.verdict.suspect, moment(report.start_ns // 10**9)
         return cls(
             trace_id=f"{report.trace_id:032x}",
             root_span_id=None if report.root_id is None else f"{report.root_id:016x}",
             service=report.service,
             agent=report.agent,
-            start=moment(report.start_ns),
-            seconds=max(0, report.end_ns - report.start_ns) / 1e9,
+            start=start,
+            seconds=max(0, report.end_ns - report.start_ns) / 1e9 if start else None,
             failed=report.failed,
             cost_usd=cost and round(cost, 8),
             wasted_usd=wasted and round(wasted, 8),

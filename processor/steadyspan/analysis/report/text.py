@@ -56,7 +56,8 @@ def _print_problems(summary: Summary, sources: Sequence[Path], out: TextIO) -> N
         console.print()
         console.print(printable(f"{rank}. {problem.suggestion}"), style="cyan", soft_wrap=True)
         console.print(f"   {words.weight(problem, total.runs, total.tokens)}.", soft_wrap=True)
-        console.print(f"   {words.course(problem)}", soft_wrap=True)
+        if course := words.course(problem):
+            console.print(f"   {course}", soft_wrap=True)
         command = f"steadyspan explain {files} --trace {problem.example_trace_id}"
         command += " --content" * summary.has_content
         console.print(printable(f"   {command}  # {words.place(problem)}"), style="dim", soft_wrap=True)

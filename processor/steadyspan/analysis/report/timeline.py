@@ -19,8 +19,7 @@ class Timeline:
         self._counts: dict[int, Counter[str]] = defaultdict(Counter)
 
     def add(self, start: datetime, pattern: str) -> None:
-        if not (second := int(start.timestamp())):
-            return  # Its spans carry no time.
+        second = int(start.timestamp())
         self.first, self.last = min(self.first or start, start), max(self.last or start, start)
         self._counts[second - second % self.width][pattern] += 1
         while max(self._counts) - min(self._counts) >= _MAX_STRETCHES * self.width:

@@ -7,6 +7,7 @@ Each user message begins a run, unless it opens as a tool's result does, such as
 come from a reply's `usage`, if it has one.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from steadyspan.inputs.transcripts.source import Kind, Source
 from steadyspan.inputs.transcripts.vendors import Item, result_text, take_item, take_output, take_results
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_MAX_REMEMBERED = 250_000  # Conversations of one file, at about 80 bytes each.
 
 
 class _Function(Struct):
@@ -140,13 +142,18 @@ def _is_conversation(text: bytes) -> bool:
 
 
 def _read(file: Path, source: Source) -> Iterator[Part]:
+    seen = Counter[int]()
     for place, found in enumerate(_conversations(source)):
         if isinstance(found, BadRecord):
             yield found
             continue
         line, messages, model = found[0], found[1].messages or [], found[1].model
-        # Messages have no ids. Two conversations of a file that are alike differ in their place.
-        reader = _Reader(f"{place} {key_of(messages)}", model if isinstance(model, str) else None)
+        # Messages have no ids. Those of a file that are alike are numbered, so another export's match them.
+        key, number = key_of(messages), place
+        if len(seen) < _MAX_REMEMBERED:
+            number = seen[hash(key)]
+            seen[hash(key)] += 1
+        reader = _Reader(f"{number} {key}", model if isinstance(model, str) else None)
         session = reader.session
         yield from session.finish(session.play(elements(line, messages, _decode, "message"), reader.take))
 
