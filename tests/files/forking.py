@@ -65,9 +65,14 @@ def refuse_to_fork():
     raise BlockingIOError
 
 
+def interrupted(call):
+    return lambda *arguments: (signal.raise_signal(signal.SIGINT), call(*arguments))[1]
+
+
 SETUPS = {
     "a thread": lambda: threading.Thread(target=time.sleep, args=[60], daemon=True).start(),
     "one core": lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]),
+    "Ctrl-C while ending": lambda: setattr(os, "waitpid", interrupted(os.waitpid)),
     "no processes": lambda: setattr(os, "fork", refuse_to_fork),
 }
 TROUBLES = {  # What happens as a worker begins to judge.

@@ -94,6 +94,7 @@ def test_runs_are_whole_and_each_bad_part_is_reported_once_in_order(run, folder)
     ("trouble", "status", "said"),
     [
         ("Ctrl-C", 1, "\nAborted!\n"),
+        ("Ctrl-C while ending", 1, "\nAborted!\n"),
         ("SIGTERM", 143, ""),
         ("worker killed", 1, "Error: a worker process was ended by signal 9. "),
         ("a bug", 70, "ZeroDivisionError('division by zero') In a worker process:"),

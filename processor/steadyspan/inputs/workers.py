@@ -59,19 +59,27 @@ def spread(
     An exception in `work` is raised here, in its turn. If there are workers, `meanwhile` is called once they
     have their first tasks. There are none beside other threads, whose locks a fork would leave locked.
     """
-    workers: list[_Worker] = []
-    try:
-        if count > 1 and threading.active_count() == 1:
+    if count > 1 and threading.active_count() == 1:
+        workers: list[_Worker] = []
+        usual = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        try:
+            # Signals wait, so that no worker goes unlisted, or unwinds its parent's stack.
+            signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
             with suppress(OSError):  # At a limit on processes, those that have started will do.
                 for _ in range(min(count, MAX_WORKERS)):
-                    _start(work, workers)
-        if workers:
-            yield from _gather(workers, iter(tasks), meanwhile)
-        else:
-            yield from chain.from_iterable(map(work, tasks))
-    finally:
-        for worker in workers:
-            worker.end()
+                    workers.append(_start(work, workers))
+            signal.pthread_sigmask(signal.SIG_SETMASK, usual)
+            if workers:
+                yield from _gather(workers, iter(tasks), meanwhile)
+                return
+        finally:
+            try:  # A second Ctrl-C strikes here, or waits until all have ended.
+                signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+            finally:
+                for worker in workers:
+                    worker.end()
+                signal.pthread_sigmask(signal.SIG_SETMASK, usual)
+    yield from chain.from_iterable(map(work, tasks))
 
 
 class _Channel:
@@ -138,20 +146,17 @@ class _Worker:
         return WorkerError(f"a worker process {how}. If memory ran out, PYTHON_CPU_COUNT=1 needs less.")
 
 
-def _start(work: Callable[[Any], Iterable[Any]], workers: list[_Worker]) -> None:
-    """Signals wait meanwhile, so that no worker goes unlisted, or unwinds its parent's stack."""
+def _start(work: Callable[[Any], Iterable[Any]], others: list[_Worker]) -> _Worker:
     ours, theirs = map(_Channel, socket.socketpair())
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
     try:
         if not (pid := os.fork()):
-            _serve(work, theirs, [ours, *(worker.channel for worker in workers)])
-        workers.append(_Worker(pid, ours))
+            _serve(work, theirs, [ours, *(worker.channel for worker in others)])
+        return _Worker(pid, ours)
     except OSError:
         ours.close()
         raise
     finally:
         theirs.close()
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _serve(work: Callable[[Any], Iterable[Any]], parent: _Channel, inherited: list[_Channel]) -> NoReturn:
