@@ -154,6 +154,18 @@ def test_a_result_that_holds_chat_messages_is_not_taken_for_the_history(read):
     )
 
 
+@pytest.mark.parametrize("path", ["messages", "kwargs.messages"])
+@pytest.mark.parametrize("role", ["assistant", "user"])
+def test_nor_is_it_in_a_history_that_an_object_encloses(read, path, role):
+    transcript = [{"role": "assistant", "content": "hello"}, {"role": role, "content": "goodbye"}]
+    stored = messages = [OLD, *standard({"thread": transcript})]
+    for key in reversed(path.split(".")):
+        stored = {key: stored, "tools": [{"name": "]]]"}]}
+    attributes = {"langfuse.observation.type": "generation", "langfuse.observation.input": json.dumps(stored)}
+    step, bare = read(attributes, scope="langfuse-sdk"), read(CHAT | {"gen_ai.input.messages": messages})
+    assert (step.user_input, step.inferred_calls) == (digest(QUESTION), bare.inferred_calls)
+
+
 def test_parallel_calls_in_separate_messages_are_joined_by_id(read):
     calls = [{"role": "assistant", "parts": [{"type": "tool_call", "id": n, "name": n}]} for n in "ab"]
     results = [
@@ -290,7 +302,16 @@ def test_the_order_of_arguments_does_not_matter(read):
 
 
 @pytest.mark.parametrize(
-    ("result", "cut"), [('{"rows": [1, 2', True), ('"some te', True), ("[File: a.py]", False)]
+    ("result", "cut"),
+    [
+        ('{"rows": [1, 2', True),
+        ('"some te', True),
+        ("[File: a.py]", False),
+        ("字" * 100, True),
+        ("字" * 101, False),
+        ("字" * 99 + "。", False),
+    ],
+    ids=["object", "string", "brackets", "round length", "other length", "full stop"],
 )
 def test_a_result_that_is_cut_short_is_flagged(read, result, cut):
     assert bool(read(TOOL | {"gen_ai.tool.call.result": result}).flags & steps.CUT) == cut

@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, Final, TypeAlias
+from typing import Any, Final
 
 from steadyspan.dialects import history
 from steadyspan.dialects.envelopes import UNWRAPPERS
@@ -12,7 +12,7 @@ from steadyspan.dialects.history import Message
 from steadyspan.dialects.messages import Block, Tail, read_call, reply
 from steadyspan.dialects.names import function_name, short_name
 from steadyspan.dialects.outcome import Classifier
-from steadyspan.dialects.payload import MALFORMED, Payload, Payloads, Unwrapped, any_of, parse
+from steadyspan.dialects.payload import MALFORMED, Parsed, Payload, Payloads, Unwrapped, any_of, parse_once
 from steadyspan.dialects.plan import Getter, Plan, Values, stored_at
 from steadyspan.dialects.recent_calls import RecentCalls
 from steadyspan.dialects.step import (
@@ -27,8 +27,6 @@ from steadyspan.dialects.table import Source, Table
 from steadyspan.inputs.raw import Events
 from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.kernels.text import utf8
-
-_Parsed: TypeAlias = dict[tuple[str | None, str], Any]  # By event and key.
 
 MAX_ASKED_CALLS: Final = 16  # Of one reply, that are kept for the next turn.
 _NOISE_AT_ENDS: Final = 200  # Characters.
@@ -49,7 +47,7 @@ class Content:
         """Read a model call's input and reply. Gives the finish reason, if the reply has one."""
         at = plan.places
         may_chain = False
-        parsed: _Parsed = {}
+        parsed: Parsed = {}
         for source in plan.inputs:
             try:
                 tail = Tail(messages_at(source, attributes, events, "user", parsed), self.payloads)
@@ -178,12 +176,9 @@ def _without(noise: re.Pattern[str], text: str) -> str:
 
 
 def messages_at(
-    source: Source, attributes: Values, events: Events, role: str, parsed: _Parsed | None = None
+    source: Source, attributes: Values, events: Events, role: str, parsed: Parsed
 ) -> Iterator[Message]:
-    """The messages at a source, newest first. Bare text is one message in the given role.
-
-    Several sources may be paths into one value. `parsed` keeps it from one to the next.
-    """
+    """The messages at a source, newest first. Bare text is one message in the given role."""
     layout, path = source.layout, source.path
     if layout == "events":
         return history.from_events(events)
@@ -191,12 +186,9 @@ def messages_at(
         return history.from_flattened(attributes, source.key)
     value = stored_at(source, attributes, events)
     if layout == "json" and role == "user":
-        return history.from_json(value, path)
+        return history.from_json(value, path, parsed)
     if layout == "json" or path:  # All of a reply is new, so it is parsed at once.
-        parsed = {} if parsed is None else parsed
-        if (key := (source.event, source.key)) not in parsed:
-            parsed[key] = parse(value)
-        value = history.follow(parsed[key], path) if path else parsed[key]
+        value = history.follow(parse_once(value, parsed), path)
     if layout == "json":
         return history.from_value(value)
     content = history.blocks_or_text(value)

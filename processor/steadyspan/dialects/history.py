@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
-from steadyspan.dialects.payload import SEQUENCES, parse
+from steadyspan.dialects.payload import SEQUENCES, Parsed, parse, parse_once
 from steadyspan.inputs.raw import Events
 
 Message: TypeAlias = dict[str, Any]
@@ -40,7 +40,7 @@ _TURNS = _mark("role", "assistant"), _mark("type", "function_call_output")
 _GEMINI_TURNS = (_mark("role", "model"),)
 
 
-def from_json(value: Any, path: str = "") -> Iterator[Message]:
+def from_json(value: Any, path: str, parsed: Parsed) -> Iterator[Message]:
     """Messages in a list, or in JSON text. `path` leads from an enclosing object to the list."""
     seen = 0
     if isinstance(value, str):
@@ -56,7 +56,7 @@ def from_json(value: Any, path: str = "") -> Iterator[Message]:
             yield from reversed(messages)
             if end == 1:
                 return
-    yield from islice(from_value(follow(parse(value), path)), seen, None)
+    yield from islice(from_value(follow(parse_once(value, parsed), path)), seen, None)
 
 
 def from_value(value: Any) -> Iterator[Message]:

@@ -22,7 +22,8 @@ _RECORD_MARKS: Final = ("__dataclass_fields__", "__struct_fields__", "__attrs_at
 def shallow_json(text: str, may_go_on: bool = False) -> bytes:
     """JSON in which whatever lay deeper than MAX_DEPTH is a string, and so can still be compared.
 
-    If the text `may_go_on` after its first array or object, the rest is left out.
+    If the text `may_go_on` after its first array or object, the rest is left out. But not if the rest shows
+    that this lay more than two levels deep, as a list inside a message does and a list of messages does not.
     """
     data = text.encode("utf-8", "surrogatepass")
     if (length := len(data)) <= MAX_DEPTH and not may_go_on:
@@ -30,7 +31,10 @@ def shallow_json(text: str, may_go_on: bool = False) -> bytes:
     if (length := json_length(data, length, MAX_DEPTH)) < 0:
         data = flatten_json(data, MAX_DEPTH)
         length = json_length(data, len(data), MAX_DEPTH)
-    return data[:length] if may_go_on else data
+    if may_go_on:
+        rest = b"[[" + data[length:].rstrip()
+        return data[:length] if json_length(rest, len(rest), MAX_DEPTH) == len(rest) else data
+    return data
 
 
 def shallow_value(value: Any) -> Any:

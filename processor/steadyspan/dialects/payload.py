@@ -16,6 +16,7 @@ from steadyspan.kernels.text import digest, identity
 Payload: TypeAlias = tuple[str | None, bool, bool, Any]
 # The same before its text is made. In the text's place is whether the value is known.
 Unwrapped: TypeAlias = tuple[bool, bool, bool, Any]
+Parsed: TypeAlias = dict[int, Any]  # One span's values, by the id of the attribute that each was parsed from.
 
 _JSON_STARTS = '{["'
 SEQUENCES = (list, tuple)
@@ -40,6 +41,7 @@ _LAYERS = range(8)  # The most envelopes that are opened.
 _LENGTH_LIMITS = frozenset(
     {100, 128, 200, 250, 255, 256, 300, 500, 512, 1000, 1024, 2000, 2048, 4000, 4095, 4096}
 )
+_ENDINGS = '.!?}]">\n\u3002\uff01\uff1f'  # The last three end Chinese and Japanese sentences.
 # An object with none of these keys is no envelope, failure, medium or text block. Most arguments are such.
 _is_ordinary = frozenset(
     {*ENVELOPE_KEYS, *_MEDIA_HOLDERS, "error", "isError", "is_error", "status", "type", "text", "content"}
@@ -54,7 +56,7 @@ _encode = msgspec.json.Encoder(order="sorted", enc_hook=lambda v: dict(v) if has
 def parse(value: Any, may_go_on: bool = False) -> Any:
     """A JSON string's value, or None if it is broken. What is not a string is already a value.
 
-    If the text `may_go_on` after its first array or object, the rest is ignored.
+    If the text `may_go_on` after its first array or object, the rest is ignored, as `shallow_json` says.
     """
     if not isinstance(value, str):
         return value
@@ -70,6 +72,13 @@ def parse(value: Any, may_go_on: bool = False) -> Any:
     except ValueError as error:
         raise_if_interrupt(error)
         return None
+
+
+def parse_once(value: Any, parsed: Parsed) -> Any:
+    """Several sources may be paths into one value. `parsed` keeps it from one to the next."""
+    if (key := id(value)) not in parsed:
+        parsed[key] = parse(value)
+    return parsed[key]
 
 
 class Payloads:
@@ -93,7 +102,7 @@ class Payloads:
         failed = is_cut = False
         try:
             if isinstance(value, str):
-                is_cut = len(value) in _LENGTH_LIMITS and value[-1] not in '.!?}]">\n'
+                is_cut = len(value) in _LENGTH_LIMITS and value[-1] not in _ENDINGS
             elif value is None:
                 return False, False, False, None
             else:

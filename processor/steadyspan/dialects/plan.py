@@ -10,7 +10,7 @@ from typing import Any, Final, TypeAlias
 from msgspec import Struct
 
 from steadyspan.dialects import history
-from steadyspan.dialects.payload import parse
+from steadyspan.dialects.payload import Parsed, parse_once
 from steadyspan.dialects.table import Field, Rule, Source, Table
 from steadyspan.inputs.raw import Events
 from steadyspan.kernels.text import utf8
@@ -87,17 +87,15 @@ def getter(attributes: Values, events: Events) -> Getter:
     return partial(value_at, attributes, events, parsed={})
 
 
-def value_at(attributes: Values, events: Events, place: Place, parsed: dict[int, Any] | None = None) -> Any:
+def value_at(attributes: Values, events: Events, place: Place, parsed: Parsed | None = None) -> Any:
     """The value at a key, or at the first source that has one."""
     if isinstance(place, str):
         return attributes.get(place)
-    parsed = {} if parsed is None else parsed  # By the id of the attribute's value.
+    parsed = {} if parsed is None else parsed
     for source in place:
         value = stored = stored_at(source, attributes, events)
         if stored is not None and (source.path or source.quoted):
-            if id(stored) not in parsed:
-                parsed[id(stored)] = parse(stored)
-            whole = parsed[id(stored)]
+            whole = parse_once(stored, parsed)
             value = history.follow(whole, source.path) if source.path else whole or stored
         if value is None:
             continue

@@ -213,6 +213,6 @@ class _TextReader(OnlyTraces):
         """A model span's input or its output, oldest first."""
         plan = self.plan(span.scope, span.attributes, bool(span.events))[1]
         for source in plan.inputs if role == "user" else plan.outputs:
-            if messages := list(messages_at(source, span.attributes, span.events, role)):
+            if messages := list(messages_at(source, span.attributes, span.events, role, {})):
                 return reversed(messages)
         return ()
