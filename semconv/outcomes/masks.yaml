@@ -1,5 +1,4 @@
 # The parts of a message that vary. At each place, the first that matches wins.
-# These are not tried inside a word, or at a plain word: see `_NOT_PROSE` in dialects/fingerprint.py.
 masks:
   - name: quoted
     is_value: true

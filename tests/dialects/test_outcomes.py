@@ -329,6 +329,12 @@ def test_users_can_add_rules_for_their_own_tools(tmp_path):
     ("text", "complaint"),
     [
         ("lines: [{match: ['(']}]", "not a regular expression"),
+        ("lines: [{match: ['a{99999999999}']}]", "not a regular expression"),
+        ("lines: [{match: ['(?i)a']}]", "not a regular expression"),
+        ("lines: [{match: [a], tools: 'a)|(b'}]", "not a regular expression"),
+        (r"lines: [{match: ['(a)\\\1']}]", "back-reference"),
+        ("masks: [{name: a, match: ['(a)?(?(1)b|c)']}]", "back-reference"),
+        ("envelopes: [{match: ['(?P<code>1)?(?(code)b|c)']}]", "back-reference"),
         ("causes: [{cause: luck}]", "luck"),
         ("opening: []", "opening"),
         ("openings: [{match: ['(?P<a>x)', '(?P<a>y)']}]", "named group"),

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
-from steadyspan.dialects.table import check_patterns, parse_table, shipped_files
+from steadyspan.dialects.table import parse_table, shipped_files
 from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.settings import SettingsError
 
@@ -18,6 +18,7 @@ Cause = Literal[
 ]  # fmt: skip
 Phrase = Annotated[str, Meta(pattern=r"\S")]
 LowerCase = Annotated[str, Meta(pattern=r"^[^A-Z]+$")]  # It is compared with text in lower case.
+_REFERENCE = re.compile(r"(?<!\\)(?:\\\\)*+(?:\\(?![0-7]{3})[1-9]|\(\?\(\w+\))")  # `\1` or `(?(1)a|b)`.
 
 
 class Pattern(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -29,15 +30,10 @@ class Pattern(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def check(self) -> None:
         """Raises ValueError if an expression cannot be used."""
-        check_patterns(self.match)
         for expression in self.match:
             # They are joined into one, where names would clash and numbers would shift.
-            try:
-                pattern = re.compile(expression)
-            except re.error as error:
-                raise ValueError(f"`{expression}` is not a regular expression: {error.msg}") from None
-            self._check_groups(pattern)
-            if re.search(r"(?<!\\)\\[1-9]", expression):
+            self._check_groups(pattern := _compiled(expression))
+            if _REFERENCE.search(expression):
                 raise ValueError(f"`{expression}` may have no back-reference")
             if pattern.match(""):
                 raise ValueError(f"`{expression}` matches empty text")
@@ -69,7 +65,7 @@ class Rule(Pattern, frozen=True, kw_only=True):
 
     def check(self) -> None:
         super().check()
-        check_patterns([self.tools])
+        _compiled(self.tools)
 
 
 class CauseRule(Pattern, frozen=True, kw_only=True):
@@ -132,6 +128,16 @@ def load_outcomes(paths: Iterable[str]) -> OutcomeTable:
 
 def expressions(patterns: Iterable[Pattern]) -> list[str]:
     return [expression for pattern in patterns for expression in pattern.match]
+
+
+def _compiled(expression: str) -> re.Pattern[str]:
+    try:
+        re.compile(f"(?:{expression})")  # A flag such as `(?i)` cannot stand inside a joined expression.
+        return re.compile(expression)
+    except (re.error, OverflowError, Warning) as error:
+        raise_if_interrupt(error)
+        reason = error.msg if isinstance(error, re.error) else error
+        raise ValueError(f"`{expression}` is not a regular expression: {reason}") from None
 
 
 def _users_table(path: str) -> OutcomeTable:

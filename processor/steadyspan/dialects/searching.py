@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from steadyspan.kernels.sieve import MARKS, Sieve
 
@@ -12,11 +12,12 @@ class Patterns(Sieve):
 
     def __init__(self, expressions: Sequence[str], flags: int = re.MULTILINE) -> None:
         super().__init__(expressions, flags)
+        self._pattern = cache(self._compiled)  # `re` has a cache too, but the application can fill it.
         self.marked = lru_cache(256)(self._marked)
 
     def _marked(self, marks: int) -> list[tuple[int, re.Pattern[str]]]:
         numbers = range(len(self.expressions))
-        return [(number, self._compiled(number)) for number in numbers if marks >> number % MARKS & 1]
+        return [(number, self._pattern(number)) for number in numbers if marks >> number % MARKS & 1]
 
     def _compiled(self, number: int) -> re.Pattern[str]:
         return re.compile(self.expressions[number], self.flags)

@@ -1,7 +1,8 @@
 """Turns regular expressions into the sieve's nodes.
 
 The nodes accept all that the expressions match, and may accept more: what they cannot say is left out.
-`re`'s own parser reads the expressions, so the two never disagree about the syntax.
+`re`'s own parser reads the expressions, so the two never disagree about the syntax. That parser is private.
+If a Python changes it, the expressions that cannot be read are tried at every place, which is only slow.
 """
 
 import re
@@ -9,9 +10,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from itertools import count
-from re import _parser  # type: ignore[attr-defined]
 from typing import Any, Final
 
+from steadyspan.interrupts import raise_if_interrupt
 from steadyspan.kernels.native import lib
 
 _MAX_COPIES: Final = 8  # Of a repeated part, with those of the repeats around it. Any number may follow.
@@ -24,6 +25,8 @@ _NOT_ASCII: Final = _CHARACTERS - _ASCII
 _NEWLINE: Final = 1 << ord("\n")
 _CATEGORIES: Final = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
 _ONE_CHARACTER: Final = ("LITERAL", "NOT_LITERAL", "ANY", "IN")
+# Plain numbers, as arithmetic on `re`'s own flags is slow.
+_ANY_CASE, _MULTILINE, _DOTALL, _ONLY_ASCII = map(int, (re.IGNORECASE, re.MULTILINE, re.DOTALL, re.ASCII))
 
 
 class Automaton:
@@ -36,10 +39,18 @@ class Automaton:
         start = self._test(lib.SS_READ, 0, 0)
         for number, expression in enumerate(expressions):
             self._number = number
-            parts, end = _parser.parse(expression, flags), self._node(lib.SS_MATCH, 0, 0)
-            start = self._node(lib.SS_FORK, start, self._sequence(parts, parts.state.flags, end, _MAX_COPIES))
+            start = self._node(lib.SS_FORK, start, self._expression(expression, int(flags)))
         self._test(lib.SS_READ, _CHARACTERS | _EDGE, start)
         self.sets = b"".join(symbols.to_bytes(lib.SS_SYMBOL_BYTES, "little") for symbols in self._sets)
+
+    def _expression(self, expression: str, flags: int) -> int:
+        end = self._node(lib.SS_MATCH, 0, 0)
+        try:
+            parts = re._parser.parse(expression, flags)  # type: ignore[attr-defined]
+            return self._sequence(parts, parts.state.flags, end, _MAX_COPIES)
+        except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+            raise_if_interrupt(error)
+            return end
 
     # Each of these adds nodes that lead on to the node `then`, and gives the first of them.
 
@@ -52,13 +63,12 @@ class Automaton:
 
     def _sequence(self, parts: Any, flags: int, then: int, copies: int) -> int:
         for operation, value in reversed(parts.data):
-            if operation is _parser.LITERAL:  # Nine parts in ten.
-                then = self._test(lib.SS_READ, _literal(value, flags), then)
-            else:
-                then = self._part(operation.name, value, flags, then, copies)
+            then = self._part(operation.name, value, flags, then, copies)
         return then
 
     def _part(self, name: str, value: Any, flags: int, then: int, copies: int) -> int:
+        if name == "LITERAL":  # Nine parts in ten.
+            return self._test(lib.SS_READ, _literal(value, flags), then)
         if name in _ONE_CHARACTER:
             return self._test(lib.SS_READ, _symbols(name, value, flags)[0], then)
         if name == "BRANCH":
@@ -68,7 +78,7 @@ class Automaton:
             return first
         if name == "SUBPATTERN":
             _, added, removed, parts = value
-            flags &= ~_parser.TYPE_FLAGS if added & _parser.TYPE_FLAGS else -1
+            removed |= _ONLY_ASCII if added & re.UNICODE else 0
             return self._sequence(parts, (flags | added) & ~removed, then, copies)
         if name == "ATOMIC_GROUP":
             return self._sequence(value, flags, then, copies)
@@ -103,7 +113,7 @@ class Automaton:
 
     def _anchor(self, name: str, flags: int, then: int) -> int:
         if name in ("AT_BEGINNING", "AT_BEGINNING_STRING"):
-            is_line = name == "AT_BEGINNING" and flags & re.MULTILINE
+            is_line = name == "AT_BEGINNING" and flags & _MULTILINE
             return self._test(lib.SS_BEHIND, _EDGE | _NEWLINE if is_line else _EDGE, then)
         if name in ("AT_END", "AT_END_STRING"):
             return self._test(lib.SS_AHEAD, _EDGE | _NEWLINE if name == "AT_END" else _EDGE, then)
@@ -120,7 +130,7 @@ def _symbols(name: str, value: Any, flags: int) -> tuple[int, int]:
     """The symbols of the characters that a part may match, and of those that it may not."""
     inside, is_negated = 0, name in ("NOT_LITERAL", "ANY")
     if name == "ANY":
-        inside = 0 if flags & _parser.SRE_FLAG_DOTALL else _NEWLINE
+        inside = 0 if flags & _DOTALL else _NEWLINE
     elif name != "IN":
         inside = _range(value, value)
     else:
@@ -128,11 +138,13 @@ def _symbols(name: str, value: Any, flags: int) -> tuple[int, int]:
             if operation.name == "NEGATE":
                 is_negated = True
             elif operation.name == "CATEGORY":
-                inside |= _category(member.name, bool(flags & _parser.SRE_FLAG_ASCII)) | _NOT_ASCII
-            else:
+                inside |= _category(member.name, bool(flags & _ONLY_ASCII)) | _NOT_ASCII
+            elif operation.name in ("RANGE", "LITERAL"):
                 inside |= _range(*member) if operation.name == "RANGE" else _range(member, member)
+            else:
+                return _CHARACTERS, _CHARACTERS
     outside = _CHARACTERS & ~(inside & _ASCII)
-    if flags & _parser.SRE_FLAG_IGNORECASE:
+    if flags & _ANY_CASE:
         inside = _in_any_case(inside)
     return (outside, inside) if is_negated else (inside, outside)
 
