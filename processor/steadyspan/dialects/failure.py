@@ -20,20 +20,20 @@ _LABEL = re.compile(
 )
 _ERROR_TAG = re.compile(r"</?\w{0,20}error>")
 # In a repr or in JSON, the message itself is in quotes, and must not be masked as a value.
-_QUOTED_MESSAGE = Patterns(
-    [r"""(Error\(|Exception\(|message['"]: ?|error['"]: ?|detail['"]: ?)(['"])(.*?)\2"""]
+_QUOTED_MESSAGE = re.compile(
+    r"""(Error\(|Exception\(|message['"]: ?|error['"]: ?|detail['"]: ?)(['"])(.*?)\2"""
 )
 # A name says nothing of the cause, as in `src/throttle.py` or "name 'rate_limit' is not defined".
-_PATH = Patterns([r"(?<![\w./@~-])(?:[.~]*+/[\w./@-]++|[\w.@-]++/[\w./@-]*\.[a-z]++)"])
+_PATH = re.compile(r"(?<![\w./@~-])(?:[.~]*+/[\w./@-]++|[\w.@-]++/[\w./@-]*\.[a-z]++)")
 _QUOTED_NAME = re.compile(r"""(['"`])(?<!['"]: .)(?<!['"]:.)[\w.]++\1""")
-_NAMED = Patterns([
+_NAMED = re.compile(
     r"((?:no such|unknown|unrecognized|invalid|missing|required) "
     r"(?:table|column|parameter|argument|option|field|value for):?|undefined:) [\w.-]++"
-])  # fmt: skip
+)
 # A mistake in a program, whatever names and values it quotes. Node's `fetch` throws this for an outage.
 _MISTAKE = re.compile(r"(?:name|reference|attribute|type|key|syntax|assertion)error\b(?!: fetch failed)")
 # Other ways to introduce an HTTP status than those that the table knows.
-_BEFORE_STATUS = Patterns([r"(?:://\S{1,300}:|status of|responded with) (?=[45]\d\d\b)"])
+_BEFORE_STATUS = re.compile(r"(?:://\S{1,300}:|status of|responded with) (?=[45]\d\d\b)")
 _LETTER = re.compile(r"[^\W\d_]")
 _ERROR_WORD = re.compile(r"error|fail|fatal|cannot|can't|could not|unable|invalid|denied|not found|no such")
 
@@ -52,7 +52,7 @@ class Openings(Patterns):
         self._rules = [rule for rule in rules for _ in rule.match]
 
     def at_start(self, tool: str, text: str, end: int) -> list[Rule]:
-        """The rules that match, if the text is cut at `end`."""
+        """The rules that match, if the text is cut at `end`. No cut may fall within the sieve's reach."""
         found = []
         for number, pattern in self.marked(marks) if (marks := self.marks_at_start(text)) else ():
             if pattern.match(text, 0, end) and _is_for(rule := self._rules[number], tool):
@@ -86,10 +86,9 @@ class Causes:
         lower = message[:_MAX_LINE].lower().replace("\u2019", "'")
         if is_own_code and _MISTAKE.match(lower):
             return None
-        lower = _BEFORE_STATUS.sub(lambda *_: " status ", lower)
-        lower = _NAMED.sub(lambda _, found: f"{found[1]} _", lower)
+        lower = _NAMED.sub(r"\1 _", _BEFORE_STATUS.sub(" status ", lower))
         if "/" in lower:
-            lower = _PATH.sub(lambda *_: "_", lower)
+            lower = _PATH.sub("_", lower)
         nameless = _QUOTED_NAME.sub("_", lower)
         cause = self._first(nameless, is_own_code)
         # If nothing else tells the cause, the word in a tool's quotes may be an error's code.
@@ -126,9 +125,8 @@ class Explainer:
     def explain(self, tool: str, output: str, arguments: Any, is_command: bool, hint: str = "") -> Failure:
         """`hint` is what else may show the cause, such as the error's type or the exit code."""
         text = ends(output).lstrip()
-        stated = next(
-            filter(None, [rule.cause for rule in self.openings.at_start(tool, text, len(text))]), None
-        )
+        openings = self.openings.at_start(tool, text, len(text))
+        stated = next((rule.cause for rule in openings if rule.cause), None)
         if not stated:
             if failure := self._reported(tool, text, arguments, is_command):
                 return failure
@@ -187,16 +185,15 @@ class Explainer:
         return _first_line(last)
 
     def _masked(self, line: str, values: Sequence[str] = ()) -> str:
-        line = _QUOTED_MESSAGE.sub(lambda _, found: found[1] + found[3], line[:_MAX_LINE])
+        line = _QUOTED_MESSAGE.sub(r"\1\3", line[:_MAX_LINE])
         return self._masks.apply(without_arguments(line, values))
 
     def _how_it_failed(self, text: str) -> str:
         """Which checks failed and how, in no order, as tests may run side by side."""
         lines = [found[0] for _, matches in self._details.find(text) for found in matches]
         lines = lines or text.splitlines()[-5:]
-        masked = set(
-            map(self._check_masks.apply, {line[:_MAX_MESSAGE] for line in lines[: 5 * _MAX_DETAILS]})
-        )
+        different = {line[:_MAX_MESSAGE] for line in lines[: 5 * _MAX_DETAILS]}
+        masked = set(map(self._check_masks.apply, different))
         return "\n".join(sorted(masked - {""})[:_MAX_DETAILS])
 
     def _failure(self, cause: str, message: str) -> Failure:

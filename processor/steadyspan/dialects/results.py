@@ -29,8 +29,7 @@ class Envelopes:
         numbers = count()  # Groups cannot share a name.
         lines = "|".join(expressions(table.envelopes))
         lines = re.sub(r"\(\?P<code>", lambda _: f"(?P<code{next(numbers)}>", lines)
-        self._header = re.compile(rf"(?:(?:{lines})(?:[\r\n]+|\Z)){{1,{_MAX_ENVELOPE_LINES}}}").match
-        self._line = re.compile(lines).fullmatch
+        self._lines = re.compile(rf"(?:(?:{lines})(?:[\r\n]+|\Z)){{1,{_MAX_ENVELOPE_LINES}}}").match
         self._exit_keys = frozenset(table.exit_code_keys)
         keys = (*table.exit_code_keys, *table.status_keys, *table.success_keys, *table.timeout_keys)
         self._is_data = frozenset({*keys, *table.message_keys, "metadata"}).isdisjoint
@@ -38,14 +37,14 @@ class Envelopes:
     def strip(self, text: str) -> tuple[str, int | None]:
         """The output without its header and trailer, and the exit code in them."""
         start, end, code, lines = 0, len(text), None, 0
-        if found := self._header(text, 0, HEAD):
+        if found := self._lines(text, 0, HEAD):
             start, code = found.end(), found.lastgroup and found[found.lastgroup]
         while lines < _MAX_ENVELOPE_LINES and end >= start:
             cut = text.rfind("\n", end - _MAX_ENVELOPE_LINE if end > _MAX_ENVELOPE_LINE else 0, end)
             if cut < start - 1 or cut < 0:
                 break
             if line := text[cut + 1 : end].removesuffix("\r"):
-                if not (found := self._line(line)):
+                if not (found := self._lines(line)) or found.end() < len(line):
                     break
                 code = code or (found.lastgroup and found[found.lastgroup])
             end, lines = cut, lines + 1
