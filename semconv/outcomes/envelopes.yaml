@@ -60,6 +60,10 @@ reading_tools:
   - match: ['\b(?:search|grep|find|read|view|open|cat|fetch|retrieve|scrape|extract|logs|docs)\b']
     examples: [web search, read file, get logs]
     counterexamples: [create thread, click]
+lookup_tools:
+  - match: ['^(?!.*\b(?:and|or|set|update|create|change)\b).*\b(?:get|describe|show|inspect|lookup|look up|status)\b']
+    examples: [get job, mcp ci describe run, payment status]
+    counterexamples: [run job, update order status, get or create user]
 
 # Programs whose output is what they read, and so may mention errors.
 reading_programs: [cat, sed, awk, head, tail, nl, less, more, ls, find, tree, wc, sort, uniq, cut, jq, strings, echo, printf, cd, pwd, sleep, 'true', journalctl, dmesg, git log, git show, git status, git blame, docker logs, kubectl logs]

@@ -141,6 +141,9 @@ class Explainer:
             return self._failure("other", hint)  # It is what the tool fetched, and no message.
         return self._failure(cause or self._cause(echoless) or "other", self._masked(line, values) or hint)
 
+    def runs_own_code(self, programs: list[str]) -> bool:
+        return not self._running_programs.isdisjoint(programs)
+
     def _reported(self, tool: str, text: str, arguments: Any, is_command: bool) -> Failure | None:
         """The failure in the first kind of line that a rule knows."""
         for rule, found in self.reports.anywhere(tool, text):
@@ -168,7 +171,7 @@ class Explainer:
             # No check ran, and the reason may be a few lines before or after the error.
             cause = self._cause(f"{line} {text[-_MAX_MESSAGE:]} {hint}")
             return self._failure(cause or "other", self._masked(line) or hint)
-        is_own_code = not self._running_programs.isdisjoint(programs)
+        is_own_code = self.runs_own_code(programs)
         cause = self._cause(f"{line} {hint}", is_own_code) or self._cause(text[-_MAX_MESSAGE:], True)
         return self._failure(cause or ("check_failed" if line else "other"), self._masked(line) or hint)
 

@@ -15,7 +15,7 @@ from steadyspan.dialects.searching import Patterns, compiled, either
 from steadyspan.dialects.step import FAILED, GENERIC_ERROR, NO_OUTPUT, OK, PENDING, UNKNOWN, Step
 
 _OUTCOMES: Final = {"ok": OK, "failed": FAILED, "pending": PENDING}
-_ORDINARY, _READING, _COMMAND, _WAITING = range(4)  # Kinds of tool. The last two run commands.
+_ORDINARY, _LOOKUP, _READING, _COMMAND, _WAITING = range(5)  # Kinds of tool. The last two run commands.
 _SHORT: Final = 300  # A result of this length is the tool's own word, rather than something that it fetched.
 _FIRST_CLAUSE: Final = 100
 _LEAST_OUTPUT: Final = 4  # Less is a line break, or the echo of a key such as ^C.
@@ -42,7 +42,12 @@ class Classifier:
         self._phrase_starts = frozenset(phrase.partition(" ")[0] for phrase in phrases)
         self._reading_programs = frozenset(table.reading_programs + table.searching_programs)
         self._searching_programs = frozenset(table.searching_programs)
-        kinds = {_WAITING: table.waiting_tools, _COMMAND: table.command_tools, _READING: table.reading_tools}
+        kinds = {
+            _WAITING: table.waiting_tools,
+            _COMMAND: table.command_tools,
+            _READING: table.reading_tools,
+            _LOOKUP: table.lookup_tools,
+        }
         self._kinds = {kind: compiled(expressions(patterns)) for kind, patterns in kinds.items()}
         self._kind = lru_cache(1024)(self._kind_of)
         self._messages: dict[int, str] | None = None
@@ -63,7 +68,10 @@ class Classifier:
         tool, stated = step.tool or "", FAILED if is_flagged else UNKNOWN
         kind = self._kind(tool)
         if type(value) is dict and text:
-            text, stated, own_code, status = self._envelopes.open(value, text, stated, error is not None)
+            is_lookup = kind == _LOOKUP
+            text, stated, own_code, status = self._envelopes.open(
+                value, text, stated, error is not None, is_lookup
+            )
             code, hint = own_code if code is None else code, hint or status
         output, own_code = self._envelopes.strip(text) if text else ("", None)
         if code is None and (kind != _READING or error is not None or len(output) <= _SHORT):
@@ -167,10 +175,13 @@ class Classifier:
         text = ends(output, _SCANNED_HEAD, _SCANNED_TAIL)
         command = None
         for rule, found in self._explainer.reports.anywhere(tool, text) if output else ():
-            if rule.within is not None and text.count("\n", found.end()) > rule.within:
+            lines_after = text.count("\n", found.end())
+            if rule.within is not None and lines_after > rule.within:
                 continue
             command = command or Command(arguments)
-            if rule.certain or code is None or command.hides_exit_code():
+            # A script may catch its error, print it last, and exit with 0.
+            is_caught = not lines_after and self._explainer.runs_own_code(command.last_pipeline())
+            if rule.certain or code is None or is_caught or command.hides_exit_code():
                 is_read = command.only_runs(self._reading_programs)
                 if is_read and (len(output) > _SHORT or not command.complains_in(output)):
                     return OK

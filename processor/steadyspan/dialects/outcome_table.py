@@ -101,6 +101,8 @@ class OutcomeTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     generic: tuple[Pattern, ...] = ()  # Whole messages that say only that something failed.
     command_tools: tuple[Pattern, ...] = ()  # Tools that run commands. Names are in lower case, with spaces.
     reading_tools: tuple[Pattern, ...] = ()  # Tools that return fetched text.
+    # Tools that only look something up. The `failed` status of a record that they return is not theirs.
+    lookup_tools: tuple[Pattern, ...] = ()
     waiting_tools: tuple[Pattern, ...] = ()  # Tools that wait.
     reading_programs: tuple[str, ...] = ()  # Their output is what they read, so it may mention errors.
     searching_programs: tuple[str, ...] = ()  # The same, and exit code 1 says that they found nothing.

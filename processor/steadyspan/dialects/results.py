@@ -15,6 +15,9 @@ _MAX_ENVELOPE_LINE: Final = 400
 # A larger object is a record, such as an order or a past job. Its status is not that of the call.
 _MAX_STATUS_KEYS: Final = 8
 _MAX_STATUS_TEXT: Final = 300
+# A record names itself, and may say when it began or ended. The id of a request is part of any reply.
+_RECORD_ID = re.compile(r"(?!request|trace|correlation|error)(?:(?:\w+_)?id|\w+Id)")
+_RECORD_TIME = re.compile(r"(?i:(?:creat|start|updat|finish|complet|end|stopp)(?:ed)?_?(?:at|time))")
 # The whole of an error from GraphQL, Jira or AWS Lambda.
 _ERROR_KEYS: Final = ("errors", "errorMessages", "errorMessage")
 _ERROR_BODY: Final = frozenset({*_ERROR_KEYS, "data", "extensions", "errorType", "stackTrace", "requestId"})
@@ -51,7 +54,7 @@ class Envelopes:
         return text[start:end].lstrip("\n"), None if code is None else exit_code(code)
 
     def open(
-        self, value: dict[str, Any], text: str, stated: int, has_error: bool
+        self, value: dict[str, Any], text: str, stated: int, has_error: bool, is_lookup: bool = False
     ) -> tuple[str, int, int | None, str]:
         """An object's output, the outcome that it or its wrapper states, its exit code and its statuses."""
         if "text" in value and block_text(value) is not None:  # MCP servers put their JSON in a text block.
@@ -61,6 +64,8 @@ class Envelopes:
             value = inner
         if self._is_data(value):
             return text if stated or has_error else "", stated, None, ""
+        if is_lookup and not has_error and self._is_failed_record(value):
+            return "", UNKNOWN, None, ""
         if (code := self._exit_code(value)) is not None:
             return self._message(value), UNKNOWN, code, ""
         stated = stated or self._outcome(value, len(text))
@@ -79,11 +84,8 @@ class Envelopes:
 
     def _outcome(self, value: dict[str, Any], size: int) -> int:
         table = self._table
-        if reports_failure(value) or self._has_timed_out(value):
+        if reports_failure(value) or self._has_timed_out(value) or self._denies_success(value):
             return FAILED
-        for key in table.success_keys:
-            if value.get(key) is False:
-                return FAILED
         if len(value) > _MAX_STATUS_KEYS:
             return UNKNOWN
         if value.keys() <= _ERROR_BODY and any(map(value.get, _ERROR_KEYS)) and not value.get("data"):
@@ -99,6 +101,20 @@ class Envelopes:
                 if word in table.pending_statuses and size <= _MAX_STATUS_TEXT:
                     return PENDING
         return UNKNOWN
+
+    def _is_failed_record(self, value: dict[str, Any]) -> bool:
+        """Whether it is a record of something that failed. The status `error` is usually the call's own."""
+        statuses = [value[key] for key in self._table.status_keys if key in value]
+        word = statuses[0].lower() if len(statuses) == 1 and isinstance(statuses[0], str) else ""
+        if word not in self._table.failed_statuses or word == "error" or self._denies_success(value):
+            return False
+        keys = [key for key in value if isinstance(key, str)]
+        # Beside only an id, a message may say why the look-up failed.
+        is_plain = any(map(_RECORD_ID.fullmatch, keys)) and not self._message(value)
+        return is_plain or any(map(_RECORD_TIME.fullmatch, keys))
+
+    def _denies_success(self, value: dict[str, Any]) -> bool:
+        return any(value.get(key) is False for key in self._table.success_keys)
 
     def _has_timed_out(self, value: dict[str, Any]) -> bool:
         return True in map(value.get, self._table.timeout_keys)
