@@ -87,6 +87,16 @@ def test_every_other_case_of_a_letter_is_known(shape):
     assert_misses_nothing(Sieve([shape.format(letter) for letter in letters], re.IGNORECASE), letters)
 
 
+def test_flags_hold_only_within_their_group():
+    expressions = [r"(?a:(?u:\s))", r"(?a:\S)", "(?s:(?-s:(?!.)))", "(?i:a)(?!b)", "(?-m:a)$"]
+    assert_misses_nothing(Sieve(expressions, re.MULTILINE), "\x1c\nABa\nb")
+
+
+def test_a_repeat_is_found_at_each_of_its_lengths():
+    sieve = Sieve([f"<a{{{least},{least + more}}}>" for least in range(12) for more in range(4)], 0)
+    assert_misses_nothing(sieve, "".join(f"<{'a' * length}>" for length in range(16)))
+
+
 @pytest.mark.parametrize("length", [126, 127, 128, 129, 1022, 1023, 1024, 1025, 9000])
 def test_a_match_may_be_longer_than_the_sieve_looks(length):
     sieve = Sieve([f"<a{{{length - 2}}}>", r"<a+>\Z", r"<(?:(?:a{1,999}){1,999}){1,999}+>"], 0)
