@@ -171,3 +171,11 @@ def test_a_full_disk_is_a_message(arguments, contents):
     (message,) = result.stderr.splitlines()
     assert result.returncode == 1 and b"TMPDIR" in message
     assert contents() == before
+
+
+def test_a_full_disk_behind_standard_output_is_one_message(requests, save, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with Path("/dev/full").open("wb") as full:
+        result = subprocess.run([*COMMAND, "report", save(requests[:1])], stdout=full, stderr=subprocess.PIPE)
+    (message,) = result.stderr.splitlines()
+    assert result.returncode == 1 and b"No space left" in message

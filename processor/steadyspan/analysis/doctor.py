@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from functools import lru_cache
 from itertools import groupby, islice
-from typing import Final, NamedTuple, TypeAlias
+from typing import Final, TypeAlias
 
 import msgspec
 
@@ -21,6 +21,7 @@ from steadyspan.inputs.raw import RawSpan
 from steadyspan.settings import Settings
 
 _Row: TypeAlias = tuple[object, ...]
+_Advice: TypeAlias = dict[str, dict[Gap, str]]  # By dialect.
 
 _LISTED: Final = 10
 _TRACES_AT_HAND: Final = 1024
@@ -86,21 +87,16 @@ _UNREAD: Final = """
 """
 
 
-class _Dialect(NamedTuple):
-    name: str
-    advice: dict[Gap, str]
-
-
 class Service:
     """One service's spans. Its instrumentors are judged together, as one may supply what another lacks."""
 
     def __init__(self) -> None:
-        self.kinds: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)  # By scope and dialect.
+        self.kinds: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)  # By scope and dialect.
         self.totals: Counter[str] = Counter()
-        self.gaps: dict[str, Counter[int]] = defaultdict(Counter)  # By dialect.
-        self.at_longest: Counter[int] = Counter()
+        self.gaps: dict[str, Counter[str]] = defaultdict(Counter)  # By dialect.
+        self.at_longest: Counter[str] = Counter()
 
-    def findings(self, dialects: dict[int, _Dialect]) -> Iterator[tuple[str, str, str]]:
+    def findings(self, advice: _Advice) -> Iterator[tuple[str, str, str]]:
         """What the spans lack, what that hides, and the fix."""
         for gap, words in GAPS.items():
             seen = self.gaps[gap]
@@ -108,8 +104,8 @@ class Service:
                 seen = seen + self.at_longest
             count, total = seen.total(), self.totals[words.among]
             if count and self._matters(gap, count):
-                name, advice = dialects[seen.most_common(1)[0][0]]
-                fix = advice.get(words.advice, f"The table `{name}` has no advice on this.")
+                name = seen.most_common(1)[0][0]
+                fix = advice[name].get(words.advice, f"The table `{name}` has no advice on this.")
                 yield f"{count:,} of {total:,} {words.among} spans {words.problem}.", words.hides, fix
         if not self.totals["model"]:
             fix = "Add an instrumentor for the model's client (docs/reference/frameworks.md)."
@@ -132,7 +128,7 @@ class Checkup:
     def __init__(self, inputs: Inputs, settings: Settings) -> None:
         self.services: dict[str, Service] = defaultdict(Service)
         self._inputs, self._reader = inputs, Reader(settings)
-        self._dialects: dict[int, _Dialect] = {}  # By `id`, which is the same in a worker.
+        self._advice: _Advice = {}
         self._unread: Counter[str] = Counter()
         with closing(sqlite3.connect("")) as database:
             database.executescript(_SCHEMA)
@@ -145,16 +141,16 @@ class Checkup:
     ) -> bool:
         """Fill the table. True if a batch had no spans, as then it may have log records."""
 
-        def describe(spans: Iterable[RawSpan]) -> tuple[list[_Row], dict[int, _Dialect]]:
-            dialects: dict[int, _Dialect] = {}
-            return [self._row(span, step_of(span), dialects) for span in spans], dialects
+        def describe(spans: Iterable[RawSpan]) -> tuple[list[_Row], _Advice]:
+            advice: _Advice = {}
+            return [self._row(span, step_of(span), advice) for span in spans], advice
 
         database.execute("DELETE FROM spans")
         self._copies, may_have_logs = 0, False
-        for rows, dialects in self._inputs.read(describe, alone=alone):
+        for rows, advice in self._inputs.read(describe, alone=alone):
             for size, alike in groupby(rows, len):
                 database.executemany(_ADD[size], alike)
-            self._dialects |= dialects
+            self._advice |= advice
             self._copies += len(rows)
             may_have_logs |= not rows
         return may_have_logs
@@ -169,15 +165,14 @@ class Checkup:
             if not traces.logged.is_empty:
                 self._read(database, lambda span: steps_of(span.trace_id).get(span.span_id), alone=True)
 
-    def _row(self, span: RawSpan, step: Step | None, dialects: dict[int, _Dialect]) -> _Row:
+    def _row(self, span: RawSpan, step: Step | None, advice: _Advice) -> _Row:
         place = _key(span, span.span_id), 0 if span.is_local_root else _key(span, span.parent_id), span.scope
         if not step:
             keys = list(islice(filter(_looks_like_genai, span.attributes), _LISTED))
             return *place, msgspec.json.encode(keys).decode() if keys else ""
         dialect, _ = self._reader.plan(span.scope, span.attributes, bool(span.events))
-        if id(dialect) not in dialects:
-            dialects[id(dialect)] = _Dialect(dialect.table.name, dialect.table.advice)
-        known = *place, "", span.service or "unknown", id(dialect), _KINDS.get(step.kind, "other")
+        advice[name := dialect.table.name] = dialect.table.advice
+        known = *place, "", span.service or "unknown", name, _KINDS.get(step.kind, "other")
         if step.kind not in (MODEL, TOOL) and not step.flags & FAILURE:
             return known
         gaps, length = examine(span, dialect, step)
@@ -215,9 +210,8 @@ class Checkup:
                 counts = ", ".join(
                     f"{kinds[kind]:,} {kind}" for kind in (*_KINDS.values(), "other") if kinds[kind]
                 )
-                table = self._dialects[dialect].name
-                yield f"  dialect {table}, from {scope or 'a scope with no name'}: {counts}"
-            findings = list(service.findings(self._dialects))
+                yield f"  dialect {dialect}, from {scope or 'a scope with no name'}: {counts}"
+            findings = list(service.findings(self._advice))
             for problem, hides, fix in findings:
                 yield from ("", f"  {problem}", f"    hides: {hides}", f"    fix: {fix}")
             if not findings:

@@ -4,6 +4,7 @@ import errno
 import importlib
 import io
 import sys
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -53,7 +54,17 @@ class _Commands(click.Group):
             message = str(error)
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 message = f"cannot write the output or temporary data: {error.strerror}. {MAKE_ROOM}"
+                _drop_unwritable_output()
             raise click.ClickException(printable(message)) from None
+
+
+def _drop_unwritable_output() -> None:
+    """Or else Python would try again at exit, and print an error of its own."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        with suppress(OSError):
+            sys.stdout.close()
 
 
 @click.group(
