@@ -15,6 +15,7 @@ import click
 
 from steadyspan.analysis.terminal import ProgressBar, printable
 from steadyspan.inputs.files import STDIN, InputError, Inputs
+from steadyspan.inputs.folders import has_file
 from steadyspan.inputs.workers import usable_cores
 from steadyspan.output import unwind_when_stopped
 from steadyspan.settings import Settings
@@ -70,7 +71,8 @@ def prepare_to_write(output: Path, settings: Settings, may_replace: str | None =
         if parameter.type in (INPUT, EXISTING_FILE) and (name := str(parameter.name)) != may_replace:
             given = context.params[name] or defaults.get(name) or ()
             read += given if isinstance(given, tuple) else [given]
-    if Inputs(read, cores=usable_cores()).replaced_by(output):
+    near = [path for path in map(Path, read) if not path.is_dir() or has_file(path, output)]
+    if Inputs(near, cores=usable_cores()).replaced_by(output):
         raise InputError(
             f"{output} is already an input, and the output would replace it: choose another name"
         )

@@ -50,6 +50,16 @@ def trace_files(folder: Path, locked: list[OSError], cores: int) -> dict[Path, F
     return {file: one for file, one in found.items() if not results or results.isdisjoint(file.parents)}
 
 
+def has_file(folder: Path, file: Path) -> bool:
+    """Under any name. It opens nothing, so it is much quicker than `trace_files`."""
+    wanted = file.stat()
+    for other in _visible(folder, []):
+        with suppress(FileNotFoundError):  # It was only there for a moment.
+            if os.path.samestat(other.stat(), wanted):
+                return True
+    return False
+
+
 def look_at(files: list[Path], cores: int) -> dict[Path, Found]:
     """Pipes are not opened."""
 
