@@ -5,10 +5,9 @@ int ss_path = SS_PORTABLE;
 static int supported_path(void) {
 #if defined(__x86_64__)
     __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
-        __builtin_cpu_supports("avx512vpopcntdq"))
-        return SS_AVX512;
-    if (__builtin_cpu_supports("avx2")) return SS_AVX2;
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2") &&
+        __builtin_cpu_supports("popcnt"))
+        return SS_AVX2;
 #endif
     return SS_PORTABLE;
 }

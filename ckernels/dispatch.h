@@ -3,7 +3,6 @@
 
 #define SS_PORTABLE 0
 #define SS_AVX2 1
-#define SS_AVX512 2
 
 /* The path in use. Every path gives identical results. */
 extern int ss_path;

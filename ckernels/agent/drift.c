@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdbool.h>
 
-#include "dispatch.h"
+#include "dispatch_inline.h"
 #include "hash_inline.h"
 
 /* 256 dimensions. With more, the planes of a count no longer fit AVX2's registers, which is far slower. */
@@ -34,22 +34,6 @@ void ss_seed_vectors(void) {
         for (uint64_t i = 0; i < sizeof *noise / sizeof **noise; i++) noise[row][i] = mix(mix(i, row), 7);
 }
 
-/* Define `name` for each path from the one body `name##_body`, and call the one chosen at run time. */
-#if defined(__x86_64__)
-#define ON_EACH_PATH(name, parameters, arguments)                                                            \
-    static void name##_scalar parameters { name##_body arguments; }                                          \
-    __attribute__((target("avx2,popcnt"))) static void name##_avx2 parameters { name##_body arguments; }     \
-    __attribute__((target("avx512bw,avx512vl,avx512vpopcntdq"))) static void name##_avx512 parameters {      \
-        name##_body arguments;                                                                               \
-    }                                                                                                        \
-    static void name parameters {                                                                            \
-        (ss_path == SS_AVX512 ? name##_avx512 : ss_path == SS_AVX2 ? name##_avx2 : name##_scalar) arguments; \
-    }
-#else
-#define ON_EACH_PATH(name, parameters, arguments) \
-    static void name parameters { name##_body arguments; }
-#endif
-
 /* A vector, given as the binding of three. */
 typedef struct {
     const Lane *a, *b, *c;
@@ -62,56 +46,85 @@ static Factors factors_of(uint64_t term) {
                      (const Lane *)noise[2] + (hash >> 32) % ROTATIONS * STRIDE};
 }
 
-#define LANE_OF(factors) ((factors).a[lane] ^ (factors).b[lane] ^ (factors).c[lane])
+/* A cache line of a vector. Its lanes share the cost of finding each input. */
+typedef struct {
+    Lane lanes[STRIDE];
+} Line;
+#define EACH_LANE _Pragma("GCC unroll 2") for (unsigned lane = 0; lane < STRIDE; lane++)
 
-/* sum, carry = the two bits of sum + x + y */
-#define FULL_ADD(sum, carry, x, y)              \
-    do {                                        \
-        const Lane x_ = (x), y_ = (y);          \
-        carry = (sum & x_) | ((sum ^ x_) & y_); \
-        sum ^= x_ ^ y_;                         \
-    } while (0)
+SS_INLINE Line line_of(const Factors *input, size_t at) {
+    Line line;
+    EACH_LANE line.lanes[lane] = input->a[at + lane] ^ input->b[at + lane] ^ input->c[at + lane];
+    return line;
+}
 
-SS_INLINE void carry_from(unsigned plane, Lane *planes, Lane *carry) {
-#pragma GCC unroll 8
-    for (; plane < PLANES; plane++) {
-        const Lane next = planes[plane] & *carry;
-        planes[plane] ^= *carry;
-        *carry = next;
+/* Add two bits to `sum` in each dimension, and return the carry. */
+SS_INLINE Line full_add(Line *sum, Line x, Line y) {
+    EACH_LANE {
+        const Lane half = sum->lanes[lane] ^ x.lanes[lane];
+        x.lanes[lane] = (sum->lanes[lane] & x.lanes[lane]) | (half & y.lanes[lane]);
+        sum->lanes[lane] = half ^ y.lanes[lane];
     }
+    return x;
+}
+
+SS_INLINE Line add_two(Line *planes, const Factors *inputs, size_t at) {
+    return full_add(planes, line_of(inputs, at), line_of(inputs + 1, at));
+}
+
+SS_INLINE Line add_four(Line *planes, const Factors *inputs, size_t at) {
+    const Line first = add_two(planes, inputs, at);
+    return full_add(planes + 1, first, add_two(planes, inputs + 2, at));
+}
+
+SS_INLINE Line add_eight(Line *planes, const Factors *inputs, size_t at) {
+    const Line first = add_four(planes, inputs, at);
+    return full_add(planes + 2, first, add_four(planes, inputs + 4, at));
+}
+
+SS_INLINE void carry_on(Line *planes, unsigned plane, unsigned top, Line carry) {
+#pragma GCC unroll 8
+    for (; plane <= top; plane++) carry = full_add(planes + plane, carry, (Line){0});
 }
 
 /* Count the set bits of each dimension, in bit planes.
    The count starts at a value from which a majority carries into the top plane. */
-SS_INLINE void majority_body(const Factors *inputs, size_t odd_count, ss_vector *result) {
-    const uint64_t start = (1u << (PLANES - 1)) - (odd_count + 1) / 2;
-    for (unsigned lane = 0; lane < LANES; lane++) {
-        Lane planes[PLANES], first, second, carry;
+SS_INLINE void count_votes(const Factors *inputs, size_t odd_count, unsigned top, ss_vector *result) {
+    const uint64_t start = (1u << top) - (odd_count + 1) / 2;
+    for (size_t at = 0; at < LANES; at += STRIDE) {
+        Line planes[PLANES];
 #pragma GCC unroll 8
-        for (unsigned plane = 0; plane < PLANES; plane++) planes[plane] = (Lane){0} - (start >> plane & 1);
-        const Factors *input = inputs, *end = inputs + odd_count;
-        for (; end - input >= 4; input += 4) {
-            FULL_ADD(planes[0], first, LANE_OF(input[0]), LANE_OF(input[1]));
-            FULL_ADD(planes[0], second, LANE_OF(input[2]), LANE_OF(input[3]));
-            FULL_ADD(planes[1], carry, first, second);
-            carry_from(2, planes, &carry);
-        }
-        for (; input < end; input++) {
-            carry = LANE_OF(*input);
-            carry_from(0, planes, &carry);
-        }
-        ((Lane *)result->bits)[lane] = planes[PLANES - 1];
+        for (unsigned plane = 0; plane <= top; plane++)
+            EACH_LANE planes[plane].lanes[lane] = (Lane){0} - (start >> plane & 1);
+        const Factors *input = inputs;
+        /* The odd ones out are added last, each size of group once. */
+        for (; input < inputs + odd_count / 8 * 8; input += 8)
+            carry_on(planes, 3, top, add_eight(planes, input, at));
+        Line carry = full_add(planes, line_of(input++, at), (Line){0});
+        Line more = {0};
+        if (odd_count & 2) more = add_two(planes, input, at), input += 2;
+        carry = full_add(planes + 1, carry, more);
+        more = (Line){0};
+        if (odd_count & 4) more = add_four(planes, input, at);
+        carry_on(planes, 3, top, full_add(planes + 2, carry, more));
+        memcpy((Lane *)result->bits + at, planes + top, sizeof(Line));
     }
 }
-ON_EACH_PATH(majority, (const Factors *inputs, size_t count, ss_vector *result), (inputs, count, result))
 
-SS_INLINE void count_differences_body(const ss_vector *a, const ss_vector *b, uint64_t *differences) {
+SS_INLINE void majority_body(const Factors *inputs, size_t odd_count, ss_vector *result) {
+    if (odd_count < 64) count_votes(inputs, odd_count, 5, result); /* Fewer planes leave more registers. */
+    else count_votes(inputs, odd_count, PLANES - 1, result);
+}
+ON_EACH_PATH(void, majority, (const Factors *inputs, size_t count, ss_vector *result),
+             (inputs, count, result))
+
+SS_INLINE uint64_t count_differences_body(const ss_vector *a, const ss_vector *b) {
     uint64_t count = 0;
     for (unsigned i = 0; i < SS_DIMENSIONS / 64; i++)
         count += (uint64_t)__builtin_popcountll(a->bits[i] ^ b->bits[i]);
-    *differences = count;
+    return count;
 }
-ON_EACH_PATH(count_differences, (const ss_vector *a, const ss_vector *b, uint64_t *count), (a, b, count))
+ON_EACH_PATH(uint64_t, count_differences, (const ss_vector *a, const ss_vector *b), (a, b))
 
 /* counter += vector, in each dimension where that does not overflow */
 SS_INLINE void accumulate_body(ss_vector *restrict planes, const ss_vector *restrict vector) {
@@ -126,7 +139,8 @@ SS_INLINE void accumulate_body(ss_vector *restrict planes, const ss_vector *rest
         }
     }
 }
-ON_EACH_PATH(accumulate, (ss_vector *restrict planes, const ss_vector *restrict vector), (planes, vector))
+ON_EACH_PATH(void, accumulate, (ss_vector *restrict planes, const ss_vector *restrict vector),
+             (planes, vector))
 
 void ss_bind(const ss_vector *a, const ss_vector *b, ss_vector *bound) {
     for (unsigned i = 0; i < SS_DIMENSIONS / 64; i++) bound->bits[i] = ~(a->bits[i] ^ b->bits[i]);
@@ -162,9 +176,7 @@ void ss_encode(const uint32_t *terms, size_t count, ss_vector *encoded) {
 }
 
 double ss_similarity(const ss_vector *a, const ss_vector *b) {
-    uint64_t differences;
-    count_differences(a, b, &differences);
-    return 1 - 2 * (double)differences / SS_DIMENSIONS;
+    return 1 - 2 * (double)count_differences(a, b) / SS_DIMENSIONS;
 }
 
 /* Texts on one subject share only some of their terms, so the scale is steep near "unrelated". */

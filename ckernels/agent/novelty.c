@@ -1,7 +1,9 @@
 #include "agent/novelty.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 
+#include "dispatch_inline.h"
 #include "hash_inline.h"
 
 /* A bucket is four 16-bit entries, newest lowest: a 14-bit fingerprint, then the count less one. */
@@ -10,11 +12,6 @@ enum { BUCKETS = 4096, FIRST_SLOTS = 64, MAX_COUNT = 4, ENOUGH_SHINGLES = 32 };
 
 /* Inverse document frequency, by the number of earlier texts that held a shingle. */
 static const double RARITY[MAX_COUNT + 1] = {1, 1, 1, 0.5, 0};
-
-typedef struct {
-    uint64_t *bucket;
-    uint64_t fingerprint;
-} Key;
 
 size_t ss_memory_bytes(const ss_memory *memory) {
     return memory->slots * (sizeof(uint64_t) + (memory->slots < BUCKETS) * sizeof(uint16_t));
@@ -49,65 +46,84 @@ int ss_reserve(ss_memory *memory, size_t hashes) {
     return 1;
 }
 
-SS_INLINE Key key_of(ss_memory *memory, uint64_t hash) {
-    const uint64_t spread = mix(hash, 9), fingerprint = spread >> 48 & 0xfffc;
-    return (Key){bucket_at(memory, spread % BUCKETS), fingerprint ? fingerprint : 4};
+/* A hash's bucket is in the low bits of this, and its fingerprint in the top ones. */
+SS_INLINE uint64_t spread_of(uint64_t hash) { return mix(hash, 9); }
+
+SS_INLINE uint32_t fingerprint_of(uint32_t top) { return SS_MAX(top >> 16 & 0xfffc, 4); }
+
+/* An entry differs from its own fingerprint by its count less one, and from any other by more. */
+SS_INLINE uint32_t times_seen(uint32_t newer, uint32_t older, uint32_t fingerprint) {
+    const uint32_t in_newer = SS_MIN((newer & 0xffff) ^ fingerprint, newer >> 16 ^ fingerprint);
+    const uint32_t in_older = SS_MIN((older & 0xffff) ^ fingerprint, older >> 16 ^ fingerprint);
+    const uint32_t nearest = SS_MIN(in_newer, in_older);
+    return (nearest + 1) & -(uint32_t)(nearest < MAX_COUNT);
 }
 
-/* The lowest set bit is the top bit of the key's entry, if it has one. */
-SS_INLINE uint64_t find(Key key) {
-    const uint64_t differs = (*key.bucket & EACH_ENTRY(0xfffc)) ^ EACH_ENTRY(key.fingerprint);
-    return (differs - EACH_ENTRY(1)) & ~differs & EACH_ENTRY(0x8000);
+SS_INLINE uint32_t entry_of(uint32_t fingerprint, uint32_t seen) {
+    return fingerprint | SS_MIN(seen, MAX_COUNT - 1u);
 }
 
-/* Where the key's entry is or, failing that, the oldest. */
-SS_INLINE unsigned shift_of(uint64_t found) { return (unsigned)__builtin_ctzll(found | 1ull << 63) - 15; }
-
-SS_INLINE unsigned times_seen(Key key) {
-    const uint64_t found = find(key);
-    return (unsigned)((*key.bucket >> shift_of(found) & 3) + 1) * (found != 0);
-}
-
-SS_INLINE void note(Key key, unsigned seen) {
-    const uint64_t newer = (1ull << shift_of(find(key))) - 1, bucket = *key.bucket;
-    *key.bucket =
-        (bucket & ~newer << 16) | (bucket & newer) << 16 | key.fingerprint | SS_MIN(seen, MAX_COUNT - 1u);
+/* Put an entry first, in place of the one with its fingerprint or, failing that, of the oldest. */
+SS_INLINE void note(uint64_t *bucket, uint64_t entry) {
+    const uint64_t held = *bucket, differs = (held ^ EACH_ENTRY(entry)) & EACH_ENTRY(0xfffc);
+    /* The lowest set bit is the top bit of the entry that matches. */
+    const uint64_t found = (differs - EACH_ENTRY(1)) & ~differs & EACH_ENTRY(0x8000);
+    const uint64_t moved = found ^ (found - 1);
+    *bucket = (held & ~moved) | (held << 16 & moved) | entry;
 }
 
 unsigned ss_count(ss_memory *memory, uint64_t hash) {
-    const Key key = key_of(memory, hash);
-    const unsigned seen = times_seen(key);
-    note(key, seen);
+    const uint64_t spread = spread_of(hash);
+    uint64_t *bucket = bucket_at(memory, spread % BUCKETS);
+    const uint32_t fingerprint = fingerprint_of((uint32_t)(spread >> 32));
+    const uint32_t seen = times_seen((uint32_t)*bucket, (uint32_t)(*bucket >> 32), fingerprint);
+    note(bucket, entry_of(fingerprint, seen));
     return seen;
 }
 
+/* How many of a text's shingles were seen how often. The low ones are in the first quarter of their range. */
+typedef struct {
+    uint32_t unseen, thrice, often, low, low_unseen;
+} Tally;
+
+/* All are looked up before any is noted: a text that repeats itself is still new. */
+SS_INLINE Tally recall_body(ss_memory *restrict memory, const uint32_t *shingles, uint32_t count,
+                            uint32_t channel) {
+    uint64_t *buckets[SS_MAX_SHINGLES];
+    uint32_t tops[SS_MAX_SHINGLES], newer[SS_MAX_SHINGLES], older[SS_MAX_SHINGLES], entries[SS_MAX_SHINGLES];
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t spread = spread_of((uint64_t)channel << 32 | shingles[i]);
+        const uint64_t held = *(buckets[i] = bucket_at(memory, spread % BUCKETS));
+        tops[i] = (uint32_t)(spread >> 32), newer[i] = (uint32_t)held, older[i] = (uint32_t)(held >> 32);
+    }
+    uint32_t highest = 0;
+    for (size_t i = 0; i < count; i++) highest = SS_MAX(highest, shingles[i]);
+    Tally tally = {0};
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t fingerprint = fingerprint_of(tops[i]),
+                       seen = times_seen(newer[i], older[i], fingerprint);
+        const uint32_t low = shingles[i] <= highest / 4, unseen = seen == 0;
+        entries[i] = entry_of(fingerprint, seen);
+        tally.unseen += unseen;
+        tally.thrice += seen == 3;
+        tally.often += seen == MAX_COUNT;
+        tally.low += low;
+        tally.low_unseen += low * unseen;
+    }
+    for (size_t i = 0; i < count; i++) note(buckets[i], entries[i]);
+    return tally;
+}
+ON_EACH_PATH(Tally, recall,
+             (ss_memory *restrict memory, const uint32_t *shingles, uint32_t count, uint32_t channel),
+             (memory, shingles, count, channel))
+
 ss_novelty ss_recall(ss_memory *memory, const ss_digest *text, uint32_t channel) {
-    const uint32_t *shingles = text->hashes + text->term_count;
     const unsigned count = text->shingle_count;
     if (!count) return (ss_novelty){-1, -1};
-
-    /* All are looked up before any is noted: a text that repeats itself is still new. */
-    Key keys[SS_MAX_SHINGLES];
-    uint8_t seen[SS_MAX_SHINGLES];
-    uint32_t highest = 0;
-    for (unsigned i = 0; i < count; i++) {
-        keys[i] = key_of(memory, (uint64_t)channel << 32 | shingles[i]);
-        seen[i] = (uint8_t)times_seen(keys[i]);
-        highest = SS_MAX(highest, shingles[i]);
-    }
-    for (unsigned i = 0; i < count; i++) note(keys[i], seen[i]);
-
-    unsigned unseen = 0, low = 0, low_unseen = 0, often = 0, thrice = 0;
-    for (unsigned i = 0; i < count; i++) {
-        unseen += !seen[i];
-        thrice += seen[i] == 3;
-        often += seen[i] == MAX_COUNT;
-        low += shingles[i] <= highest / 4;
-        low_unseen += (shingles[i] <= highest / 4) & !seen[i];
-    }
-    const double weight = count - thrice * (1 - RARITY[3]) - often * (1 - RARITY[MAX_COUNT]);
-    ss_novelty found = {(double)unseen / count, unseen ? unseen / weight : 0};
+    const Tally tally = recall(memory, text->hashes + text->term_count, count, channel);
+    const double weight = count - tally.thrice * (1 - RARITY[3]) - tally.often * (1 - RARITY[MAX_COUNT]);
+    const ss_novelty found = {(double)tally.unseen / count, tally.unseen ? tally.unseen / weight : 0};
     /* A longer text that held this one was sampled more thinly, and only its lowest shingles were kept. */
-    if (low >= ENOUGH_SHINGLES && !low_unseen && found.novelty > 0.25) found = (ss_novelty){0, 0};
-    return found;
+    const bool was_held = tally.low >= ENOUGH_SHINGLES && !tally.low_unseen && found.novelty > 0.25;
+    return was_held ? (ss_novelty){0, 0} : found;
 }

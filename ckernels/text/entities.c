@@ -3,8 +3,10 @@
 #include <math.h>
 #include <stdbool.h>
 
+#include "dispatch_inline.h"
 #include "text/ascii_inline.h"
-#include "text/lexicon_inline.h"
+#include "text/batch_inline.h"
+#include "text/lexicon.h"
 
 enum { MAX_DIGITS = 15, MAX_OPERANDS = 24, MEDIUM_LETTERS = 16, CAUSE_WORDS = 24, TAKEN_BITS = 64 * 64 };
 _Static_assert(sizeof(((ss_entities *)0)->found) == 4 * (SS_MAX_VALUES + SS_MAX_NAMES), "room for both");
@@ -15,13 +17,14 @@ typedef struct {
     size_t end; /* 0 if this is no plain number. */
 } Number;
 
+/* Write the digits that begin at `at` after those of a number, and return how many. Stops at too many. */
 static size_t digits_at(const char *text, size_t length, size_t at) {
     size_t end = at;
     while (end < length && end - at <= MAX_DIGITS && is_digit(text[end])) end++;
     return end - at;
 }
 
-static Number read_number(const char *text, size_t length, size_t at) {
+SS_INLINE Number read_number(const char *text, size_t length, size_t at) {
     Number number = {0};
     size_t total = 0;
     for (size_t run = digits_at(text, length, at); run;) {
@@ -113,7 +116,7 @@ static int check_sum(const char *text, size_t length, size_t start, Number resul
     return -1;
 }
 
-static void keep(ss_entities *entities, uint32_t hash, unsigned kind) {
+SS_INLINE void keep(ss_entities *entities, uint32_t hash, unsigned kind) {
     const uint32_t bit = (hash >> 2) % TAKEN_BITS;
     if (entities->taken[bit / 64] >> bit % 64 & 1) return;
     if (kind != SS_NAME && entities->values == SS_MAX_VALUES) {
@@ -125,7 +128,7 @@ static void keep(ss_entities *entities, uint32_t hash, unsigned kind) {
     ++*(kind == SS_NAME ? &entities->names : &entities->values);
 }
 
-static void read_value(ss_entities *entities, const char *text, size_t length, const ss_word *word) {
+static void read_value(ss_entities *entities, const char *text, size_t length, const Word *word) {
     const Number number = read_number(text, length, word->start);
     if (!number.end) {
         keep(entities, word->hash, word->length > 3 ? SS_LONG_VALUE : SS_SHORT_VALUE);
@@ -147,24 +150,47 @@ static bool is_medium(const char *word) {
     return true;
 }
 
-static bool is_name(const char *text, const ss_word *word) {
-    const char *first = text + word->start;
-    return word->start >= 2 && word->flags & SS_TOPICAL && first[-1] == ' ' && first[1] >= 'a' &&
-           (first[-2] >= 'a' || first[-2] == ',' || first[-2] == ':' || first[-2] == '*') &&
-           !(ss_meaning(word) & SS_COMMON);
+/* Whether a word of three letters or more, which begins with a capital, stands within a sentence. */
+static bool is_name(const char *text, size_t start) {
+    const signed char *first = (const signed char *)text + start; /* Only ASCII is positive. */
+    return start >= 2 &&
+           (first[-1] == ' ') & (first[1] >= 'a') &
+               ((first[-2] >= 'a') | (first[-2] == ',') | (first[-2] == ':') | (first[-2] == '*'));
 }
 
-void ss_find_entities(ss_entities *entities, const char *text, size_t length, const ss_word *words,
-                      size_t count, int opening) {
-    for (size_t i = 0; opening && i < SS_MIN(count, CAUSE_WORDS); i++)
-        entities->flags |= ss_meaning(words + i) & SS_FORMAT ? SS_TELLS_OF_FORMAT : 0;
-    for (const ss_word *word = words; word < words + count && !(entities->flags & SS_MORE_VALUES); word++) {
-        const char first = text[word->start];
-        if (word->flags & SS_DIGITS) {
-            if (word->start >= entities->resume) read_value(entities, text, length, word);
-        } else if (first >= 'A' && first <= 'Z') {
-            if (entities->names < SS_MAX_NAMES && is_name(text, word)) keep(entities, word->stem, SS_NAME);
-        } else if (word->length == MEDIUM_LETTERS && is_medium(text + word->start)) {
+enum { VALUE = 1, CAPITALISED = 2, NAME = 4, MEDIUM_SIZED = 8 };
+
+SS_INLINE void sort_words_body(const ss_batch *restrict batch, uint32_t *restrict sorts) {
+    const size_t count = whole_groups(batch->count);
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t traits = batch->traits[SS_BEFORE + i], proper = SS_CAPITAL | SS_TOPICAL;
+        sorts[i] = (traits & SS_DIGITS ? VALUE : 0u) |
+                   ((traits & (proper | MEANS(SS_COMMON))) == proper ? CAPITALISED : 0u) |
+                   ((batch->lengths[SS_BEFORE + i] == MEDIUM_LETTERS) ? MEDIUM_SIZED : 0u);
+    }
+}
+ON_EACH_PATH(void, sort_words, (const ss_batch *restrict batch, uint32_t *restrict sorts), (batch, sorts))
+
+void ss_find_entities(ss_entities *entities, const char *text, size_t length, const ss_batch *batch,
+                      int opening) {
+    uint16_t places[BATCH_ROOM];
+    if (opening && find_meaning(batch, SS_MIN(batch->count, CAUSE_WORDS), SS_FORMAT, places))
+        entities->flags |= SS_TELLS_OF_FORMAT;
+    if (entities->flags & SS_MORE_VALUES) return;
+    uint32_t sorts[BATCH_ROOM];
+    sort_words(batch, sorts);
+    size_t count = entities->names < SS_MAX_NAMES ? ss_find(sorts, batch->count, CAPITALISED, 0, places) : 0;
+    for (size_t i = 0; i < count; i++)
+        sorts[places[i]] = is_name(text, word_at(batch, places[i]).start) * NAME;
+
+    count = ss_find(sorts, batch->count, VALUE | NAME | MEDIUM_SIZED, 0, places);
+    for (size_t i = 0; i < count && !(entities->flags & SS_MORE_VALUES); i++) {
+        const Word word = word_at(batch, places[i]);
+        if (sorts[places[i]] & VALUE) {
+            if (word.start >= entities->resume) read_value(entities, text, length, &word);
+        } else if (sorts[places[i]] & NAME) {
+            if (entities->names < SS_MAX_NAMES) keep(entities, word.stem, SS_NAME);
+        } else if (is_medium(text + word.start)) {
             entities->flags |= SS_HAS_MEDIUM;
         }
     }

@@ -33,6 +33,6 @@ typedef struct {
     uint32_t found[176]; /* Distinct, in order of appearance. */
 } ss_entities;
 
-/* Add the entities in the next `count` words of a text. `opening` says that they are its first. */
-void ss_find_entities(ss_entities *entities, const char *text, size_t length, const ss_word *words,
-                      size_t count, int opening);
+/* Add the entities in the next words of a text, whose meanings are known. `opening`: they are its first. */
+void ss_find_entities(ss_entities *entities, const char *text, size_t length, const ss_batch *batch,
+                      int opening);

@@ -21,3 +21,6 @@
 
 /* Give words a meaning, before any text is read. The table is for several hundred words in all. */
 void ss_add_words(const char *text, size_t length, unsigned meaning);
+
+/* Add each word's meanings to its traits. */
+void ss_look_up(ss_batch *batch);

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 
 #include "text/ascii_inline.h"
+#include "text/batch_inline.h"
 #include "text/wide.h"
-#include "hash_inline.h"
 
 enum { TURN, SOURCE, LAYOUT };
 enum { LEAST_SLOTS = 1 << 10, MOST_SLOTS = 1 << 21, BYTES_A_SLOT = 4, TRIALS = 4 };
@@ -79,29 +79,28 @@ SS_INLINE char joint_after(const char *text, size_t length, size_t at) {
 }
 
 /* Of a word that stands alone. 0 if it is too short to matter. */
-SS_INLINE float shape_of(const ss_word *word, const char *text, size_t length) {
-    const char *letters = text + word->start;
-    if (word->flags & SS_DIGITS) return word->length < 3 ? 0 : is_digit(*letters) ? NUMBER : IDENTIFIER;
-    if (!(word->flags & SS_TOPICAL)) return 0;
-    if (word->start + 9u > length) return PLAIN;
+SS_INLINE float shape_of(Word word, const char *text, size_t length) {
+    const char *letters = text + word.start;
+    if (word.flags & SS_DIGITS) return word.length < 3 ? 0 : is_digit(*letters) ? NUMBER : IDENTIFIER;
+    if (!(word.flags & SS_TOPICAL)) return 0;
+    if (word.start + 9u > length) return PLAIN;
     /* Only capitals have the bit 0x40 without 0x20 or 0x80. Eight letters are enough to tell camelCase. */
-    const uint64_t rest = load64(letters + 1) << 8 * (9 - SS_MIN(word->length, 9));
-    return rest << 1 & ~(rest << 2) & ~rest & 0x8080808080808080u ? IDENTIFIER : PLAIN;
+    const uint64_t rest = load64(letters + 1) << 8 * (9 - SS_MIN(word.length, 9));
+    return rest << 1 & ~(rest << 2) & ~rest & EACH_BYTE(0x80) ? IDENTIFIER : PLAIN;
 }
 
 /* Words joined by `_` or `-` are one name, and names joined by `.` or `/` are also one path. */
 SS_INLINE void read_words(Index *index, const char *text, size_t length, float focus) {
-    ss_word words[SS_WORDS_AT_ONCE];
+    ss_batch batch;
     uint32_t name = 0, path = 0;
     for (size_t offset = 0; offset < length;) {
-        const size_t count = ss_words(text, length, &offset, words);
-        for (const ss_word *word = words; word < words + count; word++) {
-            const char joint = joint_after(text, length, (size_t)word->start + word->length);
-            const bool compound = name || (word->start && text[word->start - 1] == '_');
+        ss_read_batch(text, length, &offset, &batch);
+        for (size_t i = 0; i < batch.count; i++) {
+            const Word word = word_at(&batch, i);
+            const char joint = joint_after(text, length, (size_t)word.start + word.length);
+            const bool compound = name || (word.start && text[word.start - 1] == '_');
             const bool path_goes_on = joint == '.' || joint == '/';
-            name = compound                 ? (uint32_t)mix(name, word->hash)
-                   : word->flags & SS_GLYPH ? word->stem
-                                            : word->hash;
+            name = compound ? (uint32_t)mix(name, word.hash) : word.flags & SS_GLYPH ? word.stem : word.hash;
             if (joint == '_' || joint == '-') continue;
             const float shape = compound ? IDENTIFIER : shape_of(word, text, length);
             if (path || path_goes_on) path = (uint32_t)mix(path, name);
@@ -265,8 +264,10 @@ static size_t lay_out(Index *index, char *block, size_t text_count, size_t bytes
 int ss_select(const uint32_t *points, const uint32_t *lengths, const uint32_t *sizes, const uint32_t *layout,
               size_t text_count, const int64_t *costs, uint8_t *claims, size_t turn_count, int64_t room) {
     size_t length = 0, bytes = 0, most_bytes = 0;
-    for (size_t text = 0; text < text_count; text++)
+    for (size_t text = 0; text < text_count; text++) {
+        if (lengths[text] > UINT32_MAX / 4) return -1; /* Its size may have wrapped around. */
         length += lengths[text], bytes += sizes[text], most_bytes = SS_MAX(most_bytes, sizes[text]);
+    }
     uint32_t slots = LEAST_SLOTS;
     while (slots < MOST_SLOTS && slots * BYTES_A_SLOT < bytes) slots *= 2;
     Index index = {.mask = slots - 1, .most_terms = slots / 4 * 3, .turn_count = turn_count};

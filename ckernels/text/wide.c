@@ -2,7 +2,7 @@
 
 #include <stdbool.h>
 
-#include "dispatch.h"
+#include "dispatch_inline.h"
 #include "hash_inline.h"
 
 /* The loops over a block have no branches, so that compilers make vector code of them. */
@@ -14,14 +14,12 @@ SS_INLINE unsigned trailing_bytes(uint32_t c) {
     return (unsigned)(((int32_t)c > 0x7f) + ((int32_t)c > 0x7ff) + ((int32_t)c > 0xffff));
 }
 
-SS_INLINE void utf8_sizes(const uint32_t *points, const uint32_t *lengths, size_t text_count,
-                          uint32_t *sizes) {
-    for (size_t text = 0; text < text_count; points += lengths[text++]) {
-        uint32_t size = lengths[text];
-        for (size_t at = 0; at < lengths[text]; at++) size += trailing_bytes(points[at]);
-        sizes[text] = size;
-    }
+SS_INLINE uint32_t utf8_size_body(const uint32_t *points, uint32_t length) {
+    uint32_t size = length;
+    for (size_t at = 0; at < length; at++) size += trailing_bytes(points[at]);
+    return size;
 }
+ON_EACH_PATH(uint32_t, utf8_size, (const uint32_t *points, uint32_t length), (points, length))
 
 /* Write each character's lowest byte, and tell whether they are all ASCII. */
 SS_INLINE bool narrow(const uint32_t *restrict block, uint8_t *restrict bytes) {
@@ -50,7 +48,7 @@ SS_INLINE void classify(const uint32_t *restrict block, uint8_t *restrict bytes,
 SS_INLINE uint64_t mask_of(const uint8_t *classes, unsigned bit) {
     uint64_t mask = 0;
     for (unsigned i = 0; i < BLOCK; i += 8)
-        mask |= (load64(classes + i) >> bit & 0x0101010101010101u) * 0x0102040810204080u >> 56 << i;
+        mask |= (load64(classes + i) >> bit & EACH_BYTE(1)) * 0x0102040810204080u >> 56 << i;
     return mask;
 }
 
@@ -68,7 +66,7 @@ SS_INLINE char *write_wide(uint32_t c, char *out) {
     return out;
 }
 
-SS_INLINE ss_parted part_han(const uint32_t *points, size_t length, uint32_t *pairs, char *rest) {
+SS_INLINE ss_parted part_han_body(const uint32_t *points, size_t length, uint32_t *pairs, char *rest) {
     uint32_t *pair = pairs;
     char *out = rest;
     uint64_t han = 0, others = 0;
@@ -104,32 +102,14 @@ SS_INLINE ss_parted part_han(const uint32_t *points, size_t length, uint32_t *pa
     }
     return (ss_parted){(size_t)(pair - pairs), (size_t)(out - rest)};
 }
-
-#if defined(__x86_64__)
-__attribute__((target("avx2"))) static void utf8_sizes_avx2(const uint32_t *points, const uint32_t *lengths,
-                                                            size_t text_count, uint32_t *sizes) {
-    utf8_sizes(points, lengths, text_count, sizes);
-}
-
-__attribute__((target("avx2"))) static ss_parted part_han_avx2(const uint32_t *points, size_t length,
-                                                               uint32_t *pairs, char *rest) {
-    return part_han(points, length, pairs, rest);
-}
-#endif
+ON_EACH_PATH(ss_parted, part_han, (const uint32_t *points, size_t length, uint32_t *pairs, char *rest),
+             (points, length, pairs, rest))
 
 void ss_utf8_sizes(const uint32_t *points, const uint32_t *lengths, size_t text_count, uint32_t *sizes) {
-#if defined(__x86_64__)
-    if (ss_path >= SS_AVX2) {
-        utf8_sizes_avx2(points, lengths, text_count, sizes);
-        return;
-    }
-#endif
-    utf8_sizes(points, lengths, text_count, sizes);
+    for (size_t text = 0; text < text_count; points += lengths[text++])
+        sizes[text] = utf8_size(points, lengths[text]);
 }
 
 ss_parted ss_part_han(const uint32_t *points, size_t length, uint32_t *pairs, char *rest) {
-#if defined(__x86_64__)
-    if (ss_path >= SS_AVX2) return part_han_avx2(points, length, pairs, rest);
-#endif
     return part_han(points, length, pairs, rest);
 }

@@ -31,8 +31,9 @@ static Text take_text(void) {
     ss_digest digest, twin;
     ss_choose_path(SS_PORTABLE);
     const size_t length = ss_make_digest(raw.bytes, raw.length, &twin);
-    ss_choose_path(size % 3);
+    ss_choose_path(SS_AVX2);
     if (ss_make_digest(raw.bytes, raw.length, &digest) != length || memcmp(&digest, &twin, length)) abort();
+    ss_choose_path(size % 2);
     if (!ss_load_digest((const char *)&twin, length, &digest)) abort();
     if (ss_drift(raw.bytes, raw.length, raw.bytes, raw.length) != 0) abort();
     free(raw.bytes);

@@ -31,6 +31,12 @@ def test_a_bundle_is_the_majority_wherever_there_is_one(terms):
     assert (signs(encode(*terms)) * votes >= 0).all()
 
 
+def test_every_odd_number_of_terms_gives_exactly_its_majority():
+    votes = np.cumsum([signs(encode(term)) for term in range(255)], axis=0)
+    for count in range(1, 256, 2):
+        assert (signs(encode(*range(count))) == np.sign(votes[count - 1])).all(), count
+
+
 @given(st.lists(TERM, min_size=2, max_size=2, unique=True))
 def test_similarity_is_the_cosine_and_binding_is_the_product(terms):
     a, b, bound = encode(terms[0]), encode(terms[1]), ffi.new("ss_vector *")

@@ -16,7 +16,6 @@ from steadyspan.kernels.stability import Meter, Rules, Team
 from steadyspan.kernels.text import digest
 from steadyspan.runs.sequence import Sequence
 
-PATHS = ["portable", "avx2", "avx512"]
 TEXTS = st.sampled_from([b"", *map(digest, ["ok", "Error: denied", "pending", "a long page of text " * 20])])
 STEPS = st.lists(st.tuples(st.integers(0, 10**8), st.integers(0, 10**4), TEXTS, TEXTS, TEXTS), max_size=60)
 
@@ -86,11 +85,8 @@ def test_an_agent_starts_small_grows_to_a_cap_and_gives_its_bytes_back():
     assert meter.bytes == 0
 
 
-@pytest.mark.parametrize("path", PATHS[1:])
-def test_a_vector_path_gives_exactly_what_the_portable_one_does(path):
-    if PATHS.index(path) > PATHS.index(VECTOR_PATH):
-        pytest.skip(f"this processor, or STEADYSPAN_SIMD, rules out {path}")
-
+@pytest.mark.skipif(VECTOR_PATH == "portable", reason="this processor, or STEADYSPAN_SIMD, rules out AVX2")
+def test_the_vector_path_gives_exactly_what_the_portable_one_does():
     def results(chosen):
         script = Path(__file__).with_name("exercise.py")
         printed = subprocess.check_output(
@@ -100,4 +96,4 @@ def test_a_vector_path_gives_exactly_what_the_portable_one_does(path):
         assert used == chosen
         return rest
 
-    assert results(path) == results("portable")
+    assert results("avx2") == results("portable")

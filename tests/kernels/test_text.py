@@ -1,5 +1,6 @@
 """The digest and the decimation kernel's memory, against their specification in docs/kernels.md."""
 
+import hashlib
 import json
 import random
 from functools import partial
@@ -17,10 +18,13 @@ SEPARATORS = st.sampled_from([" ", "\n", ", ", "_", " — ", "«", "\\n", '\\"',
 
 def words_of(text):
     data, found = text.encode(), []
-    offset, words = ffi.new("size_t *"), ffi.new("ss_word[]", lib.SS_WORDS_AT_ONCE)
+    offset, batch = ffi.new("size_t *"), ffi.new("ss_batch *")
     while offset[0] < len(data):
-        count = lib.ss_words(data, len(data), offset, words)
-        found += [(data[w.start : w.start + w.length].decode(), w.hash) for w in words[0:count]]
+        lib.ss_read_batch(data, len(data), offset, batch)
+        for i in range(lib.SS_BEFORE, lib.SS_BEFORE + batch.count):
+            found.append(
+                (data[batch.starts[i] : batch.starts[i] + batch.lengths[i]].decode(), batch.hashes[i])
+            )
     return found
 
 
@@ -71,6 +75,18 @@ def test_any_bytes_have_a_bounded_digest(data):
     assert read(data).words <= len(data)
 
 
+def test_digests_keep_their_values():
+    """State files hold digests. No piece is a word of semconv/words.toml, which is free to change."""
+    pieces = ["zq", "Qxz", "ZQ", "zqxjkvwzqxjkv", "7", "042", "1,250.50", "1700000000", *"жЁก鑫𠀀😀"]
+    pieces += [r"\u00e9", r"\n", *'\\"-.:#=+/']
+    rng, everything = random.Random(0), hashlib.sha256()
+    for _ in range(1000):
+        some = [" ", *rng.sample(pieces, rng.randint(1, len(pieces)))]
+        text = "".join(rng.choices(some, k=rng.choice([3, 30, 1000])))
+        everything.update(digest(text) + digest(text.replace(" ", "")))
+    assert everything.hexdigest()[:16] == "874c0506cc7b5e1a"
+
+
 @pytest.mark.parametrize(
     ("first", "second", "same"),
     [
@@ -99,6 +115,11 @@ def test_only_ids_and_times_are_masked(first, second, same):
 )
 def test_a_failure_is_read_from_the_opening_words(text, fails):
     assert bool(read(text).meaning & lib.SS_FAILURE) == fails
+
+
+@pytest.mark.parametrize(("text", "names"), [("fly to Zurich", 1), ("fly to Zürich", 0), ("olé Zurich", 0)])
+def test_only_ascii_letters_around_its_capital_make_a_name_whatever_the_sign_of_char(text, names):
+    assert read(text).entity_count == names
 
 
 def test_encoded_media_is_one_word():
@@ -147,3 +168,8 @@ def test_a_full_memory_errs_towards_new():
     memory = new_memory()
     novelties = [lib.ss_recall(memory, read(prose(seed, 250)), 0).novelty for seed in range(300)]
     assert min(novelties) > 0.97
+
+
+def test_a_text_whose_size_may_not_fit_32_bits_is_refused_unread():
+    lengths, sizes = [2**30], [0]  # Four bytes for each character wrap around to none.
+    assert lib.ss_select(ffi.NULL, lengths, sizes, [0, 0], 1, [1], [lib.SS_OPTIONAL], 1, 1) == -1

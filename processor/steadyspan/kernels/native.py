@@ -11,7 +11,7 @@ from steadyspan.kernels import _native  # type: ignore[attr-defined]
 ffi: Any = _native.ffi
 lib: Any = _native.lib
 
-_PATHS = ("portable", "avx2", "avx512")
+_PATHS = ("portable", "avx2")
 _widest = os.environ.get("STEADYSPAN_SIMD", "").strip().lower()
 VECTOR_PATH: str = _PATHS[lib.ss_choose_path(_PATHS.index(_widest) if _widest in _PATHS else len(_PATHS))]
 
