@@ -1,4 +1,7 @@
-"""New text through all three kernels, and the package's import, each beside its floor."""
+"""Recorded text through the digest and all three kernels, and the processor's import, each beside its floor.
+
+Python's calls are counted too.
+"""
 
 import compileall
 import hashlib
@@ -8,64 +11,83 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from opentelemetry.sdk.trace import TracerProvider
-
 import steadyspan
 from harness import Row, data_folder, race, show
-from processor import other_spans
+from histories import Message, histories, stretches
 from steadyspan import Settings
 from steadyspan.kernels.stability import Meter, Monitor, Rules, Team
-from steadyspan.kernels.text import digest
+from steadyspan.kernels.text import digest, utf8
 
-LATIN, CYRILLIC, HAN = "etaoinshrdlucmfwyp", "оеаинтсрвлкмдпуяыь", [chr(0x4E00 + n) for n in range(3000)]
+RUNS, TEXTS = 100, 2000
+
 _IMPORTS = """
 import time
 def seconds(name):
     started = time.process_time()
     __import__(name)
     return time.process_time() - started
-print(seconds("opentelemetry.sdk.trace"), seconds("steadyspan"))
+print(seconds("opentelemetry.sdk.trace"), seconds("steadyspan.sdk.processor"))
 """
 
 
-def prose(size: int, seed: int, letters=LATIN) -> str:
-    """About `size` bytes of text that no other seed gives."""
-    rng = random.Random(seed)
-    if letters is HAN:
-        return "".join(rng.choices(HAN, k=size // 3))
-    words = ["".join(rng.choices(letters, k=rng.randint(2, 9))) for _ in range(300)]
-    text = " ".join(rng.choices(words, k=size // 4))
-    return text.encode()[:size].decode(errors="ignore")
+def steps_of(history: list[Message]) -> Iterator[tuple[bool, bytes, bytes]]:
+    """Whether each is a turn, then its user input and reply, or else its arguments and result."""
+    user_input, arguments = "", {}
+    for message in history:
+        if message["role"] == "assistant":
+            yield True, utf8(user_input), utf8(message["content"])
+            user_input = ""
+            arguments |= {call["id"]: call["function"]["arguments"] for call in message.get("tool_calls", ())}
+        elif message["role"] == "tool":
+            yield False, utf8(arguments.get(message["tool_call_id"], "")), utf8(message["content"])
+        elif message["role"] == "user":
+            user_input = message["content"]
 
 
-def text_rows(name: str, letters, size: int, count: int) -> Iterator[Row]:
-    """Each turn is a reply of a sixth of `size` and a result of the rest. Python's calls are counted too."""
-    turns = [
-        [prose(size * part // 6, 2 * n + part, letters).encode() for part in (1, 5)] for n in range(count)
-    ]
-    kilobytes = sum(len(text) for turn in turns for text in turn) / 1000
-    rules, task, arguments = Rules(Settings()), digest(prose(500, -1, letters)), digest("{}")
+def digest_row(name: str, texts: list[bytes]) -> Row:
+    times = race(lambda: list(map(digest, texts)), lambda: list(map(_blake2b, texts)), units=len(texts))
+    return Row(
+        "digest", f"{name}, {sum(map(len, texts)) // len(texts):,} bytes on average", "BLAKE2b", *times
+    )
+
+
+def steps_row(runs: list[list[tuple[bool, bytes, bytes]]]) -> Row:
+    rules, texts = Rules(Settings()), [text for steps in runs for _, *both in steps for text in both if text]
 
     def judge() -> None:
-        agent = Monitor(None, rules, Team(Settings(), Meter()))
-        for n, (reply, result) in enumerate(turns, 1):
-            agent.turn(n, 500 * n, 50, 0, task if n == 1 else b"", digest(reply))
-            agent.call(n, 1, 0, n, n, arguments, digest(result))
+        for steps in runs:
+            agent = Monitor(None, rules, Team(rules.settings, Meter()))
+            for n, (is_turn, asked, answer) in enumerate(steps, 1):
+                digests = asked and digest(asked), answer and digest(answer)
+                if is_turn:
+                    agent.turn(n, 0, 0, 0, *digests)
+                else:
+                    agent.call(n, 1, 0, n, n, *digests)
 
-    ours, bare = race(judge, other_spans(TracerProvider(), 100), rounds=31)
-    yield Row("three kernels", f"1 KB of {name}", "bare SDK span", ours / kilobytes, bare / 100)
-    ours, plain = race(judge, lambda: [hashlib.blake2b(text).digest() for turn in turns for text in turn])
-    yield Row("three kernels", f"1 KB of {name}", "BLAKE2b of it", ours / kilobytes, plain / kilobytes)
+    times = race(judge, lambda: list(map(_blake2b, texts)), units=sum(map(len, runs)))
+    return Row("digest and three kernels", "a step of a recorded run", "BLAKE2b of its text", *times)
+
+
+def _blake2b(text: bytes) -> bytes:
+    return hashlib.blake2b(text).digest()
 
 
 def rows(data: Path) -> Iterator[Row]:
-    for name, letters in (("Latin", LATIN), ("Cyrillic", CYRILLIC), ("Chinese", HAN)):
-        yield from text_rows(f"3 KB turns, {name}", letters, 3000, 200)
-    yield from text_rows("1 MB turns, Latin", LATIN, 10**6, 2)
+    recorded, rng = histories(data, None), random.Random(0)
+    runs = [list(steps_of(history)) for history in rng.sample(recorded, RUNS)]
+    turns, calls = ([step for steps in runs for step in steps if step[0] == kind] for kind in (True, False))
+    for name, texts in {
+        "replies": [reply for _, _, reply in turns if reply],
+        "arguments": [arguments for _, arguments, _ in calls if arguments],
+        "results": [result for _, _, result in calls if result],
+        "Chinese": list(map(utf8, stretches(recorded, 500, chinese=True))),
+    }.items():
+        yield digest_row(name, rng.sample(texts, min(TEXTS, len(texts))))
+    yield steps_row(runs)
     compileall.compile_dir(Path(steadyspan.__file__).parent, quiet=1)  # As an installer does.
     imports = [subprocess.check_output([sys.executable, "-c", _IMPORTS]).split() for _ in range(9)]
     sdk, ours = (min(map(float, times)) for times in zip(*imports, strict=True))
-    yield Row("import steadyspan", "after the SDK", "importing the SDK", ours, sdk)
+    yield Row("importing the processor", "after the SDK", "importing the SDK", ours, sdk)
 
 
 if __name__ == "__main__":

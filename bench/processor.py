@@ -44,20 +44,6 @@ def recorded_spans(provider: TracerProvider, traces: list[Trace]) -> Callable[[]
     return run
 
 
-def other_spans(provider: TracerProvider, count: int) -> Callable[[], None]:
-    """Spans that are not GenAI spans: a root and its children, with 10 attributes each."""
-    start = provider.get_tracer("bench").start_as_current_span
-    attributes = {f"app.field_{n}": f"value {n}" for n in range(10)}
-
-    def run() -> None:
-        with start("parent", attributes=attributes):
-            for _ in range(count - 1):
-                with start("step", attributes=attributes):
-                    pass
-
-    return run
-
-
 def compare(name: str, work: Callable[[TracerProvider], Callable[[], None]], spans: int, rounds: int) -> Row:
     ours, bare = (TracerProvider(shutdown_on_exit=False) for _ in range(2))
     ours.add_span_processor(processor := StabilityProcessor())
