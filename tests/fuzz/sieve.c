@@ -38,7 +38,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         const uint32_t own = number % 2, choices = (count + 1 - own) / 2;
         const uint32_t kind = bytes[0] % 8 > SS_MATCH ? SS_READ : bytes[0] % 8;
         const uint32_t argument = kind == SS_FORK ? own + 2 * (bytes[1] % choices) : bytes[1] % SETS;
-        nodes[number] = (ss_node){kind, argument, own + 2 * (bytes[2] % choices), own * data[0]};
+        /* Most lead to the next, and the last is a match. Otherwise few inputs would match after several steps. */
+        const uint32_t next = own + 2 * ((bytes[2] % 4 == 1 ? bytes[2] / 4 : number / 2 + 1) % choices);
+        nodes[number] = (ss_node){number + 2 < count ? kind : SS_MATCH, argument, next, own * data[0]};
     }
     nodes[count] = (ss_node){SS_FORK, 0, 1 % count, 0};
     nodes[count + 1] = (ss_node){SS_READ, EVERYTHING, count, 0};
