@@ -223,3 +223,14 @@ def test_a_listeners_own_exception_never_arrives(alarm, listener):
     app = App(listener)
     app.chat()
     assert (app.exported, app.processor.errors) == (1, 1)
+
+
+def test_none_of_our_code_runs_as_an_unended_span_is_freed():
+    """Python would drop a timeout that struck there."""
+    app, called = App(), []
+    span = app.tracer.start_span("never ended")
+    sys.setprofile(lambda frame, event, _: called.append(frame.f_globals["__name__"]))
+    del span
+    sys.setprofile(None)
+    assert called
+    assert not [name for name in called if name.startswith("steadyspan")]

@@ -52,7 +52,9 @@ class Hooks:
         self._open: dict[int, _LiveNode] = {}  # By span id.
         self._roots: dict[int, _LiveNode] = {}  # The latest open one, by trace id.
         self._abandoned = 0
-        self._on_abandon = self._abandon
+        # Python drops an exception that strikes in a weak reference's callback, so that runs no Python code.
+        self._freed: list[object] = []
+        self._on_freed = self._freed.append
 
         class OwnNode(_LiveNode):
             hooks = self
@@ -79,7 +81,10 @@ class Hooks:
                     parent = self._find(span, parent_context)
                 node = self._node(context[1], span._name, span._start_time, parent, context[0])
             span._steadyspan = self._open[context[1]] = node
-            node.span = ref(span, self._on_abandon)
+            node.span = ref(span, self._on_freed)
+            if self._freed:
+                self._abandon(len(self._freed))
+                self._freed.clear()
         except BaseException as error:
             self._on_fault(error)
 
@@ -88,15 +93,15 @@ class Hooks:
         parent: SpanContext = span._parent
         node: _LiveNode | None = getattr(trace.get_current_span(parent_context), "_steadyspan", None)
         if node is None or (node.trace_id, node.span_id) != (parent.trace_id, parent.span_id):
-            self._abandon()  # Nothing will end a stand-in.
+            self._abandon(1)  # Nothing will end a stand-in.
             root = self._roots.get(parent.trace_id)
             node = self._node(parent.span_id, "", span._start_time, root, parent.trace_id, is_missing=True)
             self._open[parent.span_id] = node
         return node
 
-    def _abandon(self, _: object = None) -> None:
-        """Note a span that will never end. When those outnumber the rest, forget the older half of them."""
-        self._abandoned += 1
+    def _abandon(self, count: int) -> None:
+        """Note spans that will never end. When those outnumber the rest, forget the older half of them."""
+        self._abandoned += count
         if self._abandoned > max(_LEAST_SWEEP, len(self._open) // 2):
             gone = [node for node in self._open.copy().values() if not (node.span and node.span())]
             self._abandoned = len(gone) // 2
