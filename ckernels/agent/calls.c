@@ -240,9 +240,10 @@ unsigned ss_call(ss_agent *agent, uint64_t span_id, uint32_t tool, unsigned flag
     if (!agent->turn_calls++) agent->before_calls = agent->progress;
     if (follows_topic(agent)) ss_topic_add_call(&agent->topic, &call.arguments, &call.result);
 
-    const bool is_readable = has_result && remembers(agent) && !(flags & SS_CUT);
-    const unsigned signals =
-        is_readable ? judge_readable(agent, &call) : judge_unreadable(agent, flags, has_result);
+    const bool is_readable = has_result && remembers(agent) && (!(flags & SS_CUT) || flags & SS_FAILED);
+    unsigned signals = is_readable ? judge_readable(agent, &call) : judge_unreadable(agent, flags, has_result);
+    /* What is left of a failure that was cut can show that it is new, but not that it is old. */
+    if (flags & SS_CUT && is_readable) signals &= SS_FAILS | SS_SHOWS_NEWS | SS_OTHER_WORDS;
     if (signals & SS_FAILS) agent->wrote = false, agent->has_failed = true;
     agent->stale_steps += !!(signals & (SS_FAILS | SS_SAME_RESULT));
     if (!(flags & SS_HANDOFF)) agent->handoff = 0;

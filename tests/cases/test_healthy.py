@@ -345,6 +345,18 @@ def test_a_file_is_read_again_after_each_of_many_edits(stage):
     stage.never_unstable()
 
 
+@played(["english-full-fresh"])
+@pytest.mark.parametrize("edits", [False, True])
+def test_failures_that_are_cut_short_still_show_something_new(stage, edits):
+    with stage.agent(window=4) as agent:
+        for _ in range(12):
+            if edits:
+                agent.call("edit_file", {"path": stage.write.name(), "new": stage.write.words(15)}, "Done.")
+            report = f"Exit code 1\nAssertionError: the pages differ\n{stage.write.words(600)}"
+            agent.call("bash", {"command": f"python check.py {stage.write.name()}"}, report[:500])
+    stage.always_stable()
+
+
 @played(CONTENT)
 @pytest.mark.parametrize("cut", [128, 500, 1024])
 def test_plain_text_cut_at_a_length_limit_starts_the_same_every_turn(stage, cut):
