@@ -246,8 +246,7 @@ int ss_observe_call(ss_candidates *run, uint64_t span_id, uint64_t agent_span, u
         if (failure) {
             note_error(run, candidate, fingerprint, flags);
             read_quotes(run, candidate, failure, &asked);
-            set_if(candidate, BIT(MALFORMED),
-                   flags & SS_CUT_OFF || failure->entity_flags & SS_TELLS_OF_FORMAT);
+            set_if(candidate, BIT(MALFORMED), failure->entity_flags & SS_TELLS_OF_FORMAT);
         }
     }
     candidate->features = (candidate->features & ~WITHOUT_CALL) | BIT(CALLS);

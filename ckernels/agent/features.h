@@ -3,7 +3,7 @@
 #include "agent/candidates.h"
 
 /* Flags of a step. */
-#define SS_CUT_OFF 1 /* The reply or the arguments end too soon. */
+#define SS_CUT_OFF 1 /* The reply stopped at the output limit. */
 /* A tool call that is known from the next turn's input. It is ignored if the turn has tool spans. */
 #define SS_INFERRED_CALL 2
 #define SS_OUTAGE 4 /* It failed, and the other side is at fault. */

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, ClassVar, Final, NamedTuple
 
 from steadyspan.attribution.features import TRUST, WEIGHTS, explain
-from steadyspan.dialects.step import CUT, LENGTH_LIMIT, MODEL, OK, Step
+from steadyspan.dialects.step import LENGTH_LIMIT, MODEL, OK, Step
 from steadyspan.kernels import candidates as kernel
 from steadyspan.kernels.candidates import (
     CUT_OFF,
@@ -109,7 +109,7 @@ class Candidates:
         at_fault, fingerprint = (0, 0) if step.outcome == OK else _failure(step)
         slot = observe_call(
             self._kernel, span_id, owner, _number(agent), turn, _number(step.tool),
-            flags | at_fault | (CUT_OFF if step.flags & CUT else 0), fingerprint,
+            flags | at_fault, fingerprint,
             error, len(error), arguments, len(arguments), result, len(result),
         )  # fmt: skip
         if slot >= 0:
