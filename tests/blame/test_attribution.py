@@ -394,13 +394,13 @@ def test_on_real_failures_it_beats_every_baseline(data):
     assert mine["step"] > 2 * max(baseline["step"] for baseline in found.values())
 
 
-def test_an_error_that_the_instrumentation_cut_short_is_no_fault_of_format():
+def test_a_failed_call_that_the_instrumentation_cut_short_is_no_fault_of_format():
     def error_type(cut):
         script = Script(cut=cut)
         with failing(script) as agent:
             look_up(agent)
-            agent.call("refund", {"order": 48213}, f"Error: amount is required.\n{words(1, 200)}")
+            agent.call("refund", {"order": 48213, "note": words(1, 200)}, error="amount is required")
             answer(agent, "I could not make the refund.")
         return script.run["suspect.error_type"]
 
-    assert error_type(1000) == error_type(None) != "action.output_format"
+    assert error_type(1000) == error_type(None) == "action.tool_parameters"
