@@ -9,8 +9,18 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from gateway.otlp import marks_of, spans_in
 from gateway.runs import Gateway, replayed
+from steadyspan import Settings
+from steadyspan.dialects.reader import Reader
 from steadyspan.inputs.convert import to_protobuf
 from steadyspan.inputs.files import Inputs
+
+
+@pytest.fixture(autouse=True)
+def one_reader(monkeypatch):
+    """These tests make thousands of gateways. A reader remembers no span, and is slow to set up."""
+    reader = Reader(Settings())
+    for module in "steadyspan.gateway.annotator", "gateway.runs":
+        monkeypatch.setattr(f"{module}.Reader", lambda _: reader)
 
 
 def single_spans(request):
