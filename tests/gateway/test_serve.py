@@ -415,7 +415,7 @@ def test_a_stop_reports_every_run_or_says_how_many_are_lost(backend, failures, l
     requests = map(LOGS.request.FromString, backend.bodies("logs"))
     scopes = [scope for sent in requests for one in sent.resource_logs for scope in one.scope_logs]
     assert sum(len(scope.log_records) for scope in scopes) == 1200 - lost
-    assert re.findall(r"WARNING (\d+) log record", server.log) == ([str(lost)] if lost else [])
+    assert re.findall(r"WARNING (\d+) record", server.log) == ([str(lost)] if lost else [])
     assert b"steadyspan.runs" in backend.bodies("metrics")[-1]
 
 
