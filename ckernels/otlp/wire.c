@@ -399,8 +399,7 @@ int ss_wire_scan(ss_wire *wire, const uint8_t *request, size_t size, int raw_tex
     const size_t count = scan.others.size / sizeof(summary);
     pack_watched(&scan, others, count);
     pack_number(&scan.packer, UINT64, count, 8);
-    for (size_t i = 0; i < count; i++)
-        wire->recent[others[i].hashed % SS_WIRE_RECENT_SLOTS] = others[i].place;
+    for (size_t i = 0; i < count; i++) ss_wire_remember(wire, &others[i].place);
     if (scan.others.status) out->status = scan.others.status;
     ss_wire_free(&scan.others);
     return out->status;
@@ -415,6 +414,10 @@ void ss_wire_watch_only(ss_wire *wire, const uint8_t *keys, size_t size) {
 const ss_wire_place *ss_wire_recall(const ss_wire *wire, const uint8_t *key) {
     const ss_wire_place *place = wire->recent + hash_of(key) % SS_WIRE_RECENT_SLOTS;
     return memcmp(place->key, key, KEY_SIZE) ? NULL : place;
+}
+
+void ss_wire_remember(ss_wire *wire, const ss_wire_place *place) {
+    wire->recent[hash_of(place->key) % SS_WIRE_RECENT_SLOTS] = *place;
 }
 
 int ss_wire_add_name(ss_wire_names *names, const uint8_t *name, int is_prefix) {

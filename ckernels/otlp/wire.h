@@ -74,4 +74,7 @@ void ss_wire_watch_only(ss_wire *wire, const uint8_t *keys, size_t size);
 /* The span's place if it is among the recent ones, and else NULL. */
 const ss_wire_place *ss_wire_recall(const ss_wire *wire, const uint8_t *key);
 
+/* Put a span among the recent ones, as a scan does. */
+void ss_wire_remember(ss_wire *wire, const ss_wire_place *place);
+
 void ss_wire_free(ss_wire_output *out);

@@ -47,6 +47,15 @@ def test_runs_go_on_after_a_restart(tmp_path, written_by):
     assert [file.name for file in tmp_path.iterdir()] == ["state"]
 
 
+def test_a_root_that_overtakes_its_last_steps_over_a_restart_is_partial(tmp_path):
+    spans, old, new = Script().work(20).agent().spans, Gateway(), Gateway()
+    old.send(spans[:20])
+    state.save(tmp_path / "state", old.annotator)
+    state.restore(tmp_path / "state", new.annotator)
+    marks = new.send(spans[-1:])
+    assert (marks, marks[ROOT]["signals"][-1]) == (old.send(spans[-1:]), "partial")
+
+
 def test_version_2_comes_back_as_it_was_saved(tmp_path):
     first, second, gateway = tmp_path / "first", tmp_path / "second", Gateway()
     before_the_restart(first)

@@ -179,9 +179,7 @@ def test_a_restart_at_any_point_counts_the_run_and_its_tokens_once(tmp_path, sto
             :2
         ]
 
-    runs, tokens = map(set, zip(*map(counted, range(0, len(spans), 4)), strict=True))
-    # The spans that join a queued run are not GenAI spans, and a restart forgets those that have passed.
-    assert (tokens, runs == {1} or story.startswith("queue")) == ({tokens_in(spans)}, True)
+    assert set(map(counted, range(0, len(spans), 4))) == {(1, tokens_in(spans))}
 
 
 @pytest.mark.parametrize("story", STORIES)

@@ -78,7 +78,7 @@ class Annotator:
         self._on_run, self._on_expiry, self._on_worse = on_run, on_expiry, on_worse
         self._reader = reader = Reader(settings)
         failure = {settings.failure_attribute} if settings.failure_attribute else set()
-        self._scanner = Scanner(reader.markers | failure, reader.keys | failure, reader.prefixes, OUR_KEYS)
+        self.scanner = Scanner(reader.markers | failure, reader.keys | failure, reader.prefixes, OUR_KEYS)
         self._live: _Traces = OrderedDict()  # Those of `open` that have a live run.
         self._changed: _Traces = OrderedDict()  # Those that have had spans after a root.
         self._long: set[bytes] = set()  # Those that are slow to replay.
@@ -95,13 +95,13 @@ class Annotator:
 
     def annotate(self, request: bytes) -> bytes:
         """The request with our attributes. Raises WireError if it cannot be read, and nothing else."""
-        spans, ancestors, other_count = self._scanner.scan(request)
+        spans, ancestors, other_count = self.scanner.scan(request)
         self.spans["other",] += other_count
         try:
             attributes = self._attributes(spans, ancestors)
-            if self._scanner.watches_too_many:
+            if self.scanner.watches_too_many:
                 self.renew_watch()
-            return self._scanner.annotate(request, attributes) if attributes else request
+            return self.scanner.annotate(request, attributes) if attributes else request
         except Exception as error:
             self._pass_over(len(spans), error)
             return request
@@ -133,7 +133,7 @@ class Annotator:
         """Of the spans that are not GenAI spans, only awaited ones and retried roots need to be seen."""
         traces = chain(self.open.values(), self.done.values())
         awaited = (trace.id + above.to_bytes(8) for trace in traces for above in trace.buffer.awaited)
-        self._scanner.watch_only(chain(awaited, self.annotated.entries()))
+        self.scanner.watch_only(chain(awaited, self.annotated.entries()))
 
     def _attributes(self, genai: list[RawSpan], ancestors: list[RawSpan]) -> bytes:
         """{key: attributes} in MessagePack, or nothing. A span's key is its trace id and then its span id."""
@@ -297,7 +297,7 @@ class Annotator:
         self.last_reports.add({trace_id: packed_report}, 1 + len(packed_report) // _ENTRY_BYTES)
 
     def _recall(self, trace_id: bytes, span_id: int) -> Record | None:
-        span = self._scanner.recall(trace_id, span_id)
+        span = self.scanner.recall(trace_id, span_id)
         return self._reader.record(span) if span else None
 
     def _publish(self, update: Update, is_carried: bool) -> None:

@@ -8,6 +8,8 @@ from itertools import pairwise
 from statistics import median
 from typing import Final
 
+from msgspec import Struct
+
 from steadyspan.dialects.step import AGENT, FOLLOW_UP, MODEL, TOOL, UNTIMED, Record
 from steadyspan.runs.tree import Node
 
@@ -69,18 +71,15 @@ class Timeline:
         return gap_ns >= _LEAST_GAP_NS and gap_ns >= shortest[TOOL if shortest[MODEL] == _NEVER else MODEL]
 
 
-class Arrivals:
-    """How a trace's steps were spread over requests."""
+class Arrivals(Struct, gc=False):
+    """How a trace's steps were spread over requests. State files hold this, by the names of its fields."""
 
-    __slots__ = ("_last", "_last_turn_ns", "is_disordered", "pause", "root_came_alone", "top_has_left")
-
-    def __init__(self, is_disordered: bool) -> None:
-        self.is_disordered = is_disordered
-        self.root_came_alone = False  # The latest request had no step.
-        self.top_has_left = False  # The span without a parent has passed, so what follows is background work.
-        self.pause = (0, 0)  # The start and the end of the longest pause between two requests' steps.
-        self._last: tuple[int, int, str | None] | None = None  # The latest step's start, end and service.
-        self._last_turn_ns = 0  # When the latest model call ended.
+    is_disordered: bool = False
+    root_came_alone: bool = False  # The latest request had no step.
+    top_has_left: bool = False  # The span without a parent has passed, so what follows is background work.
+    pause: tuple[int, int] = (0, 0)  # The start and the end of the longest pause between two requests' steps.
+    last_step: tuple[int, int, str | None] | None = None  # The latest one's start, end and service.
+    last_turn_ns: int = 0  # When the latest model call ended.
 
     def note(self, records: list[Record]) -> None:
         """Take in one request's records, which are in the order that they ended."""
@@ -90,19 +89,19 @@ class Arrivals:
         if not steps:
             return
         first, last = steps[0], steps[-1]
-        if self._last:
-            start_ns, end_ns, service = self._last
+        if self.last_step:
+            start_ns, end_ns, service = self.last_step
             # Two services' clocks may differ.
             if first.end_ns < start_ns and first.service == service:
                 # Some agents export each model call after the tool calls that it asked for.
-                self.is_disordered |= not (_is_turn(first) and first.start_ns >= self._last_turn_ns)
+                self.is_disordered |= not (_is_turn(first) and first.start_ns >= self.last_turn_ns)
             if first.start_ns - end_ns > self.pause[1] - self.pause[0]:
                 self.pause = end_ns, first.start_ns
         for step in reversed(steps):
-            if step.end_ns > self._last_turn_ns and _is_turn(step):
-                self._last_turn_ns = step.end_ns
-        if not self._last or last.end_ns > self._last[1]:
-            self._last = last.start_ns, last.end_ns, last.service
+            if step.end_ns > self.last_turn_ns and _is_turn(step):
+                self.last_turn_ns = step.end_ns
+        if not self.last_step or last.end_ns > self.last_step[1]:
+            self.last_step = last.start_ns, last.end_ns, last.service
 
     def review(self, top: Record, linked: list[tuple[Record, Node]], was_away: bool = False) -> bool:
         """Whether steps may be missing under `top`. It caps those whose alarm could rest on that.
@@ -136,10 +135,10 @@ class Arrivals:
         )
         # An agent may wait before it begins, but few begin with a tool call or in the middle of a history.
         head_ns, tail_ns = head_ns // (1 if first.step.kind == TOOL or first.step.flags & FOLLOW_UP else 3), 0
-        if self.root_came_alone and self._last:
+        if self.root_came_alone and self.last_step:
             # An agent's span ends soon after its last step, and few runs end with a tool call.
             closers = agents or spans[-1:] * (last.step.kind == TOOL)
-            tail_ns = min((a.end_ns - self._last[1] for a in closers if a.end_ns >= last.end_ns), default=0)
+            tail_ns = min((a.end_ns - self.last_step[1] for a in closers if a.end_ns >= last.end_ns), default=0)
             tail_ns //= 1 if last.step.kind == TOOL else 2
         if max(head_ns, tail_ns, resumed_ns - paused_ns) < _LEAST_BATCH_NS or first.step.flags & UNTIMED:
             return False

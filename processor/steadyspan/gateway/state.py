@@ -2,8 +2,8 @@
 
 The file is a MessagePack map, `_Envelope`, whose `format` is `steadyspan-state` and whose `crc32` is that of
 the bytes of its `body`, a `_Body`. Each `Record` is an array of its fields, and packed.py packs the reports.
-Version 1 has no `counted` or `roots`. Every release reads all earlier versions. A name that ends in `.gz` or
-`.zst` compresses the file.
+Version 1 lacks the fields that have defaults. Every release reads all earlier versions. A name that ends in
+`.gz` or `.zst` compresses the file.
 """
 
 import os
@@ -18,10 +18,12 @@ from msgspec import Raw, Struct, structs
 from steadyspan.dialects.logs import Content
 from steadyspan.dialects.step import Record
 from steadyspan.gateway.annotator import Annotator
+from steadyspan.gateway.gaps import Arrivals
 from steadyspan.gateway.log import logger
 from steadyspan.gateway.packed import pack, unpack
 from steadyspan.gateway.trace import Root, Trace
 from steadyspan.inputs import files
+from steadyspan.kernels.wire import Place
 from steadyspan.output import replacing
 from steadyspan.runs.report import RunReport
 from steadyspan.runs.totals import MAX_NAMES
@@ -51,6 +53,7 @@ class _Trace(Struct):
     remains: bytes | None  # The packed report on its earlier spans.
     counted: bool = False  # Whether metrics have had that report.
     roots: dict[int, tuple[bytes | None, bytes | None, int, int]] = {}  # The fields of Root, but its record.
+    arrivals: Arrivals | None = None
 
 
 class _Body(Struct):
@@ -59,6 +62,7 @@ class _Body(Struct):
     ended: dict[bytes, bytes | int]  # Packed reports. Version 1 has only an end time, negative if it expired.
     waiting: list[Content] = []
     alarmed: list[bytes] = []  # The ids of traces that the webhook knows of.
+    others: dict[bytes, Place] = {}  # Recent spans that are not GenAI spans. Steps may yet come below them.
 
 
 def save(path: Path, annotator: Annotator) -> None:
@@ -73,8 +77,9 @@ def save(path: Path, annotator: Annotator) -> None:
         annotator.last_reports.entries(),
         annotator.alarms.traces.entries() if annotator.alarms else {},
     )
+    others = annotator.scanner.all_recent()
     body = msgspec.msgpack.encode(
-        _Body(traces, [*requests.items()], {**ended}, [*annotator.waiting], [*alarmed])
+        _Body(traces, [*requests.items()], {**ended}, [*annotator.waiting], [*alarmed], others)
     )
     with replacing(path) as file:
         os.fchmod(file.fileno(), 0o600)
@@ -104,12 +109,14 @@ def _saved(trace: Trace, now: float) -> _Trace:
             key: (packed(r.report), packed(r.earlier), r.span_count, r.step_count)
             for key, r in trace.roots.items()
         },
+        trace.arrivals,
     )
 
 
 def _restored(saved: _Trace, records: list[Record]) -> Trace:
     earlier = unpack(saved.id, saved.remains)
-    trace = Trace(saved.id, earlier, saved.counted or earlier is None, saved.disordered)
+    trace = Trace(saved.id, earlier, saved.counted or earlier is None)
+    trace.arrivals = saved.arrivals or Arrivals(saved.disordered)
     for record in records:
         if record.span_id in saved.roots and record.span_id not in trace.roots:
             report, part, *counts = saved.roots[record.span_id]
@@ -152,6 +159,7 @@ def restore(path: Path, annotator: Annotator) -> None:
     for saved in body.traces:
         records = _decode_records(saved.records)
         annotator.restore(_restored(saved, records), records, saved.idle_seconds)
+    annotator.scanner.remember(body.others)
     annotator.renew_watch()
     logger.info("restored %d trace(s) in flight from %s", len(annotator.open), path)
 

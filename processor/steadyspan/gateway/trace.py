@@ -54,12 +54,10 @@ class Trace:
         "earlier", "id", "is_behind", "is_changed", "is_counted", "roots", "touched",
     )  # fmt: skip
 
-    def __init__(
-        self, trace_id: bytes, earlier: RunReport | None, is_counted: bool = True, is_disordered: bool = False
-    ) -> None:
+    def __init__(self, trace_id: bytes, earlier: RunReport | None, is_counted: bool = True) -> None:
         """`earlier` is its last report, if it has been here before. Metrics have that if `is_counted`."""
         self.id, self.earlier, self.is_counted = trace_id, earlier, is_counted
-        self.buffer, self.arrivals = Buffer(), Arrivals(is_disordered)
+        self.buffer, self.arrivals = Buffer(), Arrivals()
         self.roots: dict[int, Root] = {}  # By span id. `put` and `_pop` keep the two sums below.
         self._covered, self._root_bytes = 0, earlier.size() if earlier else 0
         self.is_changed = False  # Spans have come since its roots were replayed.

@@ -1,12 +1,13 @@
 """Reads and annotates OTLP trace requests as bytes, so that most spans never become Python objects."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar
 
 from steadyspan.kernels.native import ffi, lib
 from steadyspan.settings import SettingsError
 
 T = TypeVar("T")
+Place: TypeAlias = tuple[int, bool, int, int]  # A span's parent, whether that is remote, and its times.
 
 MAX_DEPTH: int = lib.SS_WIRE_MAX_DEPTH
 MAX_CONTAINERS: int = lib.SS_WIRE_MAX_CONTAINERS
@@ -62,16 +63,30 @@ class Wire:
         joined = b"".join(keys)
         lib.ss_wire_watch_only(self._state, joined, len(joined))
 
-    def recent(self, key: bytes) -> tuple[int, bool, int, int] | None:
-        """Of a recent span that was not read: its parent, whether that is remote, and its times."""
+    def recent(self, key: bytes) -> Place | None:
+        """The place of a recent span that was not read."""
         place = lib.ss_wire_recall(self._state, key)
-        return (place.parent_id, place.remote, place.start_ns, place.end_ns) if place else None
+        return _place(place) if place else None
+
+    def all_recent(self) -> dict[bytes, Place]:
+        """By key, for `remember`."""
+        return {bytes(ffi.buffer(slot.key)): _place(slot) for slot in self._state.recent if slot.end_ns}
+
+    def remember(self, places: Mapping[bytes, Place]) -> None:
+        """Count these spans among the recent ones."""
+        for key, (parent_id, remote, start_ns, end_ns) in places.items():
+            place = ffi.new("ss_wire_place *", (key, parent_id, start_ns, end_ns, remote))
+            lib.ss_wire_remember(self._state, place)
 
     def annotate(self, request: bytes, added: bytes) -> bytes:
         """A scanned request with more attributes. `added` is {key: attributes} in MessagePack."""
         return _call(
             lib.ss_wire_annotate, request, len(request), self._replaced, added, len(added), then=bytes
         )
+
+
+def _place(place: Any) -> Place:
+    return place.parent_id, place.remote, place.start_ns, place.end_ns
 
 
 def _call(kernel: Any, *arguments: object, then: Callable[[Any], T]) -> T:
