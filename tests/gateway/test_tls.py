@@ -76,5 +76,8 @@ def test_only_known_peers_get_through(tmp_path, protocol, compression):
         with Server(*flags, "--export-ca", stranger[0], **shown) as server:
             assert server.http(REQUEST, tls=context).status == 503
         assert backend.bodies() == [REQUEST] * 2
+        if protocol == "grpc":
+            with Server(*flags, GRPC_DEFAULT_SSL_ROOTS_FILE_PATH=str(theirs[0]), **shown) as server:
+                assert server.http(REQUEST, tls=context).status == 200
     finally:
         backend.close()

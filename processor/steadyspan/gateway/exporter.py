@@ -1,12 +1,15 @@
 """Records requests and sends them on. Nothing is queued or retried: a failure goes back to the sender."""
 
+import os
 import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from functools import partial
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -145,6 +148,9 @@ def _channel(target: Target) -> grpc.aio.Channel:
 class _GrpcSender:
     def __init__(self, signal: Signal, target: Target) -> None:
         self._target, method = target, f"/{signal.service}/Export"
+        roots = os.environ.get("GRPC_DEFAULT_SSL_ROOTS_FILE_PATH")  # grpcio reads this for itself.
+        if roots and target.gzip and not target.ca:
+            target = replace(target, ca=Path(roots))
         # This checks the certificates too. grpcio would find a bad one only when it connects.
         tls = target.tls() if target.url.scheme == "https" else None
         link: Any = Http2(target.url, tls, _MAX_REPLY_BYTES) if target.gzip else _channel(target)

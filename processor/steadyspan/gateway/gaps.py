@@ -138,7 +138,9 @@ class Arrivals(Struct, gc=False):
         if self.root_came_alone and self.last_step:
             # An agent's span ends soon after its last step, and few runs end with a tool call.
             closers = agents or spans[-1:] * (last.step.kind == TOOL)
-            tail_ns = min((a.end_ns - self.last_step[1] for a in closers if a.end_ns >= last.end_ns), default=0)
+            tail_ns = min(
+                (a.end_ns - self.last_step[1] for a in closers if a.end_ns >= last.end_ns), default=0
+            )
             tail_ns //= 1 if last.step.kind == TOOL else 2
         if max(head_ns, tail_ns, resumed_ns - paused_ns) < _LEAST_BATCH_NS or first.step.flags & UNTIMED:
             return False

@@ -20,11 +20,12 @@ _IS_COMPRESSED, _PREFIX_BYTES = b"\1", 5  # A message starts with that flag and 
 _CODES = {str(code.value[0]): code for code in StatusCode}
 # For an answer from something that is not a gRPC server, such as a proxy.
 _CODES_OF_HTTP = {
-    **dict.fromkeys(("429", "502", "503", "504"), StatusCode.UNAVAILABLE),
+    **dict.fromkeys(("200", "429", "502", "503", "504"), StatusCode.UNAVAILABLE),
     "400": StatusCode.INTERNAL,
     "401": StatusCode.UNAUTHENTICATED,
     "403": StatusCode.PERMISSION_DENIED,
     "404": StatusCode.UNIMPLEMENTED,
+    "413": StatusCode.RESOURCE_EXHAUSTED,
 }
 
 

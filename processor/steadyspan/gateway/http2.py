@@ -5,7 +5,7 @@ import ssl
 import time
 from collections.abc import Mapping
 from functools import partial
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from h2 import events
 from h2.config import H2Configuration
@@ -13,8 +13,8 @@ from h2.connection import H2Connection
 from h2.exceptions import H2Error
 from yarl import URL
 
-# Servers retire old connections, and h2 cannot finish a request on one that is being retired.
-_REUSE_SECONDS = 10
+_REUSE_SECONDS = 60  # Firewalls forget idle connections without a word, and a name's addresses change.
+_NEXT_ADDRESS_SECONDS = 0.25  # So that one silent address does not use up every request's time.
 
 
 class Reply(NamedTuple):
@@ -51,16 +51,28 @@ class Http2:
             return self._idle.pop()
         host, port = self._url.raw_host or "", self._url.port or 0
         make = partial(_Connection, self.max_reply_bytes)
-        return (await asyncio.get_running_loop().create_connection(make, host, port, ssl=self._tls))[1]
+        _, connection = await asyncio.get_running_loop().create_connection(
+            make, host, port, ssl=self._tls, happy_eyeballs_delay=_NEXT_ADDRESS_SECONDS
+        )
+        return connection
 
     async def close(self) -> None:
         while self._idle:
             self._idle.pop().close()
 
 
+class _Finishing(H2Connection):
+    """A server that says GOAWAY may still finish our request, but h2 would refuse all frames after that."""
+
+    def _receive_goaway_frame(self, frame: Any) -> tuple[list[Any], list[events.Event]]:
+        event = events.ConnectionTerminated()
+        event.last_stream_id = frame.last_stream_id
+        return [], [event]
+
+
 class _Connection(asyncio.Protocol):
     def __init__(self, max_reply_bytes: int) -> None:
-        self._h2 = H2Connection(H2Configuration(header_encoding="latin-1"))
+        self._h2 = _Finishing(H2Configuration(header_encoding="latin-1"))
         self._max_reply_bytes, self._until = max_reply_bytes, time.monotonic() + _REUSE_SECONDS
         self._stream, self._unsent, self._reply = 0, memoryview(b""), Reply({}, bytearray())
         self._answered: asyncio.Future[Reply] | None = None
@@ -124,7 +136,9 @@ class _Connection(asyncio.Protocol):
                     self.close("the answer is too long")
             case events.StreamEnded() if self._answered and not self._answered.done():
                 self._answered.set_result(self._reply)
-                if self._unsent:  # The server has answered without reading it all.
+                if self._unsent or not self.is_usable:  # A server may answer without reading it all.
                     self.close()
+            case events.ConnectionTerminated() if self._stream <= (event.last_stream_id or 0):
+                self._until = 0
             case events.StreamReset() | events.ConnectionTerminated():
                 self.close("the server broke off the request")
