@@ -242,6 +242,21 @@ def test_another_services_root_leaves_the_callers_run_alone():
     assert [(run.service, run.verdict.turns) for run in gateway.runs] == [("callee", 2), ("caller", 3)]
 
 
+@pytest.mark.parametrize("has_root", [True, False])
+def test_tasks_that_overtake_the_spans_that_queued_them_wait_to_be_counted(has_root):
+    script, gateway = Script(), Gateway()
+    for _ in range(3):
+        sent, task, start = next(script.ids), next(script.ids), script.now
+        script.work(1, task).plain(task, sent, start).spans[-1].flags = 0x301
+        script.plain(sent, ROOT, start)
+    gateway.send(script.spans, 1)
+    gateway.metrics.flush(time.monotonic() + 120)
+    if has_root:
+        gateway.send(script.agent().spans[-1:])
+    gateway.idle()
+    assert gateway.meters.totals() == (1 if has_root else 3, tokens_in(script.spans))
+
+
 @pytest.mark.parametrize("size", [1, 100])
 def test_background_work_is_reported_apart(size):
     gateway = Gateway()

@@ -111,6 +111,7 @@ class Trace:
             context.waiting.join(self.id, records)
         was_changed, had_spans = self.is_changed, self.buffer.count > 0
         self.arrivals.note(records)
+        parent_ids = self.buffer.awaited & {record.span_id for record in records} if self.roots else None
         self.add(context, records)
         attributes: dict[int, Attributes] = {}
         if self.roots:
@@ -124,6 +125,8 @@ class Trace:
                     attributes |= self._judge(context, root_id, covered, carrier, present)
             records = [record for record in records if record.span_id not in covered]
             self.is_changed = was_changed or bool(records)
+            if parent_ids:
+                self._put_off_counting(context, parent_ids)
         if not self.is_open:
             self.sleep()
         elif records:
@@ -133,6 +136,13 @@ class Trace:
                     records = self._count_replay(list(self.buffer))
             attributes = self._live.judge(records, self.arrivals, self._subtree_of) | attributes
         return attributes
+
+    def _put_off_counting(self, context: Context, parent_ids: set[int]) -> None:
+        """Roots whose remote parents have come are parts of a larger run, which may take long to end."""
+        for root in self.roots.values():
+            if root.record.parent_id in parent_ids and (report := root.report) and report.wait_seconds:
+                report.wait_seconds = context.live.settings.idle_seconds
+                context.publish((report, (report,)), True)
 
     def catch_up(self, context: Context, is_urgent: bool = False) -> None:
         """Complete the buffer's steps with content that came after them, and judge them again.
