@@ -95,7 +95,7 @@ def test_a_backend_that_gives_no_grpc_answer_is_retryable(compression, fault):
 
 @contextmanager
 def scripted(script):
-    """An HTTP/2 server for one request. `script` has its answer: headers, bytes of body, frames and resets."""
+    """An HTTP/2 server for one request. It answers with headers, bytes of body, frames and resets."""
 
     def answer():
         h2, seen = H2Connection(H2Configuration(client_side=False)), []

@@ -419,6 +419,23 @@ def test_a_stop_reports_every_run_or_says_how_many_are_lost(backend, failures, l
     assert b"steadyspan.runs" in backend.bodies("metrics")[-1]
 
 
+def test_a_stop_does_not_repeat_a_record_that_is_on_its_way(backend):
+    tries = []
+
+    def answer_slowly(body):
+        tries.append(body)
+        until(lambda: "draining" in server.log)
+        time.sleep(0.2)
+        return Answer()
+
+    backend.answer_logs = answer_slowly
+    with Server("--export", backend.urls["http/protobuf"], STEADYSPAN_IDLE_SECONDS="0.1") as server:
+        server.http(request_of([Script(next(trace_ids)).model()]))
+        until(lambda: tries)
+        server.stop()
+    assert len(tries) == 1
+
+
 def test_a_stop_drains_and_a_restart_goes_on(backend, tmp_path):
     spans, state = Script(next(trace_ids)).storm().agent().spans, tmp_path / "state"
     flags = ("--export", backend.urls["http/protobuf"], "--state-file", state)

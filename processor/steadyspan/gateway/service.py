@@ -110,7 +110,8 @@ async def _run(settings: Settings, options: Options, targets: dict[Signal, Targe
 
         timers = asyncio.gather(
             _every(_TICK_SECONDS, expire),
-            _every(_TICK_SECONDS, telemetry.send_records),
+            # If a stop cut an export off, the backend might get its records twice.
+            _every(_TICK_SECONDS, lambda: asyncio.shield(telemetry.send_records())),
             _every(metrics_seconds, telemetry.send_metrics),
         )
         await stop.wait()

@@ -89,6 +89,7 @@ class Telemetry:
         readers = [self._reader, PrometheusMetricReader(**cast(Any, plain))]
         self._meters = MeterProvider(readers, resource, shutdown_on_exit=False)
         self._logs, self._spans = _Queue(LOGS), _Queue(TRACES)
+        self._sending = asyncio.Lock()
         self._rejected = 0  # Records that the backend would not take.
         loggers = LoggerProvider(resource, shutdown_on_exit=False)
         if _is_wanted(LOGS):
@@ -181,10 +182,10 @@ class Telemetry:
 
     async def send_records(self, patience_seconds: float = 0) -> bool:
         """Send the records that wait. False once the backend has failed for longer than the patience."""
-        sending = (
-            self._send_all(queue, patience_seconds) for queue in (self._spans, self._logs) if queue.records
-        )
-        return all(await asyncio.gather(*sending))
+        async with self._sending:
+            queues = self._spans, self._logs
+            sending = (self._send_all(queue, patience_seconds) for queue in queues if queue.records)
+            return all(await asyncio.gather(*sending))
 
     async def _send_all(self, queue: _Queue, patience_seconds: float) -> bool:
         send = partial(self._send_batch, queue.signal)
