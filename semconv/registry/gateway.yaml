@@ -52,7 +52,7 @@ metrics:
     instrument: counter
     unit: "{record}"
     stability: development
-    brief: Log records of its own that could not be exported.
+    brief: Log records and spans of its own that could not be exported.
     note: >-
       The backend takes no logs, rejects some, or was down while over 20,000 waited.
   - name: steadyspan.gateway.content.dropped

@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.otlp import logs_of, marks_of, pairs, plain, record, request_of, spans_in
-from gateway.runs import ROOT, SECRET, Gateway, Script, words
+from gateway.runs import ROOT, SECRET, Gateway, Script, replayed, words
 from gateway.servers import Backend, Server, until
 from steadyspan import Settings
 from steadyspan.analysis import load
@@ -298,6 +298,13 @@ def test_logs_pass_unchanged_and_a_late_verdict_follows_them():
     assert (added.trace_id, added.parent_span_id) == (root.trace_id, root.span_id)
     assert (marks_of(root)["state"], marks_of(added)["state"]) == ("stable", "unstable")
     assert SECRET.encode() not in b"".join(backend.bodies()) + late + server.log.encode()
+
+    # The added span is no run, to a second gateway or to the file commands.
+    second = Gateway()
+    assert [second.annotator.annotate(body) for body in backend.bodies()] == backend.bodies()
+    second.idle()
+    assert (second.meters.totals()[0], second.expiries) == (1, [])
+    assert replayed(backend.bodies()) == replayed(backend.bodies()[:1])
 
 
 @pytest.mark.parametrize(("result", "states"), [(lambda _: ERROR, ["unstable"]), (words, [])])
