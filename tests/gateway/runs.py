@@ -12,6 +12,7 @@ from steadyspan.gateway.annotator import LATE_SECONDS, QUIET_SECONDS, Annotator
 from steadyspan.inputs.otlp_protobuf import read_spans
 from steadyspan.metrics.runs import RunMetrics
 from steadyspan.runs.replay import replay
+from steadyspan.runs.strays import strays_among
 from steadyspan.settings import Settings
 
 ROOT = 1
@@ -142,18 +143,25 @@ class Gateway:
         self.metrics.flush()
 
 
+def traces_in(requests, settings):
+    reader, traces = Reader(settings), {}
+    for one in read_spans(b"".join(requests)):
+        traces.setdefault(one.trace_id, []).append(reader.record(one))
+    return traces
+
+
 def replayed(requests, **settings):
     """The marks that the file commands would give, by trace and span id."""
-    loaded, traces = Settings.load(**settings), {}
-    reader = Reader(loaded)
-    for one in read_spans(b"".join(requests)):
-        traces.setdefault(int.from_bytes(one.trace_id), []).append(reader.record(one))
+    loaded = Settings.load(**settings)
+    traces = traces_in(requests, loaded)
+    strays = set(strays_among(traces))
+    kept = [(int.from_bytes(key), records) for key, records in traces.items() if key not in strays]
     return {
         (trace_id.to_bytes(16), span_id): {
             key.removeprefix("steadyspan."): list(value) if isinstance(value, tuple) else value
             for key, value in attributes.items()
         }
-        for judged in replay(loaded, traces.items())
+        for judged in replay(loaded, kept)
         for trace_id, by_span in judged.attributes.items()
         for span_id, attributes in by_span.items()
     }

@@ -8,11 +8,12 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from gateway.otlp import marks_of, spans_in
-from gateway.runs import Gateway, replayed
+from gateway.runs import Gateway, replayed, traces_in
 from steadyspan import Settings
 from steadyspan.dialects.reader import Reader
 from steadyspan.inputs.convert import to_protobuf
 from steadyspan.inputs.files import Inputs
+from steadyspan.runs.strays import strays_among
 
 
 @pytest.fixture(autouse=True)
@@ -56,10 +57,14 @@ def check(name, spans, sizes):
     wanted = replayed(spans)
     verdicts = {key: marks for key, marks in wanted.items() if marks.get("scope") == "run"}
     was_unstable = any(marks["state"] == "unstable" for marks in wanted.values())
+    strays = set(strays_among(traces_in(spans, Settings())))
     for size in sizes:
         gateway, marks = through(spans, size)
+        # A stray passes for a run unless the call that it repeats is in the same request.
+        marks = {key: found for key, found in marks.items() if key[0] not in strays}
+        runs = [run for run in gateway.runs if run.trace_id.to_bytes(16) not in strays]
         assert {key: found for key, found in marks.items() if found.get("scope") == "run"} == verdicts, name
-        assert len(gateway.runs) == len(verdicts), (name, size)
+        assert len(runs) == len(verdicts), (name, size)
         assert marks.keys() >= wanted.keys(), (name, size)
         assert was_unstable or all(found["state"] != "unstable" for found in marks.values()), (name, size)
     assert through(spans, len(spans))[1] == wanted, name
