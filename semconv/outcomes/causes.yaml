@@ -60,6 +60,12 @@ causes:
     phrases: [ungültige eingabe, paramètre invalide, parámetro inválido, parâmetro inválido, parametro non valido, неверный параметр, 参数无效, 参数错误]
     examples: ['Parameter `path` is required', 'ValueError: Received an empty action.', status 422]
     counterexamples: [Line must be suspended to resume, An unexpected error occurred, sparse index, the cache was invalidated]
+  # The word alone does not say whether a connection, a login or a rule refused the call.
+  - cause: other
+    vague: true
+    match: ['^(?:runtimeerror: )?(?:refused|denied|rejected)\W*(?:runtimeerror|error|exception)?$']
+    examples: [refused, Denied., 'RuntimeError: rejected']
+    counterexamples: [refused by the refund policy, connection refused, payment rejected]
   - cause: rejected
     vague: true
     match: ['not enough|insufficient|already|cannot be|can''t be|can only|not (?:allowed|permitted|eligible|available|supported|enabled|mergeable|been read)|(?:must|should) |(?:does not|doesn''t|do not) (?:match|add up)|conflict|declined|rejected|refus|denied|policy|violat|exceed|out of stock|\bb?locked|expired|file exists|modified since', '(?:^|(?:status|code|http|error)\W{1,3})(?:402|409|412)\b', 'abgelehnt|nicht erlaubt|rechazad|rejeitad|rifiutat|отклон|недостаточно|مرفوض|अस्वीकृत|不足|不允许|已存在|拒绝|拒否|거부|ปฏิเสธ']
