@@ -9,7 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from files.traces import renumbered, request_of, rewritten, spans_of, with_secret
-from steadyspan import Settings
+from steadyspan import Settings, analyze
+from steadyspan.analysis.problems.joined import to_fix
 from steadyspan.analysis.report import listing
 from steadyspan.analysis.report.page import write_page
 from steadyspan.analysis.report.survey import Survey
@@ -115,20 +116,18 @@ def test_a_wrong_address_does_no_harm(requests, show):
     expect(page.locator(ROWS)).to_have_count(5)
 
 
-def test_each_problem_opens_its_example_and_lists_its_runs(requests, show, report, save):
+def test_each_problem_opens_its_example_and_lists_its_runs(requests, show, save):
     requests += [renumbered(requests[2], number) for number in (1, 2)]
     page = show(requests)
-    for place, problem in enumerate(report(save(requests))["summary"]["problems"][:5]):
+    for place, problem in enumerate(to_fix(analyze(save(requests)).problems)):
         item = page.locator(".problem").nth(place)
-        expect(item).to_contain_text(problem["suggestion"])
+        expect(item).to_contain_text(problem.suggestion)
         item.get_by_role("link", name="Example").click()
-        expect(page.locator("#run")).to_contain_text(problem["example"]["trace_id"])
-        expect(page.locator("#run .reading")).to_contain_text(
-            re.compile(rf"urn {problem['example']['turn']} ")
-        )
+        expect(page.locator("#run")).to_contain_text(problem.example_trace_id)
+        expect(page.locator("#run .reading")).to_contain_text(re.compile(rf"urn {problem.example_turn} "))
         page.keyboard.press("Escape")
         item.get_by_role("link", name=re.compile("runs?$")).click()
-        expect(page.locator("#count")).to_have_text(f"{problem['runs']} of 7")
+        expect(page.locator("#count")).to_have_text(f"{problem.runs} of 7")
     assert place >= 3
 
 

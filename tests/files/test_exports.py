@@ -417,3 +417,13 @@ def test_roots_of_one_trace_are_copies_only_if_their_times_agree(later_ns, runs,
         span.span_id, span.parent_id = span.span_id ^ 1, span.parent_id and span.parent_id ^ 1
         span.end_ns += later_ns
     assert len(report(first, save(saved("zipkin", storm), "second"))["runs"]) == runs
+
+
+@pytest.mark.parametrize("exports", [1, 2])
+def test_a_stray_is_no_run_however_many_exports_have_it(exports, requests, save, report):
+    (stray,) = json.loads(json.dumps(requests[0]))["resourceSpans"]
+    call = next(span for span in stray["scopeSpans"][0]["spans"] if span["name"].startswith("chat"))
+    call.update(traceId="ab" * 16, spanId="cd" * 8, parentSpanId="")
+    stray["scopeSpans"] = [{"scope": {"name": "another"}, "spans": [call]}]
+    copies = [save([{"resourceSpans": [stray]}], f"{number}.jsonl") for number in range(exports)]
+    assert report(save(requests[:1]), *copies)["summary"]["runs"] == 1

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -172,8 +173,8 @@ def to_otlp(spans: Sequence[ReadableSpan]) -> bytes:
     return to_json(encode_spans(spans).SerializeToString()) + b"\n"
 
 
-def demo(settings: Settings, output: Path | None, out: TextIO) -> None:
-    """Print what the span processor wrote on each run's root."""
+def demo(settings: Settings, output: Path | None, out: TextIO, options: Sequence[str | Path] = ()) -> None:
+    """Print what the span processor wrote on each run's root. `options` gave the settings."""
     spans, console = play(SCRIPTS, settings), terminal.console(out)
     console.print(
         "Scripted agents ran under a tracer provider. StabilityProcessor wrote on their root spans:\n"
@@ -192,6 +193,6 @@ def demo(settings: Settings, output: Path | None, out: TextIO) -> None:
     if output:
         with replacing(output) as stream:
             stream.write(to_otlp(spans))
-    saved = output or "demo.jsonl"
+    saved = shlex.join(map(str, [output or "demo.jsonl", *options]))
     console.print("Next:" if output else f"Next:\n  steadyspan demo -o {saved}")
     console.print(f"  steadyspan explain {saved}\n  steadyspan report {saved} -o report.html")

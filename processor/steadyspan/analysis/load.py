@@ -50,9 +50,11 @@ _IN_ORDER = """
     ) ORDER BY min(place) OVER (PARTITION BY coalesce(conversation, trace)), ended, place
 """
 _LONE_CALLS = f"""
-    SELECT rowid, start, size FROM parts WHERE lone_call = ? AND ended BETWEEN ? AND ?
+    SELECT trace, start, size FROM parts WHERE lone_call = ? AND ended BETWEEN ? AND ?
     ORDER BY ended DESC LIMIT {MAX_ALIKE}
 """
+# Overlapping exports may each have a copy.
+_PASS_OVER = "UPDATE parts SET has_steps = 0, lone_call = NULL WHERE trace = ? AND lone_call NOT NULL"
 _PARTS_IN_ORDER = """
     SELECT in_order.rowid, talk, trace, conversations, bundle, start, size
     FROM in_order CROSS JOIN parts USING (trace) ORDER BY in_order.rowid, parts.rowid
@@ -158,9 +160,9 @@ class Traces:
                 if (size := size_of(call)) is None:
                     continue
                 during = call.start_ns // 1000, (call.end_ns + CLOCK_SKEW_NS) // 1000
-                for row, *other in execute(_LONE_CALLS, (size, *during)).fetchall():
+                for trace, *other in execute(_LONE_CALLS, (size, *during)).fetchall():
                     if (lone := lone_call(self.part(*other))) and is_stray(lone, call):
-                        execute("UPDATE parts SET has_steps = 0, lone_call = NULL WHERE rowid = ?", (row,))
+                        execute(_PASS_OVER, (trace,))
                         break
 
     def _join_logs(self) -> None:
@@ -271,6 +273,17 @@ def label_of(judged: Replay, labels: Mapping[int, Label]) -> Label | None:
     return next(filter(None, map(labels.get, reversed(judged.attributes))), None)
 
 
+def labelled(
+    judged: Replay, labels: Mapping[int, Label] | None
+) -> Iterator[tuple[RunReport, list[JudgedStep]]]:
+    """Its runs, which have failed if their label says so."""
+    label = label_of(judged, labels) if labels else None
+    for run, steps in judged.runs:
+        if label:
+            run.failed = label.failed
+        yield run, steps
+
+
 def runs(
     inputs: Inputs,
     settings: Settings,
@@ -295,18 +308,16 @@ def each_run(
     """What `reduce` makes of each of the `runs`. It runs in workers, unless this process works `alone`."""
 
     def reduce_runs(judged: Replay, _: object) -> Iterator[tuple[bool, _T]]:
-        label = label_of(judged, labels) if labels else None
-        for run, steps in judged.runs:
-            if label:
-                run.failed = label.failed
-            yield label is not None, reduce(run, steps)
+        has_label = bool(labels and label_of(judged, labels))
+        for run in labelled(judged, labels):
+            yield has_label, reduce(*run)
 
     def wanted(trace_id: int) -> bool:
         return not trace or f"{trace_id:032x}".startswith(trace)
 
-    count = labelled = 0
+    count = known = 0
     for has_label, result in traces.judged(settings, reduce_runs, wanted, alone=alone):
-        count, labelled = count + 1, labelled + has_label
+        count, known = count + 1, known + has_label
         yield result
-    if labels and count and not labelled:
+    if labels and count and not known:
         raise InputError(f"none of the {count:,} runs in {traces.inputs} has a label: the trace ids differ")

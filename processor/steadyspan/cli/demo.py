@@ -16,4 +16,4 @@ def command(output: Path | None, settings: Settings) -> None:
 
     if output:
         options.prepare_to_write(output, settings)
-    demo(settings, output, sys.stderr if output == Path("-") else sys.stdout)
+    demo(settings, output, sys.stderr if output == Path("-") else sys.stdout, options.for_explain())

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from steadyspan.analysis.labels import read_labels
 from steadyspan.cli import options
 from steadyspan.settings import Settings
 
@@ -16,9 +17,12 @@ from steadyspan.settings import Settings
     default="",
     help="The trace id, its start or a traceparent. By default the worst run.",
 )
-@click.option("--failed", is_flag=True, help="The run failed, whatever its spans say: name three suspects.")
+@click.option(
+    "--failed", is_flag=True, help="The run failed, whatever its spans say: name up to three suspects."
+)
 @click.option("--content", is_flag=True, help="Show each call and the telling part of its result.")
 @click.option("--all", "whole", is_flag=True, help="List every step, with nothing folded or summed up.")
+@options.labels
 @options.findings
 @options.text_or_json
 @options.settings
@@ -28,6 +32,7 @@ def command(
     failed: bool,
     content: bool,
     whole: bool,
+    labels: Path | None,
     findings: Path | None,
     form: str,
     settings: Settings,
@@ -57,6 +62,7 @@ def command(
             failed=failed,
             content=content,
             whole=whole,
+            labels=read_labels(labels) if labels else {},
             findings=Findings.read(findings, content),
         )
 

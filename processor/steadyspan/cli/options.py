@@ -21,6 +21,8 @@ from steadyspan.output import unwind_when_stopped
 from steadyspan.settings import Settings
 
 _PROBLEMS_SHOWN = 100
+_SETTINGS = ("token_budget", "turn_budget", "polling_tools", "failure_attribute")
+_FOR_EXPLAIN = ("config", *_SETTINGS, "labels", "findings")
 
 MAKE_ROOM = "Free some space, or set TMPDIR to a folder on a disk that has more."
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -52,11 +54,21 @@ def settings(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--failure-attribute", help="Root span attribute that is true when a run failed.")
     @functools.wraps(command)
     def with_settings(config: Path | None, **arguments: Any) -> None:
-        flags = {name: arguments.pop(name) for name in ("token_budget", "turn_budget", "failure_attribute")}
-        flags["polling_tools"] = arguments.pop("polling_tools") or None
+        flags = {name: arguments.pop(name) for name in _SETTINGS}
+        flags["polling_tools"] = flags["polling_tools"] or None
         command(settings=Settings.load(config, **flags), **arguments)
 
     return with_settings
+
+
+def for_explain() -> list[str | Path]:
+    """This command's options that `explain` needs too, to come to the same verdicts."""
+    context, words = click.get_current_context(), list[str | Path]()
+    for option in context.command.params:
+        if option.name in _FOR_EXPLAIN and (given := context.params[option.name]) is not None:
+            for value in given if isinstance(given, tuple) else [given]:
+                words += option.opts[0], value if isinstance(value, Path) else str(value)
+    return words
 
 
 def prepare_to_write(output: Path, settings: Settings, may_replace: str | None = None) -> None:

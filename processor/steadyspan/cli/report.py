@@ -81,6 +81,7 @@ def command(
             content=content,
             trace_url=trace_url,
             findings=Findings.read(findings),
+            options=options.for_explain(),
         )
     if not fail_on:
         return

@@ -90,7 +90,8 @@ class Problem:
 
     @property
     def key(self) -> Key:
-        return Key(*(getattr(self, name) for name in Key._fields))
+        key = Key(*(getattr(self, name) for name in Key._fields))
+        return key._replace(pattern=None) if self.kind == "error" else key  # `to_fix` may give it a pattern.
 
     def to_dict(self) -> dict[str, Any]:
         """As in the JSON report."""
@@ -98,6 +99,11 @@ class Problem:
         if self.message is None:
             del shown["message"]
         return shown | {"example": self.example}
+
+
+def priority(tokens: int, runs: int) -> float:
+    """One bad run says less about the next runs than many do, so it counts for a third of its tokens."""
+    return tokens * (runs / (runs + 2))
 
 
 _JSON_FIELDS = [field.name for field in fields(Problem) if not field.name.startswith("example_")]

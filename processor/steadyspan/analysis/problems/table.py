@@ -11,7 +11,7 @@ from steadyspan.analysis.figures import moment
 from steadyspan.analysis.problems import words
 from steadyspan.analysis.problems.caps import Length, capped
 from steadyspan.analysis.problems.charges import Charge
-from steadyspan.analysis.problems.problem import Key, Problem
+from steadyspan.analysis.problems.problem import Key, Problem, priority
 
 Row: TypeAlias = tuple[object, ...]
 
@@ -49,10 +49,9 @@ _ADD: Final = """
         example = CASE WHEN excluded.worst > worst THEN excluded.example ELSE example END,
         worst = max(worst, excluded.worst)
 """
-# One bad run says less about the next runs than many do, so it counts for a third of its tokens.
 _RANKED: Final = """
     SELECT * FROM problems WHERE is_listed
-    ORDER BY tokens * (runs / (runs + 2.0)) DESC, usd DESC, runs DESC, key LIMIT ?
+    ORDER BY priority(tokens, runs) DESC, usd DESC, runs DESC, key LIMIT ?
 """
 
 
@@ -62,6 +61,7 @@ class ProblemTable:
     def __init__(self) -> None:
         self._database = sqlite3.connect("")
         self._database.row_factory = sqlite3.Row
+        self._database.create_function("priority", 2, priority)
         self._database.executescript(_SCHEMA)
         self._known = self._failed = 0
         self.caps: list[Key] = []  # The lengths that `ranked` took for a limit, each with its model.

@@ -32,12 +32,13 @@ class Report:
     problems: list[Problem]  # In rank order.
     _summary: Summary = field(compare=False)
     _sources: list[Path] = field(compare=False)
+    _options: list[str] = field(compare=False)
 
     def __repr__(self) -> str:
         return f"<Report of {self._summary.headline()}>"
 
     def __str__(self) -> str:
-        write_text(self._summary, self._sources, out := io.StringIO())
+        write_text(self._summary, self._sources, self._options, out := io.StringIO())
         return out.getvalue()
 
 
@@ -55,6 +56,8 @@ def analyze(
     """
     if not sources:
         raise TypeError("analyze() needs a trace file, a folder, or a list of finished spans")
+    options = ["--config", "SETTINGS.toml"] if settings or keywords else []  # For the reader to write.
+    options += ["--labels", os.fspath(labels)] if labels else []
     settings = settings_from(settings, keywords)
     items = [item for one in sources for item in ([one] if isinstance(one, str | os.PathLike) else one)]
     paths = [Path(item) for item in items if not isinstance(item, ReadableSpan)]
@@ -62,7 +65,7 @@ def analyze(
     with Inputs(paths, requests=_requests(spans) if spans else ()) as inputs:
         survey = Survey(inputs, settings, read_labels(labels) if labels else {}, content=content)
         runs = list(survey)
-    return Report(runs, survey.summary.problems, survey.summary, [] if spans else paths)
+    return Report(runs, survey.summary.problems, survey.summary, [] if spans else paths, options)
 
 
 def _requests(spans: list[ReadableSpan]) -> list[bytes]:

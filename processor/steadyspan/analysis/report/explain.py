@@ -1,7 +1,7 @@
 """One run: its verdict and its fix, then what the agent did."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from typing import TextIO
 
@@ -12,6 +12,7 @@ from steadyspan.analysis import load, terminal
 from steadyspan.analysis.figures import dollars, indented_json, plural
 from steadyspan.analysis.findings import Findings
 from steadyspan.analysis.findings_text import print_judgement
+from steadyspan.analysis.labels import Label
 from steadyspan.analysis.problems import words
 from steadyspan.analysis.problems.charges import charges
 from steadyspan.analysis.report.actions import actions
@@ -21,7 +22,7 @@ from steadyspan.analysis.report.summary import Run, Severity, severity
 from steadyspan.analysis.terminal import STATE_STYLES, printable
 from steadyspan.analysis.traces import trace_ids
 from steadyspan.analysis.turns import Turn, turns
-from steadyspan.attribution.candidates import suspects
+from steadyspan.attribution.candidates import RankedSuspect, suspects
 from steadyspan.dialects.reader import Reader
 from steadyspan.inputs.files import InputError, Inputs
 from steadyspan.metrics.prices import Prices
@@ -45,13 +46,14 @@ def explain(
     failed: bool = False,
     content: bool = False,
     whole: bool = False,
+    labels: Mapping[int, Label] | None = None,
     findings: Findings | None = None,
 ) -> None:
     """Explain the worst of the runs whose trace id begins with `trace`.
 
     `failed` supposes that it failed. `whole` lists every step, with nothing folded.
     """
-    worst, count = _worst(inputs, settings, trace)
+    worst, count = _worst(inputs, settings, labels or {}, trace)
     worst[0].failed |= failed
     quotes = Quotes(inputs, settings, set(trace_ids(*worst)), _QUOTE_WIDTH) if content else None
     write_run(*worst, settings, form, out, quotes, whole, findings)
@@ -60,7 +62,9 @@ def explain(
         terminal.console(out).print(f"\nThis is the worst of {count:,} runs{hint}", style="dim")
 
 
-def _worst(inputs: Inputs, settings: Settings, trace: str) -> tuple[tuple[RunReport, list[JudgedStep]], int]:
+def _worst(
+    inputs: Inputs, settings: Settings, labels: Mapping[int, Label], trace: str
+) -> tuple[tuple[RunReport, list[JudgedStep]], int]:
     """The worst run, and how many there are. Workers only rank them, so that one is judged again here."""
 
     def rank(report: RunReport, _: object) -> tuple[Severity, int]:
@@ -68,14 +72,15 @@ def _worst(inputs: Inputs, settings: Settings, trace: str) -> tuple[tuple[RunRep
 
     best, count = None, 0
     with closing(load.Traces(inputs, Reader(settings), meanwhile=load.price_list)) as traces:
-        for found in load.each_run(traces, settings, rank, trace=trace):
+        # A chosen trace need not have a label.
+        for found in load.each_run(traces, settings, rank, None if trace else labels, trace):
             if trace and best and best[1] != found[1]:
                 raise InputError(f"more than one trace id begins with {trace}: give more of it")
             best, count = max(best or found, found, key=lambda ranked: ranked[0]), count + 1
         if best is None:
             which = f" with a trace id that begins with {trace}" if trace else ""
             raise InputError(f"{inputs} holds no agent run{which}")
-        runs = (run for judged in traces.replays(settings, best[1].__eq__) for run in judged.runs)
+        runs = (run for one in traces.replays(settings, best[1].__eq__) for run in load.labelled(one, labels))
         return max(runs, key=lambda run: rank(*run)[0]), count
 
 
@@ -111,16 +116,27 @@ def write_run(
     ]
     console.print(_facts(facts), "")
     print_story(console, done, is_quoted=quotes is not None, whole=whole)
-    # Unless the run failed, they are worth a table only if they show several kinds of fault.
-    faults = {lead.suspect.error_type for lead in leads} - {"unknown"}
-    if leads and (run.failed or len(faults) > 1):
+    if leads := _worth_showing(leads, run.failed):
         causes = terminal.table("Likeliest causes, by the rules", "Confidence>", "Evidence")
         for lead in leads:
-            causes.add_row(printable(str(lead.suspect)), f"{lead.confidence:.0%}", printable(lead.evidence))
+            causes.add_row(
+                printable(str(lead.suspect)),
+                f"{lead.confidence:.0%}" if round(lead.confidence, 2) else "<1%",
+                printable(lead.evidence),
+            )
         console.print("", causes)
     if judged:
         console.print()
         print_judgement(console, "The judge", judged["judgement"])
+
+
+def _worth_showing(leads: list[RankedSuspect], failed: bool) -> list[RankedSuspect]:
+    """Unless the run failed, they are worth a table only if they show several kinds of fault."""
+    likely = [lead for lead in leads if round(lead.confidence, 2)]
+    if failed:
+        return likely or leads[:1]
+    faults = [lead for lead in likely if lead.suspect.error_type != "unknown"]
+    return faults if len({lead.suspect.error_type for lead in faults}) > 1 else []
 
 
 def _headline(run: Run) -> Text:

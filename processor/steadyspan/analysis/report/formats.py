@@ -3,7 +3,7 @@
 import csv
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TextIO
 
@@ -33,17 +33,19 @@ def write_report(
     content: bool = False,
     trace_url: str | None = None,
     findings: Findings | None = None,
+    options: Sequence[str | Path] = (),
 ) -> Summary:
+    """`options` go into the `explain` commands that it suggests."""
     survey = Survey(inputs, settings, labels, content=content, findings=findings)
     with replacing_text(output) as out:
         if form == "html":
             from steadyspan.analysis.report.page import write_page
 
-            write_page(survey, settings, out, inputs if content else None, trace_url)
+            write_page(survey, settings, out, inputs if content else None, trace_url, options)
         elif form == "text":
             from steadyspan.analysis.report.text import write_text  # rich is slow to load.
 
-            write_text(survey.finish(), inputs.named, out)
+            write_text(survey.finish(), inputs.named, options, out)
         elif form == "markdown":
             write_markdown(survey.finish(), out)
         else:

@@ -22,7 +22,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
     if total.runs:
         yield _ours(". ".join([summary.spending(), *summary.waste()]) + ".")
         yield "### Fix first"
-        for rank, problem in enumerate(summary.problems[:TOP], 1):
+        for rank, problem in enumerate(summary.to_fix[:TOP], 1):
             error = words.error(problem)
             yield "\n   - ".join(
                 [

@@ -2,9 +2,12 @@
 
 import base64
 import hashlib
+import shlex
+from collections.abc import Sequence
 from contextlib import closing
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, TextIO
 
 import jinja2
@@ -26,8 +29,14 @@ _SCRIPTS = ("elements.js", "data.js", "address.js", "chart.js", "run.js", "table
 
 
 def write_page(
-    survey: Survey, settings: Settings, out: TextIO, quote_from: Inputs | None, trace_url: str | None = None
+    survey: Survey,
+    settings: Settings,
+    out: TextIO,
+    quote_from: Inputs | None,
+    trace_url: str | None = None,
+    options: Sequence[str | Path] = (),
 ) -> None:
+    """`options` are for `explain`. The page is made to be shared, so it leaves out their files' folders."""
     trace_url = trace_url and checked_trace_url(trace_url)
     summary, timeline = survey.summary, Timeline()
     with closing(Listing(settings)) as listing:
@@ -35,7 +44,7 @@ def write_page(
             if run.start:
                 timeline.add(run.start, run.pattern)
             listing.add(entry)
-        problems = summary.problems[:_PROBLEMS]
+        problems = summary.to_fix[:_PROBLEMS]
         listing.put_first([problem.example_trace_id for problem in problems])
         table = listing.table(problems, survey.caps)
         blocks, block_runs, opened = listing.details(table)
@@ -53,6 +62,9 @@ def write_page(
         "opened": opened,
         "blockRuns": block_runs,
         "hasContent": summary.has_content,
+        "options": shlex.join(
+            [*(one.name if isinstance(one, Path) else one for one in options), "--content"]
+        ),
         "traceUrl": trace_url,
         "problems": [
             {"name": name, "suggestion": one.suggestion} for name, one in zip(names, problems, strict=True)

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from steadyspan.analysis.figures import dollars, moment, plural, share
 from steadyspan.analysis.findings import Findings
+from steadyspan.analysis.problems.joined import to_fix
 from steadyspan.analysis.problems.problem import Problem
 from steadyspan.analysis.problems.words import CONTENT_HINT
 from steadyspan.metrics.prices import Prices
@@ -219,6 +220,15 @@ class Summary:
         return sorted(self._fixes.values(), key=_rank)
 
     @property
+    def to_fix(self) -> list[Problem]:
+        """The problems as a person is shown them."""
+        return to_fix(self.problems)
+
+    @property
+    def to_fix_count(self) -> int:
+        return self.problem_count - len(self.problems) + len(self.to_fix)
+
+    @property
     def unexplained_failures(self) -> int:
         """Runs that failed with no instability seen."""
         return self._patterns.get("healthy", Totals()).failed_runs
@@ -239,6 +249,8 @@ class Summary:
 
     def waste(self) -> list[str]:
         total = self.total
+        if not total.tokens:
+            return ["Waste is unknown, as the spans have no token counts"]
         wasted, doubted = (
             f"{tokens:,} tokens ({share(tokens, total.tokens)})"
             for tokens in (total.unstable_wasted_tokens, total.warning_wasted_tokens)
@@ -250,14 +262,12 @@ class Summary:
     def problem_notes(self, shown: int = TOP) -> list[str]:
         """What a list of the first problems leaves out."""
         notes = [] if self.problems else ["No recurring problem was found."]
-        if self.problem_count > shown:
+        if (count := self.to_fix_count) > shown:
             listed = (
                 "all" if len(self.problems) == self.problem_count else f"the first {len(self.problems):,}"
             )
-            notes.append(
-                f"These are {shown:,} of {self.problem_count:,} problems. `--format json` lists {listed}."
-            )
-        if not self.has_content and any(problem.fingerprint for problem in self.problems[:shown]):
+            notes.append(f"These are {shown:,} of {count:,} problems. `--format json` lists {listed}.")
+        if not self.has_content and any(problem.fingerprint for problem in self.to_fix[:shown]):
             notes.append(CONTENT_HINT)
         return notes
 

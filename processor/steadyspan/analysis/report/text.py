@@ -18,14 +18,14 @@ _WASTE_COLUMNS = ("Wasted>", "of waste>", "Wasted $>", "In doubt>")
 _MAX_SOURCES = 100  # Characters of file names in a suggested command.
 
 
-def write_text(summary: Summary, sources: Sequence[Path], out: TextIO) -> None:
-    """`sources` are the files and folders that were read."""
+def write_text(summary: Summary, sources: Sequence[Path], options: Sequence[str | Path], out: TextIO) -> None:
+    """`sources` are the files and folders that were read. With `options`, `explain` judges them alike."""
     console, total = terminal.console(out), summary.total
     if total.runs:
         console.print(summary.headline(), style="bold")
         console.print(summary.spending(), "", sep="\n")
         if summary.problems:
-            _print_problems(summary, sources, out)
+            _print_problems(summary, sources, options, out)
         for line in summary.problem_notes():
             console.print(line, soft_wrap=True)
         console.print("", *summary.waste(), "", sep="\n")
@@ -38,9 +38,11 @@ def write_text(summary: Summary, sources: Sequence[Path], out: TextIO) -> None:
         console.print(caveat, soft_wrap=True)
 
 
-def _print_problems(summary: Summary, sources: Sequence[Path], out: TextIO) -> None:
+def _print_problems(
+    summary: Summary, sources: Sequence[Path], options: Sequence[str | Path], out: TextIO
+) -> None:
     """A line for each, which is never folded so that it can be searched for, and then what to do."""
-    console, total, top = terminal.console(out), summary.total, list(enumerate(summary.problems[:TOP], 1))
+    console, total, top = terminal.console(out), summary.total, list(enumerate(summary.to_fix[:TOP], 1))
     width = max(len("Cost"), *(len(words.cost(problem)) for _, problem in top))
     console.print(f"   {'Runs':>6} {'Tokens':>6} {'Cost':>{width}}  Fix first", style="bold")
     for rank, problem in top:
@@ -52,14 +54,14 @@ def _print_problems(summary: Summary, sources: Sequence[Path], out: TextIO) -> N
     files = shlex.join(map(str, sources))
     if not files or STDIN in sources or len(files) > _MAX_SOURCES:
         files = "FILE..."
+    flags = [*map(str, options), *["--content"] * summary.has_content]
     for rank, problem in top:
         console.print()
         console.print(printable(f"{rank}. {problem.suggestion}"), style="cyan", soft_wrap=True)
         console.print(f"   {words.weight(problem, total.runs, total.tokens)}.", soft_wrap=True)
         if course := words.course(problem):
             console.print(f"   {course}", soft_wrap=True)
-        command = f"steadyspan explain {files} --trace {problem.example_trace_id}"
-        command += " --content" * summary.has_content
+        command = f"steadyspan explain {files} {shlex.join(['--trace', problem.example_trace_id, *flags])}"
         console.print(printable(f"   {command}  # {words.place(problem)}"), style="dim", soft_wrap=True)
     console.print()
 

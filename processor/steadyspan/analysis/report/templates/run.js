@@ -86,7 +86,7 @@ function spendOf(run, detail) {
 
 function aboutRun(run, detail) {
   const { service, agent, state } = run.kind;
-  const command = `steadyspan explain FILE... --trace ${run.trace} --content`;
+  const command = `steadyspan explain FILE... --trace ${run.trace} ${data.options}`;
   return [
     ["Suspect", detail?.suspect],
     ["Confidence", state !== "stable" && detail && `${detail.confidence}: the chance that a run flagged like this fails, if half of all runs do`],
