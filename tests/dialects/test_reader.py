@@ -5,6 +5,7 @@ import inspect
 import json
 import random
 import re
+import sys
 from itertools import combinations
 
 import pytest
@@ -248,6 +249,23 @@ def test_a_span_is_read_the_same_whatever_was_read_before_it():
         spans.append(RawSpan(chance.choice(["span", "invoke_agent c", "execute_tool d"]), "app", attributes))
     forwards, backwards = Reader(Settings()), Reader(Settings())
     assert list(map(forwards.read, spans)) == list(map(backwards.read, spans[::-1]))[::-1]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "search"},
+        {"gen_ai.operation.name": "execute_tool"},
+        {"gen_ai.operation.name": "invoke_agent"},
+        {"gen_ai.operation.name": "chat", "gen_ai.request.model": "m", "server.address": "me:hunter2@host"},
+    ],
+)
+def test_no_name_or_address_that_holds_text_outlives_its_span(labels):
+    reader, name = Reader(Settings()), f'{labels["gen_ai.operation.name"]} search("hunter2")'
+    texts = [name, *(value for value in labels.values() if "hunter2" in value)]
+    references = list(map(sys.getrefcount, texts))
+    assert reader.read(RawSpan(name, "app", labels))
+    assert list(map(sys.getrefcount, texts)) == references
 
 
 def test_flattened_messages_at_the_attribute_limit(read):

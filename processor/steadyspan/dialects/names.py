@@ -4,12 +4,12 @@ A name is cut only where arguments clearly begin, as two real names that are cut
 """
 
 import re
-from functools import lru_cache
 from typing import Any, Final
 
 MAX_NAME: Final = 200
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_is_one_word = re.compile(r"[\w.-]++").fullmatch
 _HOST = re.compile(r"(?:\w+://)?(?:[^/?#]*@)?([\w.-]{1,200})", re.ASCII)
 _CALL = re.compile(r"""["`{<=\n\u201c\u300c]|(?<!\w)'|(?<=\S)[(\[\uff08]|(?<=[\s?])\w+=""")
 _ARGUMENTS = re.compile(
@@ -36,11 +36,8 @@ def short_name(value: Any) -> str | None:
 def tool_name(value: Any, arguments: re.Pattern[str] = _ARGUMENTS) -> str | None:
     """A name without the arguments that a model or an instrumentation may have put after it."""
     name = short_name(value)
-    return name if name is None or name.isidentifier() else _without(arguments, name)
-
-
-@lru_cache(maxsize=1024)
-def _without(arguments: re.Pattern[str], name: str) -> str | None:
+    if name is None or name.isidentifier() or _is_one_word(name):
+        return name
     found = arguments.search(name.rstrip())
     return (name[: found.start()].rstrip(" :?([_") or None) if found else name
 
@@ -60,10 +57,5 @@ def function_name(value: Any) -> str | None:
 
 def host_name(value: Any) -> str | None:
     """The host in an address or a URL, without the password, path or query, any of which may hold a key."""
-    return _host_in(value) if isinstance(value, str) else None
-
-
-@lru_cache(maxsize=64)
-def _host_in(address: str) -> str | None:
-    found = _HOST.match(address)
+    found = _HOST.match(value) if isinstance(value, str) else None
     return found and found[1]

@@ -32,7 +32,7 @@ class Reader:
         self.classifier = classifier(settings.outcomes)
         self._failure_key = settings.failure_attribute
         self._plans: dict[tuple[str, frozenset[str], bool], tuple[Dialect, Plan]] = {}
-        self._roles: dict[tuple[Plan, str, str | None, object], Role] = {}
+        self._roles: dict[int, Role] = {}  # By a hash, as a span's name or a label may hold the user's text.
         tables = [dialect.table for dialect in self._own + self._shipped]
         sources = [source for table in tables for field in table.fields for source in table.sources(field)]
 
@@ -96,16 +96,17 @@ class Reader:
         attributes, has_events = span.attributes, bool(span.events)
         shape = span.scope, self.keys.intersection(attributes), has_events
         dialect, plan = self._plans.get(shape) or self.plan(span.scope, attributes, has_events)
-        key = plan, span.name, parent, plan.labels(attributes)
+        labels = plan.labels(attributes)
         try:
-            role = self._roles.get(key)
+            role = self._roles.get(key := hash((plan, span.name, parent, labels)))
         except TypeError as error:  # A label from a file may be a list.
             raise_if_interrupt(error)
             role = None
         if role is None:
             role = dialect.roles.of(span.name, parent, plan, getter(attributes, span.events))
-            texts = span.name, parent or "", *(key[3] if type(key[3]) is tuple else key[3:])
-            if role.is_reusable and all(type(text) is str and len(text) <= MAX_NAME for text in texts):
+            # Only texts can be told apart by their hashes: 1, 1.0 and True have the same.
+            values = labels if type(labels) is tuple else (labels,)
+            if role.is_reusable and all(type(value) is str for value in values):
                 if len(self._roles) >= _MAX_ROLES:
                     self._roles = {}
                 self._roles[key] = role
