@@ -61,9 +61,9 @@ reading_tools:
     examples: [web search, read file, get logs]
     counterexamples: [create thread, click]
 lookup_tools:
-  - match: ['^(?!.*\b(?:and|or|set|update|create|change)\b).*\b(?:get|describe|show|inspect|lookup|look up|status)\b']
+  - match: ['^(?!.*\b(?:and|or|set|update|create|change|post|put|send|add|delete|save|write|publish|submit)\b).*\b(?:get|describe|show|inspect|lookup|look up|status)\b']
     examples: [get job, mcp ci describe run, payment status]
-    counterexamples: [run job, update order status, get or create user]
+    counterexamples: [run job, update order status, post status, get or create user]
 
 # Programs whose output is what they read, and so may mention errors.
 reading_programs: [cat, sed, awk, head, tail, nl, less, more, ls, find, tree, wc, sort, uniq, cut, jq, strings, echo, printf, cd, pwd, sleep, 'true', journalctl, dmesg, git log, git show, git status, git blame, docker logs, kubectl logs]

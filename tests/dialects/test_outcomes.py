@@ -17,6 +17,7 @@ from steadyspan.settings import SettingsError
 
 READER = Reader(Settings())
 TRACEBACK = 'Traceback (most recent call last):\n  File "/app/a.py", line 3, in <module>\n    main()\n'
+FAILED_JOB = '{"id": "j1", "status": "failed"}'
 
 
 def attributes(tool, result, arguments=None):
@@ -178,11 +179,24 @@ def pytest_output(name, got, seconds):
         (("get_job", {"status": "failed", "request_id": "r1"}), "other"),
         (("get_job", {"job_id": "j1", "status": "failed", "message": "Job not found"}), "not_found"),
         (("get_job", {"id": "j1", "status": "failed", "status_code": 503}), "unavailable"),
+        (("post_status", {"id": "j1", "status": "failed"}), "other"),
+        (("get_job", {"isError": True, "content": [{"type": "text", "text": FAILED_JOB}]}), "other"),
+        (("get_job", {"isError": False, "content": [{"type": "text", "text": FAILED_JOB}]}), "ok"),
+        (("get_job", {"id": "j1", "status": "failed", "is_error": True}), "other"),
         # A script that prints its error and exits with 0.
         (shell("python a.py", TRACEBACK + "KeyError: 1", 0), "check_failed"),
         (shell("cd a && node a.js", "got 3\nFAILURE: expected 4", 0), "check_failed"),
         (shell("python a.py", "Error: first try\nSaved", 0), "ok"),
         (shell("./last-log-line", "Error: disk full", 0), "ok"),
+        (shell("node -e 'console.log(f())'", "got 3\nFAILURE: expected 4", 0), "check_failed"),
+        (shell("python login.py", "got 3\nFAILURE: expected 4", 0), "check_failed"),
+        # The error is only the last line of what was read.
+        (shell("tail out.txt && python quiet.py", "up\nERROR: disk full", 0), "ok"),
+        (shell("python show_logs.py", "up\nERROR: disk full", 0), "ok"),
+        (shell("python last.py /var/log/app", TRACEBACK + "KeyError: 1", 0), "ok"),
+        (shell("python -c \"print(open('out.txt').read())\"", "up\nERROR: disk full", 0), "ok"),
+        (shell("kubectl logs web | python pretty.py", "up\nERROR: disk full", 0), "ok"),
+        (shell("git log -1 --format=%B", "Fix\nError: disk full", 0), "ok"),
         (("browser_console_messages", "[ERROR] Failed to load resource"), "ok"),
         (("type", "Input access denied into box 4", {"text": "access denied"}), "ok"),
         (("create", "Successfully created the page not found template"), "ok"),

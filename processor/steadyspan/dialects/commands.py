@@ -24,13 +24,15 @@ _PROGRAM = (
 _GIT_OPTIONS = re.compile(r"git(?: -[Cc] \S++| --no-pager)++")
 _first_program = re.compile(_PROGRAM).match
 _programs = re.compile(rf"(?:^|\|){_PROGRAM}").findall
+# A log, as in `app.log` and `show_logs.py` but not `console.log(`, or code that reads a whole file.
+_READS = re.compile(r"(?<![a-z])logs?(?![a-z(])|\.read(?:_text|lines)?\(|readFile")
 _SPEAKER = re.compile(r"^(?:/usr)?(?:/bin/)?(\w++): ", re.MULTILINE)
 
 
 class Command:
     """The shell command in a tool's arguments, without its quoted parts. It is empty if unknown."""
 
-    __slots__ = ("_text",)
+    __slots__ = ("_text", "_whole")
 
     def __init__(self, arguments: Any) -> None:
         if type(arguments) is dict:
@@ -39,6 +41,7 @@ class Command:
             is_script = len(arguments) == 3 and arguments[1] in ("-c", "-lc")
             arguments = arguments[2] if is_script else " ".join(arguments)
         text = arguments if isinstance(arguments, str) and len(arguments) <= _MAX_COMMAND else ""
+        self._whole = text
         if wrapped := _WRAPPED(text):
             text = wrapped[1] or wrapped[2] or ""
         text = _QUOTED.sub(lambda part: "" if part[0][0] == "#" else "_", text)
@@ -55,6 +58,10 @@ class Command:
             if (first := _first_program(pipeline)) and first[1] not in programs:
                 return False
         return bool(self._text)
+
+    def may_quote(self, readers: frozenset[str]) -> bool:
+        """Whether some of its output may be what one of these programs, or a script, has read."""
+        return bool(readers.intersection(self.programs()) - {"cd"} or _READS.search(self._whole))
 
     def programs(self) -> list[str]:
         return _programs(_SEPARATOR.sub("|", self._text))

@@ -179,14 +179,18 @@ class Classifier:
             if rule.within is not None and lines_after > rule.within:
                 continue
             command = command or Command(arguments)
-            # A script may catch its error, print it last, and exit with 0.
-            is_caught = not lines_after and self._explainer.runs_own_code(command.last_pipeline())
-            if rule.certain or code is None or is_caught or command.hides_exit_code():
+            is_doubted = rule.certain or code is None or command.hides_exit_code()
+            if is_doubted or (not lines_after and self._is_own_script(command)):
                 is_read = command.only_runs(self._reading_programs)
                 if is_read and (len(output) > _SHORT or not command.complains_in(output)):
                     return OK
                 return _OUTCOMES[rule.outcome]
         return OK
+
+    def _is_own_script(self, command: Command) -> bool:
+        """A script may catch its error, print it last, and exit with 0. But a log may end in one too."""
+        is_script = self._explainer.runs_own_code(command.last_pipeline())
+        return is_script and not command.may_quote(self._reading_programs)
 
     def _states_failure(self, output: str, arguments: Any) -> bool:
         """Whether a short result's first clause has a phrase such as "permission denied"."""

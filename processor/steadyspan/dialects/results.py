@@ -64,7 +64,9 @@ class Envelopes:
             value = inner
         if self._is_data(value):
             return text if stated or has_error else "", stated, None, ""
-        if is_lookup and not has_error and self._is_failed_record(value):
+        # A record's own `error` sets `stated` too, but a flag such as MCP's is about the call.
+        is_flagged = stated and not value.get("error")
+        if is_lookup and not (has_error or is_flagged) and self._is_failed_record(value):
             return "", UNKNOWN, None, ""
         if (code := self._exit_code(value)) is not None:
             return self._message(value), UNKNOWN, code, ""
