@@ -227,6 +227,48 @@ def test_spans_that_are_made_after_their_root_has_ended_count_in_its_run(convers
     assert (totals["steadyspan.runs"], totals["steadyspan.tokens.input"]) == (1, 500)
 
 
+def points(reader, name):
+    (scope,) = reader.get_metrics_data().resource_metrics[0].scope_metrics
+    return next((metric.data.data_points for metric in scope.metrics if metric.name == name), [])
+
+
+def test_a_late_span_does_not_take_the_blame_for_a_failed_run():
+    reader = InMemoryMetricReader()
+    app = App(StabilityProcessor(meter_provider=MeterProvider([reader], shutdown_on_exit=False)))
+    with app.span(AGENT) as root:
+        app.step(chat())
+        with app.span(TOOL) as call:
+            call.set_status(trace.StatusCode.ERROR, "connection refused")
+        root.set_status(trace.StatusCode.ERROR)
+    app.tracer.start_span("chat", trace.set_span_in_context(root), attributes=chat(200)).end(root.end_time)
+    (tokens,) = points(reader, "steadyspan.tokens.input")
+    assert (tokens.value, "run_sql" in tokens.attributes.values()) == (300, True)
+
+
+def test_an_agent_span_that_is_made_after_its_root_has_ended_is_no_second_run():
+    reader = InMemoryMetricReader()
+    app = App(StabilityProcessor(meter_provider=MeterProvider([reader], shutdown_on_exit=False)))
+    with app.span(AGENT) as root:
+        app.step(chat())
+    late = app.tracer.start_span("agent", trace.set_span_in_context(root), attributes=AGENT)
+    app.tracer.start_span("chat", trace.set_span_in_context(late), attributes=chat(200)).end(root.end_time)
+    late.end(root.end_time)
+    assert (app.processor.runs_in_flight, app.processor.errors) == (0, 0)
+    app.processor.shutdown()
+    assert sum(point.value for point in points(reader, "steadyspan.runs")) == 1
+
+
+def test_a_lone_call_is_no_stray_of_its_own_late_child():
+    reader = InMemoryMetricReader()
+    app = App(StabilityProcessor(meter_provider=MeterProvider([reader], shutdown_on_exit=False)))
+    root = app.tracer.start_span("chat", attributes=chat())
+    root.end()
+    inside, client = trace.set_span_in_context(root), app.provider.get_tracer("client")
+    client.start_span("chat", inside, attributes=chat(), start_time=root.start_time).end(root.end_time)
+    app.processor.shutdown()
+    assert sum(point.value for point in points(reader, "steadyspan.runs")) == 1
+
+
 def test_a_busy_run_does_not_expire_however_long_since_the_last_sweep():
     app = App(StabilityProcessor(idle_seconds=0.3))
     with app.span(AGENT):

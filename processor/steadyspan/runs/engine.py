@@ -104,7 +104,7 @@ class Engine(RunTable):
         assert invocation.sequence
         attributes = {} if node.has_left else _step_attributes(step, invocation.sequence, finding)
         if amended is not None:
-            self.end(run, amended.end_ns, amended.failed, is_bare=False)
+            self.end_again(run, amended)
         return attributes
 
     def _find_invocation(self, node: Node, step: Step) -> tuple[TracedRun, Invocation]:
@@ -185,7 +185,7 @@ class Engine(RunTable):
         return self.new_run(root.start_ns, conversation, root.needs_suspects)
 
     def _agent(self, node: Node, step: Step, failed: bool, end_ns: int) -> Attributes:
-        root = node.root()
+        amended = _reopen(root := node.root(), end_ns)
         run, own = self._run(root), node.invocations or []
         last = own[-1].sequence if own else None
         for invocation in own:
@@ -204,6 +204,8 @@ class Engine(RunTable):
         suspect = None
         if failed and node is not root:  # A root gets the suspect of its run.
             suspect = run.suspect(totals, node.span_id, last) or Suspect(step.agent)
+        if amended is not None:
+            self.end_again(run, amended)
         return totals.verdict(run.partial, suspect).to_attributes("agent")
 
     def _close(self, node: Node, end_ns: int) -> None:

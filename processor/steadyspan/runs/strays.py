@@ -38,7 +38,14 @@ def is_stray(lone: Record, call: Record) -> bool:
         and lone.service == call.service
         and lone.step.instrumentor != call.step.instrumentor
         and is_same_call(lone.step, call.step)
+        # In an outage all calls fail together, with no tokens to tell them apart.
+        and (lone.step.input_tokens > 0 or _may_be_one_model(lone.step.model or "", call.step.model or ""))
     )
+
+
+def _may_be_one_model(one: str, other: str) -> bool:
+    """An instrumentor may add the provider or the date to a model's name, or leave the name out."""
+    return one in other or other in one
 
 
 def strays_among(traces: dict[bytes, list[Record]]) -> Iterator[bytes]:

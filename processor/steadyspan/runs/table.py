@@ -114,6 +114,14 @@ class RunTable:
         """Report a run whose root has ended. `is_bare`: the root is itself a model or tool call."""
         run.close_all()
         suspect = (run.suspect(run.totals, None, run.current) or Suspect()) if failed else None
+        return self._end(run, end_ns, suspect, is_bare)
+
+    def end_again(self, run: TracedRun, last: RunReport) -> None:
+        """Report a run that has taken a span since `last`. Its suspect stays: the other turns may be gone."""
+        run.close_all()
+        self._end(run, last.end_ns, last.verdict.suspect if last.failed else None, is_bare=False)
+
+    def _end(self, run: TracedRun, end_ns: int, suspect: Suspect | None, is_bare: bool) -> RunReport:
         run.is_ended, run.end_ns = True, max(end_ns, run.end_ns)
         has_gone_on = is_bare or run.reported is not None
         report = self._report(run, run.root_id, suspect, run.candidates)

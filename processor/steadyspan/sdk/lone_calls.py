@@ -25,7 +25,10 @@ class LoneCalls(dict[int | None, tuple[Record, RunReport]]):
     def take_stray(self, node: Node, end_ns: int) -> RunReport | None:
         """The report of the lone call that only repeats this span."""
         size = size_of(call := _record(node, end_ns))
-        return self.pop(size)[1] if size in self and is_stray(self[size][0], call) else None
+        if size not in self:
+            return None
+        lone, report = self[size]
+        return self.pop(size)[1] if report.trace_id != node.trace_id and is_stray(lone, call) else None
 
 
 def _record(node: Node, end_ns: int) -> Record:
