@@ -5,6 +5,7 @@ import math
 import stat
 
 import pytest
+from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs, ScopeLogs
@@ -33,7 +34,27 @@ def event(size):
     return Span.Event(name="gen_ai.content.prompt", attributes=pairs({"gen_ai.prompt": text(size)}))
 
 
-SPANS = {
+# These fit, though they would not as JSON.
+PAGE = AnyValue(string_value='<a href="/">\n' * 140_000)
+SMALL = AnyValue(double_value=-1 / 300)
+FITTING_SPANS = {
+    "markup": Span(attributes=pairs({HISTORY: array(PAGE), "page": PAGE})),
+    "markup in events": Span(
+        attributes=pairs({"page": PAGE}), events=[{"attributes": pairs({"page": PAGE})}]
+    ),
+    "numbers": Span(attributes=pairs({"embedding.vector": array(*[SMALL] * 200_000)})),
+    "close to the limit": Span(attributes=pairs({HISTORY: text(4 * MB)})),
+}
+FITTING_RECORDS = {
+    "markup": LogRecord(body=array(PAGE), attributes=pairs({HISTORY: array(PAGE)})),
+    "markup without a body": LogRecord(attributes=pairs({HISTORY: array(PAGE, PAGE)})),
+}
+SPANS = FITTING_SPANS | {
+    "digits": Span(
+        attributes=pairs(
+            {HISTORY: AnyValue(string_value="0.123456789012345678," * 210_000), "list": array(SMALL)}
+        )
+    ),
     "whole": Span(attributes=pairs({HISTORY: text(2 * MB)}), events=[event(MB + 1), *[event(5000)] * 20]),
     "one text": Span(attributes=pairs({HISTORY: text(5 * MB), "note": text(5000)})),
     "many texts": Span(
@@ -45,7 +66,7 @@ SPANS = {
     "not a number": Span(attributes=pairs({"score": AnyValue(double_value=math.nan)}), events=[event(5000)]),
     "status": Span(status={"message": "x" * 5 * MB}),
 }
-RECORDS = {
+RECORDS = FITTING_RECORDS | {
     "whole": LogRecord(body=text(2 * MB), attributes=pairs({HISTORY: array(text(MB + 1))})),
     "structure": LogRecord(attributes=pairs({HISTORY: array(text(5 * MB))})),
     "other structure": LogRecord(attributes=pairs({"pages": array(text(5 * MB))})),
@@ -103,7 +124,7 @@ def piped(tmp_path_factory):
         for name, record in RECORDS.items():
             send(hop.url.replace("traces", "logs"), large_record(name, record))
         wanted = {("spans", name) for name in SPANS} | {("logRecords", name) for name in RECORDS}
-        until(lambda: wanted <= written(folder / "out.jsonl").keys(), 60)
+        until(lambda: wanted <= written(folder / "out.jsonl").keys())
         queues = hop.collector.log.with_name("otelcol-queue").iterdir()
         return written(folder / "out.jsonl"), {stat.S_IMODE(file.stat().st_mode) for file in queues}
 
@@ -140,6 +161,17 @@ def test_what_fits_is_not_cut(piped):
     assert record["attributes"][HISTORY] == {"arrayValue": {"values": [{"stringValue": "x" * (MB + 1)}]}}
 
 
+@pytest.mark.parametrize(
+    ("items", "name"), [*(("spans", n) for n in FITTING_SPANS), *(("logRecords", n) for n in FITTING_RECORDS)]
+)
+def test_size_is_that_of_otlp_and_not_of_json(piped, items, name):
+    sent, arrived = MessageToDict((SPANS if items == "spans" else RECORDS)[name]), piped[0][items, name]
+    changed = [
+        one["key"] for one in sent.pop("attributes") if arrived["attributes"].get(one["key"]) != one["value"]
+    ]
+    assert changed + [field for field in sent if arrived[field] != sent[field]] == []
+
+
 def test_only_their_owner_can_read_the_queues(piped):
     assert piped[1] == {0o600}
 
@@ -148,5 +180,5 @@ def test_a_backend_that_takes_more_gets_the_whole_span(tmp_path):
     with Stack(tmp_path) as stack:
         hop = Hop(stack, backend(stack, tmp_path / "out.jsonl", 16), BACKEND_MAX_BYTES="16000000")
         send(hop.url, large_root(1, "one text"))
-        span = until(lambda: written(tmp_path / "out.jsonl").get(("spans", "one text")), 60)
+        span = until(lambda: written(tmp_path / "out.jsonl").get(("spans", "one text")))
     assert len(span["attributes"][HISTORY]["stringValue"]) == 5 * MB
