@@ -17,30 +17,47 @@ groups:
         expr: |
           max by (steadyspan_instance, steadyspan_service, gen_ai_tool_name, steadyspan_error_cause) (steadyspan_calls_failed_total)
 
+      # What the rules find when they first see steadyspan was counted before, at an unknown time. That is two
+      # evaluations, as the first may come before every target has been scraped.
+      - record: steadyspan:evaluations
+        expr: max(last_over_time(steadyspan:evaluations[1h])) + 1 or group({__name__=~"steadyspan_.+"})
+      - record: steadyspan:runs:at_start
+        expr: steadyspan:runs:total and on () steadyspan:evaluations <= 2
+      - record: steadyspan:cost_wasted:at_start
+        expr: steadyspan:cost_wasted:total and on () steadyspan:evaluations <= 2
+      - record: steadyspan:calls:at_start
+        expr: steadyspan:calls:total and on () steadyspan:evaluations <= 2
+      - record: steadyspan:calls_failed:at_start
+        expr: steadyspan:calls_failed:total and on () steadyspan:evaluations <= 2
+
       # increase() would miss each series' first value, and a new kind of failure is a new series. Ours never
-      # reset, so the growth is the latest value less the one before the window, if there was one.
+      # reset, so the growth is the latest value less the one before the window or at the start, if there was one.
       - record: steadyspan:runs:increase30m
         expr: |
           sum without (steadyspan_instance) (
-            max_over_time(steadyspan:runs:total[30m]) - max_over_time(steadyspan:runs:total[1h] offset 30m)
+            max_over_time(steadyspan:runs:total[30m])
+            - (max_over_time(steadyspan:runs:total[1h] offset 30m) or min_over_time(steadyspan:runs:at_start[30m]))
             or max_over_time(steadyspan:runs:total[30m])
           )
       - record: steadyspan:cost_wasted:increase1h
         expr: |
           sum by (steadyspan_service) (
-            max_over_time(steadyspan:cost_wasted:total[1h]) - max_over_time(steadyspan:cost_wasted:total[1h] offset 1h)
+            max_over_time(steadyspan:cost_wasted:total[1h])
+            - (max_over_time(steadyspan:cost_wasted:total[1h] offset 1h) or min_over_time(steadyspan:cost_wasted:at_start[1h]))
             or max_over_time(steadyspan:cost_wasted:total[1h])
           )
       - record: steadyspan:calls:increase30m
         expr: |
           sum without (steadyspan_instance) (
-            max_over_time(steadyspan:calls:total[30m]) - max_over_time(steadyspan:calls:total[1h] offset 30m)
+            max_over_time(steadyspan:calls:total[30m])
+            - (max_over_time(steadyspan:calls:total[1h] offset 30m) or min_over_time(steadyspan:calls:at_start[30m]))
             or max_over_time(steadyspan:calls:total[30m])
           )
       - record: steadyspan:calls_failed:increase30m
         expr: |
           sum without (steadyspan_instance) (
-            max_over_time(steadyspan:calls_failed:total[30m]) - max_over_time(steadyspan:calls_failed:total[1h] offset 30m)
+            max_over_time(steadyspan:calls_failed:total[30m])
+            - (max_over_time(steadyspan:calls_failed:total[1h] offset 30m) or min_over_time(steadyspan:calls_failed:at_start[30m]))
             or max_over_time(steadyspan:calls_failed:total[30m])
           )
 
