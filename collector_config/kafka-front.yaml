@@ -1,8 +1,11 @@
 # Scale-out, first half: applications -> this Collector -> Kafka, with all of a trace in one partition.
-# It holds no state, so run as many as you need. Create the topic first, with several partitions a replica:
+# It holds no state, so run as many as you need. Create both topics first, with the same number of partitions,
+# and several for each replica:
 #
-#   kafka-topics.sh --bootstrap-server HOST:9092 --create --topic otlp_spans --partitions 12 \
-#     --config max.message.bytes=33554432
+#   for topic in otlp_spans otlp_logs; do
+#     kafka-topics.sh --bootstrap-server HOST:9092 --create --topic $topic --partitions 12 \
+#       --config max.message.bytes=33554432
+#   done
 #   KAFKA_BROKER=HOST:9092 otelcol --config kafka-front.yaml
 
 receivers:
@@ -18,6 +21,7 @@ exporters:
   kafka:
     brokers: ["${env:KAFKA_BROKER:-127.0.0.1:9092}"]
     partition_traces_by_id: true
+    partition_logs_by_trace_id: true
     timeout: 30s
     producer:
       required_acks: -1 # All replicas in sync.
@@ -29,5 +33,8 @@ exporters:
 service:
   pipelines:
     traces:
+      receivers: [otlp]
+      exporters: [kafka]
+    logs:
       receivers: [otlp]
       exporters: [kafka]

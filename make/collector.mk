@@ -11,9 +11,11 @@ SERVERS := $(CACHE)/servers
 
 test-all: test-pipeline
 
+# Much of their time is spent waiting, so there are more workers than cores.
 test-pipeline: build otelcol $(JAEGER) $(KAFKA) $(SERVERS)
 	OTELCOL=$(abspath $(shell command -v $(OTELCOL))) KAFKA_JARS=$(KAFKA) DATA=$(DATA) \
-	PATH="$(dir $(JAEGER)):$(SERVERS)/usr/bin:$(SERVERS)/usr/sbin:$$PATH" $(BIN)/pytest -q -m slow tests/pipeline
+	PATH="$(dir $(JAEGER)):$(SERVERS)/usr/bin:$(SERVERS)/usr/sbin:$$PATH" \
+	$(BIN)/pytest -q -m slow -n 4 --dist loadfile tests/pipeline
 
 dashboard: build
 	$(BIN)/python collector_config/grafana/dashboard.py > collector_config/grafana/dashboard.json

@@ -11,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+import requests
 import yaml
 
 CONFIG = Path(__file__).parents[2] / "collector_config"
@@ -18,7 +19,16 @@ STEADYSPAN = Path(sys.executable).with_name("steadyspan")
 QUIET = {"service": {"telemetry": {"metrics": {"level": "none"}, "logs": {"level": "warn"}}}}
 
 # Below the kernel's own range, so that no outgoing connection takes a port while its server restarts.
-_ports = itertools.count(random.randrange(25_000, 31_000))
+# Each of pytest's workers has its own part.
+_worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_ports = itertools.count(20_000 + 3000 * (_worker % 4) + random.randrange(2500))
+
+
+def chosen(request, parameter):
+    """The values of a parameter among the tests that are to run, so that their work can begin at once."""
+    tests = [item for item in request.session.items if item.path == request.path]
+    given = (item.callspec.params for item in tests if hasattr(item, "callspec"))
+    return list(dict.fromkeys(values[parameter] for values in given if parameter in values))
 
 
 def address():
@@ -103,9 +113,9 @@ class Stack:
         ]
         return self.run(command, endpoint, settings, **environment)
 
-    def gateway(self, grpc, http, export):
-        command = [STEADYSPAN, "serve", "--grpc", grpc, "--http", http]
-        command += ["--export", f"http://{export}", "--export-protocol", "grpc"]
+    def gateway(self, grpc, http, export, compression):
+        command = [STEADYSPAN, "serve", "--grpc", grpc, "--http", http, "--export", f"http://{export}"]
+        command += ["--export-protocol", "grpc", "--export-compression", compression]
         return self.run(command, grpc, OTEL_METRIC_EXPORT_INTERVAL="1000")
 
     def file_backend(self, path, jaeger):
@@ -160,10 +170,12 @@ class Stack:
             "--storage.tsdb.path=data",
             f"--web.listen-address={endpoint}",
         ]
-        return self.run(["prometheus", *flags, "--log.level=warn"], endpoint, settings).endpoint
+        self.run(["prometheus", *flags, "--log.level=warn"], endpoint, settings)
+        assert until(lambda: requests.get(f"http://{endpoint}/-/ready", timeout=120).ok)
+        return endpoint
 
     def kafka(self):
-        """A broker with the topic that kafka-front.yaml asks for."""
+        """A broker with the topics that kafka-front.yaml asks for."""
         broker, controller = address(), address()
         properties = self._folder / "kafka.properties"
         properties.write_text(f"""
@@ -178,12 +190,15 @@ class Stack:
         """)
         _java("kafka.tools.StorageTool", "format", "-t", "steadyspanTestClusterA", "-c", properties)
         self.run([*_JAVA, "kafka.Kafka", properties], broker)
-        topic = ["--topic", "otlp_spans", "--partitions", "12", "--config", "max.message.bytes=33554432"]
-        _java("org.apache.kafka.tools.TopicCommand", "--bootstrap-server", broker, "--create", *topic)
+        create = ["org.apache.kafka.tools.TopicCommand", "--bootstrap-server", broker, "--create"]
+        create += ["--partitions", "12", "--config", "max.message.bytes=33554432"]
+        for topic in "otlp_spans", "otlp_logs":
+            _java(*create, "--topic", topic)
         return broker
 
 
-_JAVA = ["java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-cp", f"{os.environ.get('KAFKA_JARS')}/*"]
+_JAVA = ["java", "-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+_JAVA += ["-cp", f"{os.environ.get('KAFKA_JARS')}/*"]
 
 
 def _java(*arguments):
@@ -195,11 +210,13 @@ def _java(*arguments):
 class Hop:
     """hop.yaml, with any overlays, around one steadyspan. Applications send to `url`."""
 
-    def __init__(self, stack, backend, *overlays, direct=False, failover=False, **environment):
+    def __init__(
+        self, stack, backend, *overlays, direct=False, failover=False, compression="none", **environment
+    ):
         entry, back, grpc, http, metrics = (address() for _ in range(5))
         self.url = f"http://{entry}/v1/traces"
         self.scraped = [metrics, http]  # Both show the same counts, which must not be added up.
-        self.gateway = stack.gateway(grpc, http, backend if direct else back)
+        self.gateway = stack.gateway(grpc, http, backend if direct else back, compression)
         if failover:
             proxy = address()
             grpc = stack.run(
@@ -227,7 +244,10 @@ class Replicas:
     def __init__(self, stack, backend):
         broker, entry = stack.kafka(), address()
         self.url = f"http://{entry}/v1/traces"
-        self.hops = [Hop(stack, backend, "kafka-replica.yaml", KAFKA_BROKER=broker) for _ in range(3)]
+        self.hops = [
+            Hop(stack, backend, "kafka-replica.yaml", KAFKA_BROKER=broker, HOSTNAME=name)
+            for name in ("pod", "pod-8", "pod-80")
+        ]
         ports = {"receivers": {"otlp": receiver(grpc=address(), http=entry)}}
         stack.collector(["kafka-front.yaml"], entry, ports, KAFKA_BROKER=broker)
 
@@ -235,8 +255,7 @@ class Replicas:
             # A partition that moves while a run is in flight splits the run between two replicas.
             group = ["--bootstrap-server", broker, "--group", "steadyspan", "--describe", "--members"]
             members = _java("org.apache.kafka.tools.consumer.group.ConsumerGroupCommand", *group)
-            return [line.split()[-1] for line in members.splitlines() if line.startswith("steadyspan")] == [
-                "4"
-            ] * 3
+            partitions = [line.split()[-1] for line in members.splitlines() if line.startswith("steadyspan")]
+            return partitions == ["4"] * 6  # Each replica has a consumer for each topic.
 
         assert until(settled)

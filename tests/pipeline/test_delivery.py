@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipeline.programs import Hop, Replicas, Stack, until
+from pipeline.programs import Hop, Replicas, Stack, chosen, until
 from pipeline.traffic import Backend, agent_run, request, send
 
 pytestmark = pytest.mark.slow
@@ -52,7 +52,7 @@ def steadyspan_killed(stack, backend, bodies):
 
 
 def collector_killed(stack, backend, bodies):
-    hop = Hop(stack, backend.endpoint)
+    hop = Hop(stack, backend.endpoint, compression="gzip")  # That has a gRPC client of its own.
     midway(hop.url, bodies, backend, lambda: restart(hop.collector))
 
 
@@ -85,8 +85,15 @@ def backend_slow_with_no_queue_before_it(stack, backend, bodies):
 
 def replica_lost_for_good(stack, backend, bodies):
     replicas = Replicas(stack, backend.endpoint)
-    lost = replicas.hops[0]
-    midway(replicas.url, bodies, backend, lambda: (lost.gateway.kill(), lost.collector.kill()))
+
+    def lose():
+        backend.stop()  # So the replica dies with spans that it could not deliver.
+        time.sleep(3)
+        replicas.hops[0].gateway.kill()
+        replicas.hops[0].collector.kill()
+        backend.start()
+
+    midway(replicas.url, bodies, backend, lose)
 
 
 FAULTS = [
@@ -101,7 +108,7 @@ FAULTS = [
 
 
 @pytest.fixture(scope="module")
-def outcomes(load, tmp_path_factory):
+def outcomes(request, load, tmp_path_factory):
     """What the backend got after each fault. They mostly wait, so they run side by side."""
     bodies, ids = load
 
@@ -111,9 +118,10 @@ def outcomes(load, tmp_path_factory):
             until(lambda: len(backend.spans) >= len(ids))
             return backend.spans
 
-    with ThreadPoolExecutor(5) as pool:
+    with ThreadPoolExecutor(len(FAULTS)) as pool:
         yield {
-            fault: pool.submit(attempt, fault, tmp_path_factory.mktemp(fault.__name__)) for fault in FAULTS
+            fault: pool.submit(attempt, fault, tmp_path_factory.mktemp(fault.__name__))
+            for fault in chosen(request, "fault")
         }
 
 

@@ -6,12 +6,14 @@ import re
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from types import SimpleNamespace
 
+import msgspec
 import pytest
 
 from pipeline.backends import DASHBOARD, PANELS, Dashboard, Jaeger, SpanFile, get
-from pipeline.programs import CONFIG, STEADYSPAN, Hop, Replicas, Stack, until
+from pipeline.programs import CONFIG, STEADYSPAN, Hop, Replicas, Stack, chosen, until
 from pipeline.traffic import post
 from steadyspan.inputs.files import Inputs
 
@@ -74,35 +76,63 @@ def next_second():
     return math.floor(time.time())
 
 
-@pytest.fixture(scope="module", params=["one replica", "three replicas"])
-def piped(request, offline, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("piped")
-    with Stack(folder) as stack:
-        alone = request.param == "one replica"
-        to_jaeger, jaeger = stack.jaeger() if alone else (None, None)
-        entry = (Hop if alone else Replicas)(stack, stack.file_backend(folder / "out.jsonl", to_jaeger))
-        hops = getattr(entry, "hops", [entry])
-        prometheus = stack.prometheus([target for hop in hops for target in hop.scraped])
-        written = SpanFile(folder / "out.jsonl")
+def requests_in(file):
+    """A capture has one span a line. As in an SDK, a few of those go together."""
+    held, size = [], 0
+    for batch in Inputs([file]).batches():
+        held += msgspec.json.decode(text := batch.json(), type=dict[str, list[msgspec.Raw]])["resourceSpans"]
+        if (size := size + len(text)) > 30_000:
+            yield msgspec.json.encode({"resourceSpans": held})
+            held, size = [], 0
+    if held:
+        yield msgspec.json.encode({"resourceSpans": held})
 
-        def send(file):
-            for batch in Inputs([file]).batches():
-                post(entry.url, batch.json(), "application/json")
 
-        def pipe(part):
-            start, expected = next_second(), totals(part.summary)
-            with ThreadPoolExecutor(8) as pool:
-                list(pool.map(send, part.files))
-            until(lambda: part.spans.ids <= written.read().ids)
-            # Metrics wait a minute for a run that a later trace of its conversation may continue.
-            until(lambda: shown(Dashboard(prometheus, start, next_second()), expected) == expected, 150)
-            return Dashboard(prometheus, start, next_second())
+def send_through(stack, folder, alone, offline):
+    to_jaeger, jaeger = stack.jaeger() if alone else (None, None)
+    entry = (Hop if alone else Replicas)(stack, stack.file_backend(folder / "out.jsonl", to_jaeger))
+    hops = getattr(entry, "hops", [entry])
+    prometheus = stack.prometheus([target for hop in hops for target in hop.scraped])
+    written = SpanFile(folder / "out.jsonl")
+    # The alert rules take what they find at their start to be old.
+    assert until(
+        lambda: get(f"http://{prometheus}/api/v1/query", query="steadyspan:evaluations > 2")["result"]
+    )
 
-        dashboards = {name: pipe(part) for name, part in offline.items()}
-        yield SimpleNamespace(
-            written=written, dashboards=dashboards, jaeger=Jaeger(jaeger), replicas=len(hops)
-        )
+    def send(file):
+        for body in requests_in(file):
+            post(entry.url, body, "application/json")
+
+    def pipe(part):
+        start, expected = next_second(), totals(part.summary)
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(send, part.files))
+        until(lambda: part.spans.ids <= written.read().ids)
+        # Metrics wait a minute for a run that a later trace of its conversation may continue.
+        until(lambda: shown(Dashboard(prometheus, start, next_second()), expected) == expected, 150)
+        return Dashboard(prometheus, start, next_second())
+
+    dashboards = {name: pipe(part) for name, part in offline.items()}
     (folder / "out.jsonl").unlink()
+    return SimpleNamespace(written=written, dashboards=dashboards, jaeger=Jaeger(jaeger), replicas=len(hops))
+
+
+@pytest.fixture(scope="module")
+def pipelines(request, offline, tmp_path_factory):
+    """Each waits for its metrics, so they run side by side."""
+    with ExitStack() as stacks, ThreadPoolExecutor() as pool:
+
+        def begin(name):
+            folder = tmp_path_factory.mktemp("piped")
+            stack = stacks.enter_context(Stack(folder))
+            return pool.submit(send_through, stack, folder, name == "one replica", offline)
+
+        yield {name: begin(name) for name in chosen(request, "piped")}
+
+
+@pytest.fixture(scope="module", params=["one replica", "three replicas"])
+def piped(request, pipelines):
+    return pipelines[request.param].result()
 
 
 @pytest.fixture
