@@ -37,7 +37,9 @@ def total(metric: str, *only: str, by: tuple[str, ...] = (), window: str = "$__r
     series = f"steadyspan_{metric}_total{{{', '.join([*filters, *only])}}}"
     latest = f"max by ({identity}) (max_over_time({series}[{window}]))"
     before = f"max by ({identity}) (max_over_time({series}[1h] offset {window}))"
-    return f"sum by ({', '.join(labels[name] for name in by)}) ({latest} - {before} or {latest})"
+    # A window may hold only samples from a second target, which lags behind the first.
+    growth = f"clamp_min({latest} - {before}, 0) or {latest}"
+    return f"sum by ({', '.join(labels[name] for name in by)}) ({growth})"
 
 
 def or_zero(expression: str) -> str:
