@@ -22,6 +22,8 @@ with_jaeger = pytest.mark.parametrize("piped", ["one replica"], indirect=True, s
 
 # Sent in turn, so the second's totals must leave out the first's. Only blame/ has failed roots.
 PARTS = {"runs": ["runs"], "rest": ["captures", "blame"]}
+# Its calls are repeated in traces of their own, which a gateway sees only within one request.
+LEFT_OUT = "langgraph-openinference-plus-openai"
 
 
 @pytest.fixture(scope="module")
@@ -30,12 +32,13 @@ def offline(data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("enriched")
 
     def judge(names):
-        paths, enriched = [data / name for name in names], folder / f"{names[0]}.jsonl"
+        paths = [file for file in Inputs([data / name for name in names]).files if LEFT_OUT not in file.parts]
+        enriched = folder / f"{names[0]}.jsonl"
         subprocess.run([STEADYSPAN, "enrich", *paths, "-o", enriched], check=True)
         spans = SpanFile(enriched).read()
         enriched.unlink()
         report = json.loads(subprocess.check_output([STEADYSPAN, "report", *paths, "--format", "json"]))
-        return SimpleNamespace(files=Inputs(paths).files, spans=spans, **report)
+        return SimpleNamespace(files=paths, spans=spans, **report)
 
     with ThreadPoolExecutor() as pool:
         return dict(zip(PARTS, pool.map(judge, PARTS.values()), strict=True))
@@ -109,7 +112,8 @@ def send_through(stack, folder, alone, offline):
             list(pool.map(send, part.files))
         until(lambda: part.spans.ids <= written.read().ids)
         # Metrics wait a minute for a run that a later trace of its conversation may continue.
-        until(lambda: shown(Dashboard(prometheus, start, next_second()), expected) == expected, 150)
+        until(lambda: Dashboard(prometheus, start, next_second()).total("Runs") >= part.summary["runs"], 150)
+        until(lambda: shown(Dashboard(prometheus, start, next_second()), expected) == expected, 90)
         return Dashboard(prometheus, start, next_second())
 
     dashboards = {name: pipe(part) for name, part in offline.items()}
