@@ -1,6 +1,7 @@
 # The package as users get it, on each Python, and on one SDK from each range whose private behaviour differs.
-SDKS := 1.40.0 1.43.0
-PYTHONS := 3.12 3.13 3.14
+# Each pair is PYTHON:SDK. `make test` has the oldest Python, and both it and NEWEST_PYTHON have the newest SDK.
+PAIRS := 3.12:1.40.0 3.13:1.43.0
+NEWEST_PYTHON := 3.14
 
 .PHONY: test-install wheel
 test-all: test-install
@@ -8,5 +9,5 @@ test-all: test-install
 wheel: build
 	rm -rf dist && $(BIN)/uv build -q --python $(BIN)/python
 
-test-install: wheel
-	UV=$(abspath $(BIN))/uv SDKS="$(SDKS)" PYTHONS="$(PYTHONS)" CACHE=$(CACHE) tests/install.sh
+test-install: build
+	UV=$(abspath $(BIN))/uv PAIRS="$(PAIRS)" NEWEST_PYTHON=$(NEWEST_PYTHON) CACHE=$(CACHE) tests/install.sh
