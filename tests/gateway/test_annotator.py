@@ -366,3 +366,16 @@ def test_a_fault_of_ours_lets_the_spans_through_unchanged(monkeypatch, caplog):
     gateway, request = Gateway(), request_of(Script().work(2).agent().spans)
     assert (gateway.annotator.annotate(request), gateway.annotator.spans["unjudged",]) == (request, 5)
     assert words(1, 2) not in caplog.text
+
+
+def test_a_span_that_cannot_be_read_costs_only_its_own_trace_the_verdict(monkeypatch):
+    def read(reader, one):
+        if one.trace_id == (2).to_bytes(16):
+            raise ValueError
+        return whole(reader, one)
+
+    whole, good = Reader.read, Script(1).work(2).storm().agent().spans
+    wanted, gateway = expected(good)[ROOT], Gateway()
+    monkeypatch.setattr(Reader, "read", read)
+    out = spans_in(gateway.annotator.annotate(request_of([*Script(2).work(2).agent().spans, *good])))
+    assert (marks_of(out[-1]), gateway.annotator.spans["unjudged",]) == (wanted, 5)

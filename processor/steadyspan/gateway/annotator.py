@@ -146,13 +146,19 @@ class Annotator:
 
         attributes: dict[bytes, Attributes] = {}
         now, read = self.clock(), self._reader.record
-        records = {trace_id: sorted(map(read, own.values()), key=by_end) for trace_id, own in traces.items()}
-        strays = {trace_id for trace_id in strays_among(records) if not self._knows(trace_id)}
+        records: dict[bytes, list[Record]] = {}
         for trace_id, own in traces.items():
+            try:
+                records[trace_id] = sorted(map(read, own.values()), key=by_end)
+            except Exception as error:  # The request's other traces need not suffer.
+                self._pass_over(len(own), error)
+        strays = {trace_id for trace_id in strays_among(records) if not self._knows(trace_id)}
+        for trace_id in records:
+            own = traces[trace_id]
             try:
                 self.spans["judged",] += len([span for span in own.values() if span.attributes])
                 found = {} if trace_id in strays else self._take(trace_id, records[trace_id], now)
-            except Exception as error:  # The request's other traces need not suffer.
+            except Exception as error:
                 self._pass_over(len(own), error)
                 continue
             for key, span in own.items():
