@@ -340,7 +340,7 @@ def test_the_example_opens_and_the_dates_are_the_spans_own(save, run):
     assert (problem.example.trace_id, problem.example.span_id) in places and problem.example.turn == 3
     seen = [problem.first_seen.timestamp(), problem.last_seen.timestamp()]
     assert seen == [failed[0].end_time // 10**9, failed[-1].end_time // 10**9]
-    (command,) = re.findall(r"steadyspan (explain .*?)  #", run("report", path).stdout)
+    (command,) = re.findall(r"steadyspan (explain .*)", run("report", path).stdout)
     assert problem.example.trace_id in run(*command.split()).stdout
 
 

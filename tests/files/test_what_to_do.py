@@ -4,6 +4,7 @@ import html
 import json
 import re
 import shlex
+import subprocess
 
 import pytest
 
@@ -38,7 +39,7 @@ def titles(run, path, form):
 
 
 def suggested(text):
-    return shlex.split(re.search(r"steadyspan (explain .*)", text)[1], comments=True)
+    return shlex.split(re.search(r"steadyspan (explain .*)", text)[1])
 
 
 @pytest.mark.parametrize("form", ["text", "markdown", "html"])
@@ -116,3 +117,22 @@ def test_without_token_counts_no_waste_is_claimed(requests, save, run):
     path = save(json.dumps(requests[1]).replace("gen_ai.usage", "other").encode())
     text = run("report", path).stdout
     assert "Waste is unknown" in text and "0 tokens" not in text
+
+
+@pytest.mark.parametrize("name", ["-runs.jsonl", "it's $HOME [red] *.jsonl", "a\tb\x1b'é\n.jsonl"])
+def test_a_pasted_command_opens_the_file_whatever_its_name(name, save, run, monkeypatch):
+    monkeypatch.chdir(save(failing(12), name).parent)
+    tool = "wait for " * 20
+    for command in ("report", f"./{name}"), ("demo", "-o", name):
+        text = run(*command, "--polling-tool", tool).stdout
+        line = re.search(r"steadyspan (explain .*)", text)[1]
+        assert line.isprintable() and "#" not in line  # At zsh's prompt, that starts no comment.
+        shell = subprocess.run(["bash", "-c", rf"printf '%s\0' {line}"], capture_output=True, check=True)
+        words = shell.stdout.decode().split("\0")[:-1]
+        assert words[-1] == tool and "unstable" in run(*words).stdout
+
+
+def test_waste_that_has_no_price_is_not_called_free(requests, save, run):
+    healthy, stuck = (json.dumps(request) for request in requests[:2])
+    text = run("report", save(f"{healthy}\n{stuck.replace('gpt-4o', 'our-own')}".encode())).stdout
+    assert re.search(r"Wasted in unstable runs: [1-9].*, \$0\.00\+\n", text)

@@ -2,7 +2,6 @@
 
 import json
 import random
-import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -193,6 +192,6 @@ def demo(settings: Settings, output: Path | None, out: TextIO, options: Sequence
     if output:
         with replacing(output) as stream:
             stream.write(to_otlp(spans))
-    saved = shlex.join(map(str, [output or "demo.jsonl", *options]))
-    console.print("Next:" if output else f"Next:\n  steadyspan demo -o {saved}")
-    console.print(f"  steadyspan explain {saved}\n  steadyspan report {saved} -o report.html")
+    saved = terminal.for_shell(output or "demo.jsonl", *options)
+    console.print("Next:" if output else f"Next:\n  steadyspan demo -o {saved}", soft_wrap=True)
+    console.print(f"  steadyspan explain {saved}\n  steadyspan report {saved} -o report.html", soft_wrap=True)

@@ -1,8 +1,11 @@
 """Writes to a terminal, where names that come from spans must stay text."""
 
+import os
 import re
+import shlex
 import sys
 import time
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
@@ -21,6 +24,21 @@ _PIPED_WIDTH = 120
 def printable(text: str) -> str:
     """One line of `text`, with whatever a terminal would act on written as an escape."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def for_shell(*words: str | Path) -> str:
+    """Arguments as printable text that a shell reads back unchanged."""
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str | Path) -> str:
+    text = str(word)
+    if isinstance(word, Path) and text.startswith("-") and text != "-":
+        text = f"./{text}"  # Or it would be taken for an option.
+    if not _UNPRINTABLE.search(text):
+        return shlex.quote(text)
+    escaped = re.sub(rb"[^\w./-]", lambda byte: rb"\x%02x" % ord(byte[0]), os.fsencode(text))
+    return f"$'{escaped.decode()}'"
 
 
 def console(file: TextIO | None = None) -> "Console":

@@ -150,7 +150,7 @@ class Totals(Struct, kw_only=True):
     @property
     def wasted_dollars(self) -> str:
         """In unstable runs, with a plus sign if some runs have no price."""
-        more = self.unstable_wasted_usd and self.priced_runs < self.runs
+        more = self.unstable_wasted_tokens and 0 < self.priced_runs < self.runs
         return dollars(self.unstable_wasted_usd) + ("+" if more else "")
 
 

@@ -1,7 +1,6 @@
 """The report for a terminal. What to fix comes first."""
 
 import itertools
-import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TextIO
@@ -11,7 +10,7 @@ from steadyspan.analysis.figures import share, short
 from steadyspan.analysis.findings_text import print_groups
 from steadyspan.analysis.problems import words
 from steadyspan.analysis.report.summary import TOP, Summary, Totals
-from steadyspan.analysis.terminal import printable
+from steadyspan.analysis.terminal import for_shell, printable
 from steadyspan.inputs.files import STDIN
 
 _WASTE_COLUMNS = ("Wasted>", "of waste>", "Wasted $>", "In doubt>")
@@ -51,18 +50,19 @@ def _print_problems(
             printable(f"{rank}. {shares} {words.cost(problem):>{width}}  {words.headline(problem)}"),
             soft_wrap=True,
         )
-    files = shlex.join(map(str, sources))
+    files = for_shell(*sources)
     if not files or STDIN in sources or len(files) > _MAX_SOURCES:
         files = "FILE..."
-    flags = [*map(str, options), *["--content"] * summary.has_content]
+    flags = [*options, *["--content"] * summary.has_content]
     for rank, problem in top:
         console.print()
         console.print(printable(f"{rank}. {problem.suggestion}"), style="cyan", soft_wrap=True)
         console.print(f"   {words.weight(problem, total.runs, total.tokens)}.", soft_wrap=True)
         if course := words.course(problem):
             console.print(f"   {course}", soft_wrap=True)
-        command = f"steadyspan explain {files} {shlex.join(['--trace', problem.example_trace_id, *flags])}"
-        console.print(printable(f"   {command}  # {words.place(problem)}"), style="dim", soft_wrap=True)
+        command = f"steadyspan explain {files} {for_shell('--trace', problem.example_trace_id, *flags)}"
+        console.print(f"   For an example, see {words.place(problem)}:", style="dim")
+        console.print(f"   {command}", style="dim", soft_wrap=True)
     console.print()
 
 
