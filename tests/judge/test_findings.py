@@ -115,7 +115,8 @@ def test_eval_scores_the_judge_beside_the_rules(run, judge, tmp_path):
 @pytest.mark.parametrize("name", ["FOUND.JSON", "found.json.gz", "found.json.zst"])
 def test_findings_are_read_under_any_name_that_says_json(run, judged, tmp_path, name):
     run("judge", judged[0], "--read-responses", tmp_path / "responses.jsonl", "-o", tmp_path / name)
-    assert run("report", *judged[:2], tmp_path / name).stdout == run("report", *judged).stdout
+    expected = run("report", *judged).stdout.replace("findings.json", name)
+    assert run("report", *judged[:2], tmp_path / name).stdout == expected
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-9])
     assert "not the output of" in run("report", *judged[:2], tmp_path / name, status=1).stderr
 
