@@ -1,5 +1,6 @@
 """Times two things side by side, so that their ratio holds on any machine."""
 
+import gc
 import statistics
 import sys
 import time
@@ -29,6 +30,8 @@ def race(
         return (time.process_time() - started) / units
 
     ours(), theirs()
+    gc.collect()
+    gc.freeze()  # Or both sides would pay for sweeps of the benchmark's own data, which narrows their ratio.
     pairs = [(seconds(ours), seconds(theirs)) for _ in range(rounds)]
     middle = statistics.median_low(mine / other for mine, other in pairs)
     return next(pair for pair in pairs if pair[0] / pair[1] == middle)

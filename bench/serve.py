@@ -269,12 +269,13 @@ def agent(data: Path) -> None:
     recorded = runs(data, 10)
     for spans in 2, 20, 120:
         annotator, traces = Annotator(Settings(), print, print, 1 << 30), _unfinished(recorded, spans)
-        load = traffic(traces)
-        before = allocated()
-        for request in load.requests:
-            annotator.annotate(request)
-        annotator.annotated = Recent(0)  # The retry cache has a limit of its own.
-        taken, counted = (allocated() - before) // len(traces), annotator.size // len(traces)
+        load, sizes = traffic(traces), []
+        for _ in range(2):  # The first pass also sets up buffers and tables, which all runs share.
+            for request in load.fresh():
+                annotator.annotate(request)
+            annotator.annotated = Recent(0)  # The retry cache has a limit of its own.
+            sizes.append((allocated(), annotator.size))
+        taken, counted = ((after - before) // len(traces) for before, after in zip(*sizes, strict=True))
         print(f"An open run of {spans} spans: {taken:,} bytes, counted as {counted:,}")
 
 
