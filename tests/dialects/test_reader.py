@@ -532,3 +532,12 @@ def test_a_span_reads_the_same_with_only_the_keys_that_the_reader_lists(data):
                 for a in (span.attributes, kept)
             )
             assert whole == pruned
+
+
+@pytest.mark.parametrize("kind", ["chat", "execute_tool", "invoke_agent"])
+def test_an_attribute_without_a_value_is_as_good_as_absent(kind):
+    reader = Reader(Settings())
+    values = {"gen_ai.operation.name": kind, "gen_ai.usage.prompt_tokens": 7}
+    expected = reader.read(RawSpan(f"{kind} search", "", values))
+    for key in reader.keys - values.keys():
+        assert reader.read(RawSpan(f"{kind} search", "", {**values, key: None})) == expected, key

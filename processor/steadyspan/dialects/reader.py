@@ -44,6 +44,8 @@ class Reader:
 
     def read(self, span: RawSpan) -> Step | None:
         """The step that an ended span records, or None if it is not a GenAI span. Never raises."""
+        if None in span.attributes.values():
+            span = replace(span, attributes=_with_values(span.attributes))
         if self.markers.isdisjoint(span.attributes):
             return None
         try:
@@ -85,6 +87,7 @@ class Reader:
 
     def role(self, name: str, scope: str, attributes: dict[str, Any], parent: str = "") -> Step | None:
         """The kind and the names of a span that is still open, or None if it shows none. Do not change it."""
+        attributes = _with_values(attributes)
         role = self._role(RawSpan(name, scope, attributes), parent)[1]
         step = Step(OTHER) if role.step.flags & FAILURE else role.step
         if place := role.plan.places.get("conversation"):
@@ -133,6 +136,11 @@ class Reader:
         if by_kind and by_kind[0] not in own + claimants:
             return _best_informed(by_kind, keys)
         return (by_kind or by_marker or claimants or self._shipped)[0]
+
+
+def _with_values(attributes: Values) -> dict[str, Any]:
+    """An attribute may have no value. Its key must not then decide how the span is read."""
+    return {key: value for key, value in attributes.items() if value is not None}
 
 
 @cache

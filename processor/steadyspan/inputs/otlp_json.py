@@ -206,8 +206,7 @@ def plain(pairs: list[Pair] | None) -> dict[str, Any]:
     """Attributes as Python values."""
     values = {}
     for pair in pairs or ():  # Before Python 3.12, a comprehension would cost a call more.
-        if (value := pair.value) is not None:
-            values[pair.key] = value.string_value or _plain(value)
+        values[pair.key] = None if (value := pair.value) is None else value.string_value or _plain(value)
     return values
 
 
