@@ -26,12 +26,18 @@ class _Site(Struct, gc=False, rename="camel"):
     attributes: Raw = Raw()
 
 
-class _Outline(Struct, gc=False, rename="camel"):
-    """A request, a resource or a scope. No text is decoded, as it may be cut within a character."""
-
-    resource_spans: "list[_Outline] | None" = None
-    scope_spans: "list[_Outline] | None" = None
+class _Scope(Struct, gc=False):
     spans: list[_Site] | None = None
+
+
+class _Resource(Struct, gc=False, rename="camel"):
+    scope_spans: list[_Scope] | None = None
+
+
+class _Outline(Struct, gc=False, rename="camel"):
+    """A request. No text is decoded, as it may be cut within a character."""
+
+    resource_spans: list[_Resource] | None = None
 
 
 class _Keyed(Struct, gc=False):
