@@ -65,7 +65,8 @@ def test_the_portable_path_writes_the_same_bytes(requests, save, run):
 
 
 def test_nothing_changes_but_our_attributes(requests, save, run):
-    requests[0]["unknown"] = {"spans": [1]}
+    requests[0] |= {"unknown": {"spans": [1]}, "spans": [1]}
+    requests[0]["resourceSpans"][0] |= {"spans": [1], "resourceSpans": 1}
     for span in spans_of(requests):
         span["attributes"].insert(0, pair("steadyspan.my_own_key", "é"))
         span["future"] = "NUMBERS"
