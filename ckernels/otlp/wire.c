@@ -202,7 +202,7 @@ typedef struct {
     ss_wire_place place;
     uint64_t hashed, dropped_attributes, process;
     slice name, message, scope, service, resource;
-    bool failed, is_read, has_events, is_packed;
+    bool failed, is_read, has_events, is_packed, has_bad_parent;
 } summary;
 
 /* Fill in all but the scope and the service. False if the span has no valid ids. */
@@ -254,6 +254,7 @@ static bool summarise(slice span, const ss_wire_names *markers, summary *s) {
         }
     }
     s->place.parent_id = length(parent_id) == SPAN_ID_SIZE ? big_endian(parent_id.at, SPAN_ID_SIZE) : 0;
+    s->has_bad_parent = length(parent_id) && length(parent_id) != SPAN_ID_SIZE;
     const bool may_be_remote = !(flags & KNOWS_IF_REMOTE) && (kind == KIND_SERVER || kind == KIND_CONSUMER);
     s->place.remote = s->place.parent_id && (flags & PARENT_IS_REMOTE || may_be_remote);
     return make_key(trace_id, span_id, s->place.key);
@@ -340,7 +341,7 @@ static void scan_scope(scanner *scan, slice spans, slice service) {
     for (field f; next_field(&spans, &f);) {
         summary s = {.scope = scope, .service = service, .is_read = scan->wire->reads_all};
         if (f.tag != TAG(2, BYTES)) continue;
-        if (!summarise(f.bytes, &scan->wire->markers, &s)) {
+        if (!summarise(f.bytes, &scan->wire->markers, &s) || (scan->wire->reads_all && s.has_bad_parent)) {
             if (scan->wire->reads_all) scan->packer.out->status = SS_WIRE_BAD_IDS;
         } else if (s.is_read) {
             s.process = scan->process;
