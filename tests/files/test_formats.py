@@ -341,3 +341,10 @@ def test_conversion_refuses_wrong_types_without_quoting_them(span):
     with pytest.raises(BadRequest) as error:
         to_protobuf(lines([request_of([span])]))
     assert "secret" not in str(error.value)
+
+
+@pytest.mark.parametrize("field", ["traceId", "spanId", "parentSpanId"])
+@pytest.mark.parametrize("encode", [bytes, to_protobuf])
+def test_an_id_of_the_wrong_length_is_refused(field, encode, requests, save, run):
+    requests[0]["resourceSpans"][0]["scopeSpans"][0]["spans"][0][field] = "abcdef"
+    assert "span id" in run("report", save(framed(requests, encode)), status=1).stderr
