@@ -157,3 +157,10 @@ def test_an_earlier_output_in_the_folder_is_not_doubled(requests, save, run, tmp
     save(requests)
     run("enrich", tmp_path, "-o", tmp_path / "out.jsonl")
     assert "twice" in run("enrich", tmp_path, "-o", tmp_path / "out.jsonl", status=1).stderr
+
+
+@pytest.mark.parametrize("comma", [",", ", ", " ,"])
+def test_enriching_again_keeps_the_spacing(comma, requests, save, run):
+    text = "".join(json.dumps(request, separators=(comma, ": ")) + "\n" for request in requests)
+    once = run("enrich", save(text.encode())).stdout_bytes
+    assert run("enrich", save(once)).stdout_bytes == once

@@ -95,5 +95,9 @@ def _edits(
             continue
         listed = _items(site.attributes) or []
         theirs = [item for item in listed if bytes(_keyed(item).key)[1:-1].decode("latin-1") not in ours]
-        if added or len(theirs) < len(listed):
+        if not added and len(theirs) == len(listed):
+            continue
+        if theirs and theirs == listed[: len(theirs)]:  # Ours come last, so the rest keep their spacing.
+            yield offset(theirs[-1]) + len(theirs[-1]), end, b",%b]" % added if added else b"]"
+        else:
             yield end - size, end, _encode([*theirs, Raw(added)] if added else theirs)
