@@ -162,5 +162,6 @@ def test_an_earlier_output_in_the_folder_is_not_doubled(requests, save, run, tmp
 @pytest.mark.parametrize("comma", [",", ", ", " ,"])
 def test_enriching_again_keeps_the_spacing(comma, requests, save, run):
     text = "".join(json.dumps(request, separators=(comma, ": ")) + "\n" for request in requests)
-    once = run("enrich", save(text.encode())).stdout_bytes
+    once = run("enrich", save(text.replace('"steadyspan.', '"app.').encode())).stdout_bytes
+    assert once.count(f"}}{comma}{{".encode()) >= text.count(f"}}{comma}{{")
     assert run("enrich", save(once)).stdout_bytes == once
